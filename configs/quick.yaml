@@ -1,0 +1,43 @@
+# Minutes on a laptop's CPU, for any number of taxa. Scale and anchors are fitted to the grains.
+seed: 0
+input:
+  grain_pixels: 40
+  crop: [224, 224]
+augment:
+  rotation: 0.0
+  shear: 0.0
+  round_grains: true
+  paste: 0
+model:
+  backbone: resnet18
+  frozen_stages: 2
+  top_level: 5
+  width: 64
+  head_depth: 1
+  anchor_sizes: null
+  anchor_scales: [1.0]
+  anchor_ratios: [1.0]
+loss:
+  classification: softmax
+  sigma: measures
+  alpha: 1.0
+  box_weight: 0.0
+  iou_weight: 1.0
+  matcher: atss
+optimizer:
+  rate: 1.0e-3
+  backbone_rate_factor: 0.5
+  sigma_rate: 0.05
+  weight_decay: 0.05
+  clip_norm: null
+  schedule: cosine
+train:
+  steps: 800
+  batch_size: 4
+  log_every: 20
+  checkpoint_every: 200
+  validate_every: 200
+  patience: null
+detect:
+  min_score: 0.02
+  max_detections: 1000

@@ -1,0 +1,22 @@
+"""Find pollen grains in microscope images and name their taxa.
+
+The public names are listed in docs/reference.md. Every other module may change.
+"""
+
+import os
+from typing import TYPE_CHECKING
+
+from pollen_jax.errors import InputError
+
+if TYPE_CHECKING:
+    from pollen_jax.inference.detector import Detector
+
+__all__ = ["InputError", "load_detector", "losses"]
+
+
+def load_detector(run: str | os.PathLike[str]) -> "Detector":
+    """Open a run folder's best checkpoint as a function from an image to its grains."""
+    # Imported here so that `pollen_jax.losses` loads nothing heavier than JAX.
+    from pollen_jax.inference.detector import Detector
+
+    return Detector.from_run(run)

@@ -1,0 +1,210 @@
+"""Typed settings of a run. The defaults are the paper's protocol.
+
+docs/configuration.md explains each key.
+"""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import yaml
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
+
+from pollen_jax.errors import InputError, did_you_mean
+from pollen_jax.files import read_yaml
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Jitter = Annotated[float, Field(ge=0, lt=1)]
+Side = Annotated[int, Field(ge=32, le=4096)]
+Sizes = Annotated[tuple[PositiveFloat, ...], Field(min_length=1)]
+Seed = Annotated[int, Field(ge=0, lt=2**31)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class InputConfig(Section):
+    short_side: Side = 800
+    long_side: Side = 1333
+    grain_pixels: PositiveFloat | None = None
+    scale: Annotated[float, Field(gt=0, le=16)] | None = None
+    crop: tuple[Side, Side] | None = None
+
+
+class AugmentConfig(Section):
+    flips: bool = True
+    quarter_turns: bool = True
+    rotation: NonNegativeFloat = 0.1
+    shift: Jitter = 0.1
+    shear: Jitter = 0.1
+    zoom: Jitter = 0.1
+    colour: Jitter = 0.1
+    round_grains: bool = False
+    paste: NonNegativeInt = 0
+
+
+class ModelConfig(Section):
+    backbone: Literal["resnet10", "resnet18", "resnet34", "resnet50", "resnet101"] = "resnet50"
+    backbone_width: PositiveInt = 64
+    weights: str | None = "imagenet"
+    frozen_stages: Annotated[int, Field(ge=0, le=5)] = 0
+    top_level: Annotated[int, Field(ge=3, le=7)] = 7
+    width: PositiveInt = 256
+    head_depth: NonNegativeInt = 4
+    anchor_sizes: Sizes | None = (32, 64, 128, 256, 512)
+    anchor_scales: Sizes = (1, 2 ** (1 / 3), 2 ** (2 / 3))
+    anchor_ratios: Sizes = (0.5, 1, 2)
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        return tuple(2**level for level in range(3, self.top_level + 1))
+
+    @property
+    def anchors_per_cell(self) -> int:
+        return len(self.anchor_scales) * len(self.anchor_ratios)
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.anchor_sizes and len(self.anchor_sizes) != len(self.strides):
+            raise ValueError(
+                f"top_level={self.top_level} needs {len(self.strides)} anchor_sizes, one a level; "
+                "or set model.anchor_sizes=null to fit them to the grains"
+            )
+        if self.weights is None and self.frozen_stages:
+            raise ValueError("random weights cannot be frozen: set model.frozen_stages=0")
+        return self
+
+
+class LossConfig(Section):
+    classification: str = "softmax_uniform"
+    bayesian: bool = True
+    sigma: Literal["weighs", "measures"] = "weighs"
+    alpha: PositiveFloat = 0.25
+    gamma: NonNegativeFloat = 2.0
+    box_weight: NonNegativeFloat = 1.0
+    iou_weight: NonNegativeFloat = 0.0
+    matcher: Literal["iou", "atss"] = "iou"
+
+
+class OptimizerConfig(Section):
+    rate: PositiveFloat = 1e-5
+    backbone_rate_factor: PositiveFloat = 1.0
+    sigma_rate: NonNegativeFloat = 1e-5
+    weight_decay: NonNegativeFloat = 0.0
+    clip_norm: PositiveFloat | None = 0.001
+    schedule: Literal["plateau", "cosine"] = "plateau"
+
+
+class TrainConfig(Section):
+    steps: PositiveInt = 100_000
+    batch_size: PositiveInt = 2
+    log_every: PositiveInt = 50
+    checkpoint_every: PositiveInt = 1000
+    validate_every: PositiveInt | None = None
+    patience: PositiveInt | None = 10
+    min_gain: Share = 0.01
+
+
+class DetectConfig(Section):
+    min_score: Share = 0.05
+    suppression_iou: Share = 0.5
+    max_detections: Annotated[int, Field(ge=1, le=10_000)] = 300
+
+
+class Config(Section):
+    seed: Seed = 0
+    input: InputConfig = InputConfig()
+    augment: AugmentConfig = AugmentConfig()
+    model: ModelConfig = ModelConfig()
+    loss: LossConfig = LossConfig()
+    optimizer: OptimizerConfig = OptimizerConfig()
+    train: TrainConfig = TrainConfig()
+    detect: DetectConfig = DetectConfig()
+
+    def flat(self) -> dict[str, Any]:
+        """Every value under its dotted key."""
+        return _flatten(self.model_dump(mode="json"))
+
+    def updated(self, values: Mapping[str, Any]) -> "Config":
+        """A copy with these dotted keys set."""
+        return _validate({**self.flat(), **values}, "config")
+
+    def to_yaml(self) -> str:
+        return yaml.safe_dump(self.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
+
+
+def shipped_configs() -> dict[str, Path]:
+    package = Path(__file__).parent
+    # A wheel holds the folder inside the package, a checkout beside it.
+    folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
+    return {p.relative_to(folder).with_suffix("").as_posix(): p for p in folder.rglob("*.yaml")}
+
+
+def load_config(name: str | Path, overrides: Iterable[str] = ()) -> Config:
+    """Read a YAML file or a shipped config, then apply `key=value` overrides."""
+    values = _read(str(name))
+    for override in overrides:
+        key, equals, text = override.partition("=")
+        if not equals:
+            raise InputError(f"'{override}' is no override: write key=value, as in train.steps=50.")
+        try:
+            values.update(_flatten({key.strip(): yaml.safe_load(text)}))
+        except yaml.YAMLError as error:
+            raise InputError(f"Cannot read the value in '{override}': {error}") from error
+    return _validate(values, f"config {name}")
+
+
+def _read(name: str) -> dict[str, Any]:
+    shipped = shipped_configs()
+    path = Path(name) if Path(name).is_file() else shipped.get(name.removesuffix(".yaml"))
+    if path is None:
+        raise InputError(f"'{name}' is no file and no shipped config. {did_you_mean(name, shipped)}")
+    content = read_yaml(path)
+    if not isinstance(content, dict):
+        raise InputError(f"{path}: a config holds `key: value` lines, such as `base: quick`.")
+    values = _flatten(content)
+    if (base := values.pop("base", None)) is None:
+        return values
+    if str(base) not in shipped:
+        raise InputError(f"{path}: base must be a shipped config. {did_you_mean(str(base), shipped)}")
+    return {**_read(str(shipped[base])), **values}
+
+
+def _flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for key, value in nested.items():
+        if isinstance(value, dict):
+            flat.update(_flatten(value, f"{prefix}{key}."))
+        else:
+            flat[f"{prefix}{key}"] = value
+    return flat
+
+
+def _validate(values: Mapping[str, Any], source: str) -> Config:
+    known = Config().flat()
+    nested: dict[str, Any] = {}
+    for key, value in values.items():
+        if key not in known:
+            raise InputError(f"{source}: unknown key '{key}'. {did_you_mean(key, known)}")
+        section, _, name = key.rpartition(".")
+        (nested.setdefault(section, {}) if section else nested)[name] = value
+    try:
+        return Config.model_validate(nested)
+    except ValidationError as error:
+        causes = [
+            f"{'.'.join(map(str, e['loc']))}: {e['msg'].removeprefix('Value error, ')}"
+            + ("" if isinstance(e["input"], dict) else f" (got {e['input']!r})")
+            for e in error.errors()
+        ]
+        raise InputError(f"{source}: {'; '.join(causes)}") from error

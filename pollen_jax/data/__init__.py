@@ -1,0 +1,1 @@
+"""From label files and images to checked sets, TFDS records and batches."""

@@ -1,0 +1,86 @@
+"""The training objective: box loss plus class loss, summed over anchors."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from pollen_jax.config import LossConfig
+from pollen_jax.errors import InputError, did_you_mean
+from pollen_jax.losses.class_losses import CLASS_LOSSES, ClassLoss
+from pollen_jax.losses.formulas import bayesian_smooth_l1, smooth_l1
+from pollen_jax.ops.boxes import decode, encode, generalized_iou
+from pollen_jax.ops.matching import Targets
+from pollen_jax.structures import IGNORED
+
+LogVar = dict[str, jax.Array]  # s = log σ² of the tasks "box" and "class"
+INITIAL_LOG_VAR = {"box": 1.0, "class": 0.0}
+
+
+class Sums(NamedTuple):
+    """Not yet divided by `positives`, so that those of several devices can be added."""
+
+    box: jax.Array
+    classification: jax.Array
+    noise: jax.Array  # trains σ alone, where σ only measures
+    positives: jax.Array
+
+
+def class_loss_for(config: LossConfig, taxa: int) -> ClassLoss:
+    name = config.classification
+    if name not in CLASS_LOSSES:
+        raise InputError(f"loss.classification: unknown '{name}'. {did_you_mean(name, CLASS_LOSSES)}")
+    if taxa < CLASS_LOSSES[name].min_taxa:
+        raise InputError(
+            f"The loss '{name}' needs at least {CLASS_LOSSES[name].min_taxa} taxa, and the data "
+            f"has {taxa}. Set loss.classification=softmax, which has a background class."
+        )
+    return CLASS_LOSSES[name]
+
+
+def objective(
+    logits: jax.Array,  # [B, A, C]
+    offsets: jax.Array,  # [B, A, 4]
+    anchors: jax.Array,  # [A, 4]
+    targets: Targets,  # with a leading B
+    log_var: LogVar,
+    config: LossConfig,
+    taxa: int,
+) -> Sums:
+    positive = targets.labels >= 0
+    one_hot = jax.nn.one_hot(targets.labels, taxa)
+    error = offsets - encode(targets.boxes, anchors)
+
+    weighs = config.bayesian and config.sigma == "weighs"
+    box = config.box_weight * (
+        bayesian_smooth_l1(error, log_var["box"]) if weighs else smooth_l1(error)
+    ).sum(-1)
+    if config.iou_weight:
+        box += config.iou_weight * (1 - generalized_iou(decode(offsets, anchors), targets.boxes))
+    classification = class_loss_for(config, taxa).loss(
+        logits, one_hot, log_var["class"] if weighs else jnp.zeros(()), config.alpha, config.gamma
+    )
+
+    noise = jnp.zeros_like(box)
+    if config.bayesian and not weighs:
+        noise = _noise_likelihood(logits[..., :taxa], one_hot, error, log_var)
+    return Sums(
+        box=jnp.where(positive, box, 0).sum(),
+        classification=jnp.where(targets.labels != IGNORED, classification, 0).sum(),
+        noise=jnp.where(positive, noise, 0).sum(),
+        positives=positive.sum().astype(jnp.float32),
+    )
+
+
+def _noise_likelihood(
+    logits: jax.Array, one_hot: jax.Array, error: jax.Array, log_var: LogVar
+) -> jax.Array:
+    """Fits both σ to the network's errors on grains, and sends no gradient to the network.
+
+    The box σ minimises Eq. 1. The class σ² settles at twice the cross-entropy among the taxa
+    (Kendall et al., 2018). Background is left out, since its many easy anchors would pin σ.
+    """
+    logits, error = jax.lax.stop_gradient((logits, error))
+    cross_entropy = -(one_hot * jax.nn.log_softmax(logits)).sum(-1)
+    s = log_var["class"]
+    return bayesian_smooth_l1(error, log_var["box"]).mean(-1) + jnp.exp(-s) * cross_entropy + s / 2

@@ -1,0 +1,1 @@
+"""RetinaNet in Flax, as pure functions."""

@@ -1,0 +1,114 @@
+"""RetinaNet (Lin et al., 2017): a feature pyramid with a class head and a box head."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax.traverse_util import flatten_dict, unflatten_dict
+
+from pollen_jax.config import ModelConfig
+from pollen_jax.models.layers import Conv
+from pollen_jax.models.resnet import ResNet
+
+Weights = dict[str, Any]  # arrays by path, such as "backbone/layer1.0/conv1/kernel"
+
+IMAGENET_MEAN = 255 * np.array([0.485, 0.456, 0.406], np.float32)
+IMAGENET_STD = 255 * np.array([0.229, 0.224, 0.225], np.float32)
+
+
+class Outputs(NamedTuple):
+    logits: jax.Array  # [B, A, C]
+    offsets: jax.Array  # [B, A, 4]
+
+
+class Pyramid(nn.Module):
+    width: int
+    top_level: int
+
+    @nn.compact
+    def __call__(self, stages: Sequence[jax.Array]) -> list[jax.Array]:
+        """C3 onwards → P3 up to the top level."""
+
+        def conv(name: str, size: int, stride: int = 1) -> Conv:
+            return Conv(self.width, size, stride, nn.initializers.glorot_uniform(), name=name)
+
+        levels: list[jax.Array] = []
+        above = None
+        for level, stage in reversed(list(enumerate(stages, start=3))):
+            merged = conv(f"lateral{level}", 1)(stage)
+            if above is not None:
+                doubled = above.repeat(2, axis=1).repeat(2, axis=2)
+                merged += doubled[:, : merged.shape[1], : merged.shape[2]]
+            levels.insert(0, conv(f"p{level}", 3)(merged))
+            above = merged
+        if self.top_level >= 6:
+            levels.append(conv("p6", 3, 2)(stages[-1]))
+        if self.top_level >= 7:
+            levels.append(conv("p7", 3, 2)(nn.relu(levels[-1])))
+        return levels
+
+
+class Head(nn.Module):
+    """The same layers on every level, giving `len(bias)` numbers for each anchor."""
+
+    config: ModelConfig
+    bias: tuple[float, ...]
+
+    @nn.compact
+    def __call__(self, levels: Sequence[jax.Array]) -> jax.Array:
+        hidden = [
+            Conv(self.config.width, 3, name=f"conv{index}")
+            for index in range(self.config.head_depth)
+        ]
+        bias = np.tile(np.float32(self.bias), self.config.anchors_per_cell)
+        last = Conv(
+            len(bias),
+            3,
+            kernel_init=nn.initializers.variance_scaling(0.01, "fan_in", "uniform"),
+            bias_init=nn.initializers.constant(bias),
+            name="output",
+        )
+        outputs = []
+        for x in levels:
+            for conv in hidden:
+                x = nn.relu(conv(x))
+            outputs.append(last(x).reshape(len(x), -1, len(self.bias)))
+        return jnp.concatenate(outputs, axis=1)
+
+
+class RetinaNet(nn.Module):
+    config: ModelConfig
+    class_bias: tuple[float, ...]
+
+    @nn.compact
+    def __call__(self, images: jax.Array) -> Outputs:
+        """`images` [B, H, W, 3] hold RGB from 0 to 255."""
+        config = self.config
+        stages = min(config.top_level, 5) - 1
+        backbone = ResNet(config.backbone, config.backbone_width, stages, name="backbone")
+        features = backbone((images - IMAGENET_MEAN) / IMAGENET_STD)
+        levels = Pyramid(config.width, config.top_level, name="pyramid")(features[1:])
+        return Outputs(
+            logits=Head(config, self.class_bias, name="class_head")(levels),
+            offsets=Head(config, (0.0,) * 4, name="box_head")(levels),
+        )
+
+
+def forward(model: RetinaNet, weights: Weights, images: jax.Array) -> Outputs:
+    outputs: Any = model.apply({"params": unflatten_dict(weights, sep="/")}, images)
+    return outputs
+
+
+def initialise(model: RetinaNet, key: jax.Array) -> Weights:
+    return flatten_dict(model.init(key, jnp.zeros((1, 32, 32, 3)))["params"], sep="/")
+
+
+def is_trained(path: str, config: ModelConfig) -> bool:
+    """False for batch norm, and for the first `frozen_stages` stages (the stem is the first)."""
+    if not path.startswith("backbone/"):
+        return True
+    stage = int(path.removeprefix("backbone/layer")[0]) if "/layer" in path else 0
+    return path.endswith("/kernel") and stage >= config.frozen_stages

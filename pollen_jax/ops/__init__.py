@@ -1,0 +1,1 @@
+"""Pure array functions on boxes, anchors and images."""

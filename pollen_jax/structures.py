@@ -1,0 +1,133 @@
+"""The values that pass between the parts of the program.
+
+A box is always `x1, y1, x2, y2` in float pixels of the image as a viewer shows it.
+"""
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple, Protocol, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Pixels = NDArray[np.uint8]  # [H, W, 3], RGB
+Floats = NDArray[np.floating[Any]]
+Ints = NDArray[np.integer[Any]]
+
+SPLITS = ("train", "val", "test")
+
+# Only a grain is learnt and must be found. The rest are neither grain nor background:
+#   difficult  (VOC) excuses a detection of its taxon that matches it
+#   crowd      (COCO) excuses detections of its taxon that lie inside it
+#   ignored    (left out by a taxon table or a subset) excuses those of any taxon inside it
+Role = Literal["grain", "difficult", "crowd", "ignored"]
+
+# In arrays of labels, taxa count from 0 and these two stand beside them.
+BACKGROUND = -1
+IGNORED = -2
+
+
+class Box(NamedTuple):
+    x1: float
+    y1: float
+    x2: float
+    y2: float
+    taxon: str
+    role: Role = "grain"
+    origin: str = ""  # file and row, for messages
+
+
+def corners(boxes: "tuple[Box, ...] | list[Box]") -> Floats:
+    """The boxes' coordinates, [N, 4]."""
+    return np.array([box[:4] for box in boxes], dtype=np.float64).reshape(-1, 4)
+
+
+class Picture(Protocol):
+    """Where the pixels of one field of view are kept."""
+
+    def read(self) -> Pixels: ...
+
+    def encoded(self) -> bytes:
+        """A JPEG or PNG that any decoder turns into what `read` gives."""
+
+
+@dataclass(frozen=True)
+class LabelledImage:
+    name: str  # unique in its set
+    picture: Picture
+    boxes: tuple[Box, ...] = ()
+    split: str | None = None
+    size: tuple[int, int] = (0, 0)  # width, height; until checked, what the labels claim
+    digest: str = ""  # of the pixels, once checked
+    group: str = ""  # images of one group stay in one split
+    coco_id: int | str | None = None
+
+    @property
+    def grains(self) -> list[Box]:
+        return [box for box in self.boxes if box.role == "grain"]
+
+
+@dataclass(frozen=True)
+class Relabelling:
+    """What was done to a set's classes. A run keeps it, to do the same to data that it scores."""
+
+    table: dict[str, str] = field(default_factory=dict)  # class → taxon, "ignore" or "background"
+    subset: str | None = None
+
+
+@dataclass(frozen=True)
+class LabelledSet:
+    images: tuple[LabelledImage, ...]
+    taxa: tuple[str, ...]
+    relabelling: Relabelling = field(default_factory=Relabelling)
+    coco_categories: dict[tuple[str | None, int | str], str] = field(default_factory=dict)
+    """(split, id) → class. Each split's COCO file numbers its categories on its own."""
+
+    def part(self, split: str) -> Self:
+        return replace(self, images=tuple(i for i in self.images if i.split == split))
+
+    @property
+    def is_split(self) -> bool:
+        return any(image.split for image in self.images)
+
+    def grain_counts(self) -> dict[str, int]:
+        counts = Counter(box.taxon for image in self.images for box in image.grains)
+        return {taxon: counts[taxon] for taxon in self.taxa}
+
+
+@dataclass(frozen=True)
+class Detections:
+    """What was found in one image."""
+
+    boxes: Floats  # [N, 4]
+    scores: Floats  # [N]
+    labels: NDArray[np.object_]  # [N] names of taxa
+
+    @classmethod
+    def of(cls, boxes: Any = (), scores: Any = (), labels: Any = ()) -> Self:
+        return cls(
+            np.asarray(boxes, dtype=np.float64).reshape(-1, 4),
+            np.asarray(scores, dtype=np.float64),
+            np.asarray(labels, dtype=object),
+        )
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def select(self, which: NDArray[Any]) -> Self:
+        """The detections at these indices, or under this mask."""
+        return type(self)(self.boxes[which], self.scores[which], self.labels[which])
+
+    def counts(self) -> dict[str, int]:
+        return dict(sorted(Counter(self.labels).items()))
+
+
+class Batch(NamedTuple):
+    """Training examples as the host hands them over; the device warps and recolours them."""
+
+    windows: Any  # uint8 [B, h, w, 3]: the part of each image that its crop needs
+    warps: Any  # [B, 2, 3]: affine map from crop to window coordinates
+    fills: Any  # [B, 3]: the colour beyond a window's edge
+    colours: Any  # [B, 3, 4]: affine map of RGB
+    boxes: Any  # [B, G, 4] in crop coordinates
+    labels: Any  # [B, G]: a taxon, IGNORED, or BACKGROUND for padding

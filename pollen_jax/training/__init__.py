@@ -1,0 +1,1 @@
+"""From a config and a labelled set to a run folder."""

@@ -1,0 +1,107 @@
+"""One training step, the same on one device and on many."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from pollen_jax.config import Config
+from pollen_jax.losses.objective import LogVar, Sums, objective
+from pollen_jax.models.retinanet import RetinaNet, Weights, forward, is_trained
+from pollen_jax.ops.anchors import anchors_by_level
+from pollen_jax.ops.matching import match
+from pollen_jax.ops.warping import render
+from pollen_jax.structures import Batch
+from pollen_jax.training.optimizer import SigmaState
+
+Metrics = dict[str, jax.Array]
+
+
+class TrainState(NamedTuple):
+    trained: Weights
+    frozen: Weights
+    opt_state: SigmaState
+    skipped_in_a_row: jax.Array
+
+    @property
+    def weights(self) -> Weights:
+        return {**self.frozen, **self.trained}
+
+
+def initial_state(
+    weights: Weights, config: Config, optimizer: optax.GradientTransformation
+) -> TrainState:
+    trained = {path: w for path, w in weights.items() if is_trained(path, config.model)}
+    frozen = {path: w for path, w in weights.items() if path not in trained}
+    return TrainState(trained, frozen, jax.jit(optimizer.init)(trained), jnp.int32(0))
+
+
+def replicated(state: TrainState, devices: list[jax.Device]) -> TrainState:
+    """Lay the state out as the step returns it; any other layout costs a second compilation."""
+    return jax.pmap(
+        lambda state, _: state, "devices", in_axes=(None, 0), out_axes=None, devices=devices
+    )(state, np.zeros(jax.local_device_count()))
+
+
+def make_step(
+    model: RetinaNet,
+    optimizer: optax.GradientTransformationExtraArgs,
+    config: Config,
+    taxa: int,
+    devices: list[jax.Device],
+) -> Callable[[TrainState, Batch], tuple[TrainState, Metrics]]:
+    """The step takes a batch whose arrays lead with [devices, examples], and consumes its state."""
+    assert config.input.crop is not None, "fit the config to the data first"
+    width, height = config.input.crop
+    levels = anchors_by_level(config.model, height, width)
+
+    def summed_loss(
+        trained: Weights, log_var: LogVar, frozen: Weights, batch: Batch
+    ) -> tuple[jax.Array, Sums]:
+        targets = jax.vmap(
+            lambda boxes, labels: match(
+                levels, boxes, labels, config.loss, config.model.anchors_per_cell
+            )
+        )(batch.boxes, batch.labels)
+        logits, offsets = forward(model, {**frozen, **trained}, render(batch, height, width))
+        anchors = jnp.concatenate(levels)
+        sums = objective(logits, offsets, anchors, targets, log_var, config.loss, taxa)
+        return sums.box + sums.classification + sums.noise, sums
+
+    def step(state: TrainState, batch: Batch) -> tuple[TrainState, Metrics]:
+        grads, sums = jax.grad(summed_loss, argnums=(0, 1), has_aux=True)(
+            state.trained, state.opt_state.log_var, state.frozen, batch
+        )
+        # Add over the devices before dividing, or the update would depend on their number.
+        grads, sums = jax.lax.psum((grads, sums), "devices")
+        share = 1 / jnp.maximum(sums.positives, 1)
+        weight_grads, log_var_grads = jax.tree.map(lambda grad: grad * share, grads)
+        loss = (sums.box + sums.classification) * share
+
+        updates, opt_state = optimizer.update(
+            weight_grads, state.opt_state, state.trained, log_var_grads=log_var_grads, value=loss
+        )
+        finite = jnp.isfinite(loss + optax.tree.norm((weight_grads, log_var_grads)))
+        trained, opt_state = optax.tree.where(
+            finite,
+            (optax.apply_updates(state.trained, updates), opt_state),
+            (state.trained, state.opt_state),
+        )
+        skipped = jnp.where(finite, 0, state.skipped_in_a_row + 1)
+        metrics = {
+            "loss": loss,
+            "box_loss": sums.box * share,
+            "class_loss": sums.classification * share,
+            "positives": sums.positives,
+            "log_var_box": opt_state.log_var["box"],
+            "log_var_class": opt_state.log_var["class"],
+            "skipped_in_a_row": skipped,
+        }
+        return TrainState(trained, state.frozen, opt_state, skipped), metrics
+
+    return jax.pmap(
+        step, "devices", in_axes=(None, 0), out_axes=None, donate_argnums=0, devices=devices
+    )
