@@ -5,9 +5,10 @@ import csv
 import hashlib
 import json
 import os
+import re
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -54,18 +55,30 @@ def read_yaml(path: Path, encoding: str | None = None, *, all_text: bool = False
         raise InputError(f"{path} is not valid YAML: {error}") from error
 
 
-def files_below(folder: Path) -> list[Path]:
-    """Every file at any depth, without the hidden ones that systems and editors leave."""
+def input_files(folder: Path) -> list[Path]:
+    """Every file at any depth, without hidden ones and without our own results in subfolders."""
     found, seen = [], set()
     for parent, folders, names in os.walk(folder, followlinks=True):
         seen.add(Path(parent).resolve())
+        visible = sum(not name.startswith((".", "__MACOSX")) for name in folders + names)
         folders[:] = sorted(
             name
             for name in folders
-            if not name.startswith((".", "__MACOSX")) and Path(parent, name).resolve() not in seen
+            if not name.startswith((".", "__MACOSX"))
+            and Path(parent, name).resolve() not in seen
+            and not _is_result(Path(parent, name), among=visible)
         )
         found += [Path(parent, name) for name in names if not name.startswith((".", "~$"))]
-    return sorted(found)
+    return sorted(path for path in found if path.is_file())
+
+
+def _is_result(folder: Path, among: int) -> bool:
+    """A result that stands alone in its parent, as in a zip of it, is what the user means."""
+    return among > 1 and any((folder / name).exists() for name in (MANIFEST, "run.json"))
+
+
+def safe_file_name(text: str) -> str:
+    return re.sub(r"[^\w-]+", "_", text)[:60]
 
 
 @contextlib.contextmanager
@@ -95,43 +108,57 @@ def write_csv(path: Path, rows: Iterable[Sequence[Any]]) -> None:
 
 
 @contextlib.contextmanager
-def output_folder(folder: Path, command: str) -> Iterator[Path]:
-    """Yield an empty draft folder whose files then replace those of `command`'s last result.
+def output_folder(folder: Path, names: Collection[str]) -> Iterator[Path]:
+    """Yield an empty draft folder, whose content then replaces the entries `names` of `folder`.
 
     A manifest records each file that was written. A file that it does not list, or that has been
     edited since, is the user's, and is never replaced or removed.
     """
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Name a folder for the output.")
-    ours = _own_files(folder, command)
+    _replaceable(folder, names)  # refuse before the work, not after it
     existed = folder.exists()
-    draft = folder / f".draft-{uuid.uuid4().hex[:8]}"
+    draft = folder / f".draft-{min(names)}"
+    shutil.rmtree(draft, ignore_errors=True)  # left by a process that was killed
     draft.mkdir(parents=True)
     try:
         yield draft
-        made = {p.relative_to(draft).as_posix(): _digest(p) for p in files_below(draft)}
-        for name in ours.keys() - made.keys():
-            (folder / name).unlink()
-        for name in made:
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (draft / name).replace(folder / name)
-        write_json(folder / MANIFEST, {"command": command, "files": made})
+        old, manifest = _replaceable(folder, names), _manifest(folder)
+        new = {p.relative_to(draft).as_posix(): [_digest(p)] for p in _all_files(draft)}
+        # While files are being swapped, both their old and their new content count as ours.
+        both = {name: manifest.get(name, []) + digests for name, digests in new.items()}
+        write_json(folder / MANIFEST, manifest | both)
+        for name in names:
+            if (folder / name).is_dir():
+                shutil.rmtree(folder / name)
+            (folder / name).unlink(missing_ok=True)
+        for entry in sorted(draft.iterdir()):
+            entry.replace(folder / entry.name)
+        write_json(folder / MANIFEST, {k: v for k, v in manifest.items() if k not in old} | new)
     finally:
         shutil.rmtree(draft)
         if not existed and not any(folder.iterdir()):
             folder.rmdir()
 
 
-def _own_files(folder: Path, command: str) -> dict[str, str]:
-    manifest = read_json(folder / MANIFEST) if (folder / MANIFEST).exists() else {}
-    listed = manifest["files"] if manifest.get("command") == command else {}
-    present = {p.relative_to(folder).as_posix(): p for p in files_below(folder)}
-    if foreign := [n for n, p in present.items() if n not in listed or listed[n] != _digest(p)]:
+def _manifest(folder: Path) -> dict[str, list[str]]:
+    return read_json(folder / MANIFEST) if (folder / MANIFEST).exists() else {}
+
+
+def _replaceable(folder: Path, names: Collection[str]) -> set[str]:
+    manifest = _manifest(folder)
+    present = {p.relative_to(folder).as_posix(): p for n in names for p in _all_files(folder / n)}
+    if foreign := [n for n, p in present.items() if _digest(p) not in manifest.get(n, [])]:
         raise InputError(
-            f"{folder} holds files that `{command}` did not write, or that were edited since: "
-            f"{some_of(foreign)}. Name a new or empty folder, or move them away."
+            f"{folder} holds {some_of(foreign)}, which pollen-jax did not write or which was "
+            "edited since. Name another folder for the output, or move it away."
         )
-    return {name: listed[name] for name in present}
+    return set(present)
+
+
+def _all_files(path: Path) -> list[Path]:
+    entries = [path, *path.rglob("*")]
+    return sorted(p for p in entries if p.is_file() and p.name != ".DS_Store")
 
 
 def _digest(path: Path) -> str:

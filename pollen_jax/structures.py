@@ -59,6 +59,7 @@ class LabelledImage:
     split: str | None = None
     size: tuple[int, int] = (0, 0)  # width, height; until checked, what the labels claim
     digest: str = ""  # of the pixels, once checked
+    thumbnail: NDArray[np.uint8] | None = field(default=None, compare=False)  # likewise
     group: str = ""  # images of one group stay in one split
     coco_id: int | str | None = None
 
@@ -93,6 +94,13 @@ class LabelledSet:
     def grain_counts(self) -> dict[str, int]:
         counts = Counter(box.taxon for image in self.images for box in image.grains)
         return {taxon: counts[taxon] for taxon in self.taxa}
+
+    def grain_sizes(self) -> dict[str, Floats]:
+        """For each taxon that has grains, the side of a square as large as each one's box."""
+        areas: dict[str, list[float]] = {}
+        for box in (box for image in self.images for box in image.grains):
+            areas.setdefault(box.taxon, []).append((box.x2 - box.x1) * (box.y2 - box.y1))
+        return {taxon: np.sqrt(values) for taxon, values in areas.items()}
 
 
 @dataclass(frozen=True)

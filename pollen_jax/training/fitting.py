@@ -5,26 +5,16 @@ import math
 import numpy as np
 
 from pollen_jax.config import Config
-from pollen_jax.ops.boxes import area
-from pollen_jax.structures import Floats, LabelledSet, corners
+from pollen_jax.structures import Floats, LabelledSet
 
 SMALLEST_GRAIN_PIXELS = 16  # what the finest level, at a stride of 8, still finds well
 MAX_ENLARGEMENT = 3.0
 CELL = 32  # crops are whole cells of the backbone's last stage
 
 
-def grain_sizes(data: LabelledSet) -> dict[str, Floats]:
-    """For each taxon that has grains, the side of a square as large as each one's box."""
-    by_taxon: dict[str, list] = {}
-    for image in data.images:
-        for box in image.grains:
-            by_taxon.setdefault(box.taxon, []).append(box)
-    return {taxon: np.sqrt(area(corners(boxes))) for taxon, boxes in by_taxon.items()}
-
-
 def fit_to_data(config: Config, train: LabelledSet) -> Config:
     """Set each of `input.scale`, `input.crop` and `model.anchor_sizes` that is null."""
-    by_taxon = grain_sizes(train)
+    by_taxon = train.grain_sizes()
     sizes = np.concatenate(list(by_taxon.values()))
     typical = sorted((image.size for image in train.images), key=math.prod)[len(train.images) // 2]
     settings = config.input

@@ -1,0 +1,55 @@
+"""Unpacking a zip, within limits and within its folder."""
+
+import shutil
+import zipfile
+import zlib
+from pathlib import Path, PureWindowsPath
+
+from pollen_jax.errors import InputError
+
+MAX_UNPACKED_BYTES = 100 << 30
+MAX_FILES = 1_000_000
+# Images and labels shrink far less than this; small archives of blank images may, and are let be.
+MAX_EXPANSION = 200
+ALWAYS_ALLOWED_BYTES = 512 << 20
+
+
+def unpack(archive: Path, folder: Path) -> None:
+    try:
+        with zipfile.ZipFile(archive) as opened:
+            members = [m for m in opened.infolist() if not m.filename.endswith(("/", "\\"))]
+            _check_size(archive, members, shutil.disk_usage(folder).free)
+            targets = {folder / _inner_path(archive, member): member for member in members}
+            if len(targets) < len(members):
+                raise InputError(f"{archive} holds two files of one name. Zip the folder anew.")
+            for target, member in targets.items():
+                target.parent.mkdir(parents=True, exist_ok=True)
+                with opened.open(member) as source, target.open("wb") as copy:
+                    shutil.copyfileobj(source, copy)
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        raise InputError(
+            f"{archive} cannot be unpacked ({error}). Download it again, or unpack it yourself "
+            "and name the folder."
+        ) from error
+
+
+def _check_size(archive: Path, members: list[zipfile.ZipInfo], free: int) -> None:
+    size = sum(member.file_size for member in members)
+    plausible = max(ALWAYS_ALLOWED_BYTES, MAX_EXPANSION * archive.stat().st_size)
+    limit = min(MAX_UNPACKED_BYTES, plausible, free)
+    if size > limit or len(members) > MAX_FILES:
+        raise InputError(
+            f"{archive} would unpack to {size >> 20:,} MiB in {len(members):,} files; the limit "
+            f"for it is {limit >> 20:,} MiB and {MAX_FILES:,} files. If you trust it, unpack it "
+            "yourself and name the folder."
+        )
+
+
+def _inner_path(archive: Path, member: zipfile.ZipInfo) -> Path:
+    path = PureWindowsPath(member.filename)  # splits at both kinds of slash
+    if path.anchor or ".." in path.parts:
+        raise InputError(
+            f"{archive} holds '{member.filename}', which points outside the archive. "
+            "Zip the folder anew."
+        )
+    return Path(*path.parts)

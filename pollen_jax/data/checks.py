@@ -1,0 +1,161 @@
+"""Checking every image and box, and mending what can be mended without guessing."""
+
+import hashlib
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+
+from pollen_jax.console import in_threads, tracked
+from pollen_jax.data.images import ImageFiles
+from pollen_jax.data.problems import Problems
+from pollen_jax.data.twins import thumbnail
+from pollen_jax.errors import InputError, some_of
+from pollen_jax.ops.boxes import iou, share_inside
+from pollen_jax.structures import SPLITS, Box, LabelledImage, LabelledSet, corners
+
+MAX_BOXES = 10_000  # in one image
+MAX_TAXA = 2_000
+RARE_GRAINS = 10
+REPEAT_IOU = 0.9
+DECIMALS = 3  # far below a pixel, and above the rounding of formats that store fractions
+MAX_OUTSIDE_SHARE = 0.2  # more boxes than this off their images are not slips of the hand
+
+
+def checked(data: LabelledSet, problems: Problems) -> LabelledSet:
+    """The set with each image's true size, digest and thumbnail, and with its boxes mended."""
+    if len(data.taxa) > MAX_TAXA:
+        raise InputError(
+            f"The labels have {len(data.taxa):,} classes; the limit is {MAX_TAXA:,}. "
+            f"Is the right column read as the class? It holds {some_of(data.taxa)}."
+        )
+    for image in data.images:
+        if len(image.boxes) > MAX_BOXES:
+            raise InputError(
+                f"{image.name} has {len(image.boxes):,} boxes; the limit for one image is "
+                f"{MAX_BOXES:,}. Cut it into smaller images."
+            )
+    images = []
+    looked = tracked(in_threads(_look, data.images), len(data.images), "Checking images")
+    for claimed, image in zip(data.images, looked, strict=True):
+        if isinstance(image, InputError):
+            problems.refuse(str(image))
+            images.append(replace(claimed, size=(0, 0)))
+            continue
+        if all(claimed.size) and claimed.size != image.size:
+            problems.refuse(_size_mismatch(image, claimed.size))
+        images.append(image)
+    _check_units(images, problems)
+    _note_stacks(images, problems)
+    return replace(data, images=tuple(replace(i, boxes=_mended(i, problems)) for i in images))
+
+
+def _look(image: LabelledImage) -> LabelledImage | InputError:
+    try:
+        pixels = np.ascontiguousarray(image.picture.read())
+    except InputError as error:
+        return error
+    digest = hashlib.sha256(pixels.data).hexdigest()[:20]
+    size = (pixels.shape[1], pixels.shape[0])
+    return replace(image, size=size, digest=digest, thumbnail=thumbnail(pixels))
+
+
+def _size_mismatch(image: LabelledImage, claimed: tuple[int, int]) -> str:
+    cause = (
+        "The labelling tool may have ignored its EXIF rotation: remove that tag"
+        if claimed == image.size[::-1]
+        else "It may have been resized after labelling: restore it"
+    )
+    return (
+        f"{image.name} is {image.size[0]} × {image.size[1]} pixels, but its labels are for "
+        f"{claimed[0]} × {claimed[1]}. {cause} or, if the boxes do fit, correct the labels' size."
+    )
+
+
+def _check_units(images: list[LabelledImage], problems: Problems) -> None:
+    """Faults of the whole set, which mending box by box would turn into wrong labels."""
+    pairs = [(box, image.size) for image in images if image.digest for box in image.boxes]
+    pairs = [(box, size) for box, size in pairs if box.x1 < box.x2 and box.y1 < box.y2]
+    if not pairs:
+        return
+    boxes = corners([box for box, _ in pairs])
+    frames = np.array([(0, 0, *size) for _, size in pairs], dtype=float)
+    outside = np.flatnonzero(share_inside(boxes, frames) < 0.1)
+    if boxes.max() <= 1.01:
+        problems.refuse(f"{pairs[0][0].origin}: the boxes are fractions. Give them in pixels.")
+    elif len(outside) > max(2, MAX_OUTSIDE_SHARE * len(pairs)):
+        problems.refuse(
+            f"{pairs[outside[0]][0].origin}: {len(outside)} of {len(pairs)} boxes lie outside "
+            "their images. Were the images resized or turned after labelling? Use the originals."
+        )
+
+
+def _note_stacks(images: list[LabelledImage], problems: Problems) -> None:
+    stacks = [
+        image.name
+        for image in images
+        if image.digest and isinstance(image.picture, ImageFiles) and image.picture.plane_count() > 1
+    ]
+    if stacks:
+        problems.warn(f"The focal planes of {len(stacks)} stacks are fused: {some_of(stacks)}.")
+
+
+def _mended(image: LabelledImage, problems: Problems) -> tuple[Box, ...]:
+    width, height = image.size if image.digest else (np.inf, np.inf)
+    kept: list[Box] = []
+    for box in image.boxes:
+        where = f"{box.origin}: the box {_shown(box)} of {image.name}"
+        (x1, x2), (y1, y2) = sorted((box.x1, box.x2)), sorted((box.y1, box.y2))
+        inside = max(x1, 0), max(y1, 0), min(x2, width), min(y2, height)
+        left, top, right, bottom = (float(round(edge, DECIMALS)) for edge in inside)
+        if right <= left or bottom <= top:
+            fault = "lies outside the image" if x1 < x2 and y1 < y2 else "has no area"
+            problems.warn(f"{where} {fault}, and is dropped.")
+            continue
+        if not box.taxon or not box.taxon.replace("\xa0", " ").isprintable():
+            problems.refuse(f"{where} has no usable class ({box.taxon[:40]!r}). Give it one.")
+        if (x1, y1) != (box.x1, box.y1):
+            problems.warn(f"{where} ends before it begins; its corners are swapped.")
+        if max(-x1, -y1, x2 - width, y2 - height) > 0.5:
+            problems.warn(f"{where} reaches outside the image, and is clipped to it.")
+        kept.append(box._replace(x1=left, y1=top, x2=right, y2=bottom))
+    return _without_repeats(kept, image.name, problems)
+
+
+def _without_repeats(boxes: list[Box], name: str, problems: Problems) -> tuple[Box, ...]:
+    edges, kept = corners(boxes), []
+    for index, box in enumerate(boxes):
+        overlapping = (iou(edges[:index], edges[index]) > REPEAT_IOU).nonzero()[0]
+        others = [boxes[earlier] for earlier in overlapping]
+        if same := next((other for other in others if other[:6] == box[:6]), None):
+            problems.warn(f"{box.origin}: a box of {name} repeats {same.origin}, and is dropped.")
+            continue
+        if others:
+            problems.warn(
+                f"{box.origin}: '{box.taxon}' in {name} nearly repeats the box of "
+                f"'{others[0].taxon}' ({others[0].origin}). Both are kept; one may be a mistake."
+            )
+        kept.append(box)
+    return tuple(kept)
+
+
+def _shown(box: Box) -> str:
+    return ",".join(f"{edge:g}" for edge in box[:4])
+
+
+def check_taxa(data: LabelledSet, problems: Problems) -> None:
+    """Report taxa that a split set can hardly teach or score."""
+    counts = {split: Counter(data.part(split).grain_counts()) for split in SPLITS}
+    training = counts["train"]
+    if not training.total():
+        problems.refuse("The training split holds no grain. Label more images, or split anew.")
+    if rare := [f"{t} ({training[t]})" for t in data.taxa if 0 < training[t] < RARE_GRAINS]:
+        problems.warn(
+            f"Too rare to learn well, with under {RARE_GRAINS} training grains: {', '.join(rare)}. "
+            "Label more, or merge or ignore them with a --taxa table."
+        )
+    for split in SPLITS:
+        if not data.part(split).images:
+            problems.warn(f"The {split} split has no images.")
+        elif absent := [taxon for taxon in data.taxa if not counts[split][taxon]]:
+            problems.warn(f"Absent from the {split} split: {', '.join(absent)}.")

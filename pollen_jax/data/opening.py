@@ -1,0 +1,87 @@
+"""What every command does with its DATA: unpack, read, check, relabel and split."""
+
+import contextlib
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from pollen_jax.data.archives import unpack
+from pollen_jax.data.checks import check_taxa, checked
+from pollen_jax.data.given_splits import read_split_table
+from pollen_jax.data.images import is_image
+from pollen_jax.data.names import ImageIndex
+from pollen_jax.data.options import DataOptions
+from pollen_jax.data.problems import Problems
+from pollen_jax.data.reading import read_labels
+from pollen_jax.data.splits import assign_splits
+from pollen_jax.data.taxa import read_taxon_table, with_subset, with_table
+from pollen_jax.errors import InputError
+from pollen_jax.files import input_files
+from pollen_jax.structures import LabelledSet
+
+
+@contextlib.contextmanager
+def open_data(
+    path: Path, options: DataOptions, problems: Problems, *, split: bool = False
+) -> Iterator[LabelledSet]:
+    """The checked set, whose pictures stay readable until the block ends.
+
+    With `split`, every image gets one. The caller decides what to do about `problems`.
+    """
+    if not path.exists():
+        raise InputError(f"{path}: no such file or folder.")
+    with contextlib.ExitStack() as stack:
+        if path.suffix.lower() == ".zip" and path.is_file():
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory())) / path.name
+            folder.mkdir()
+            unpack(path, folder)
+            path = folder
+        data = _read(path, options, problems)
+
+        if options.taxa:
+            if data.relabelling.table:
+                raise InputError(f"{path} was prepared with a taxon table. Prepare the source anew.")
+            table = read_taxon_table(options.taxa, data.taxa, options.encoding, problems)
+            data = with_table(data, table)
+        if options.splits:
+            find = ImageIndex(image.name for image in data.images).find
+            given = read_split_table(options.splits, find, options.encoding, problems)
+            data = replace(data, images=tuple(replace(i, split=given.get(i.name)) for i in data.images))
+        if split:
+            yield split_and_check(data, options, problems)
+        else:
+            yield with_subset(data, options.subset) if options.subset else data
+
+
+def split_and_check(data: LabelledSet, options: DataOptions, problems: Problems) -> LabelledSet:
+    """Make a set ready to train on."""
+    if not data.images:
+        return data
+    # The whole set is split before a subset is taken, so that all subsets share one split.
+    data = assign_splits(data, options, problems)
+    if options.subset:
+        data = with_subset(data, options.subset)
+    if not problems.errors:
+        check_taxa(data, problems)
+    return data
+
+
+def _read(path: Path, options: DataOptions, problems: Problems) -> LabelledSet:
+    files = input_files(path) if path.is_dir() else []
+    prepared = [file.parent for file in files if file.name == "dataset_info.json"]
+    if not prepared or any(map(is_image, files)):
+        data = checked(read_labels(path, options, problems), problems)
+        if not data.images and not problems.errors:
+            problems.refuse(f"The labels in {path} name no image.")
+        return data
+
+    from pollen_jax.data.prepared import read_prepared  # TFDS is slow to load, and not everywhere
+
+    if options.group_by or options.group_pattern or options.stack_pattern:
+        raise InputError(f"{path} is prepared already. Group and stack when preparing the source.")
+    prepared = [folder for folder in prepared if folder.parent.name == options.subset] or prepared
+    if len(prepared) > 1:
+        raise InputError(f"{path} holds several prepared sets. Name one: {', '.join(map(str, prepared))}.")
+    data = read_prepared(prepared[0])
+    return checked(data, problems) if options.asks_for_new_split else data
