@@ -7,16 +7,17 @@ augment:
   rotation: 0.0
   shear: 0.0
   round_grains: true
-  paste: 0
+  paste: 10
 model:
   backbone: resnet18
   frozen_stages: 2
-  top_level: 5
+  top_level: 4
   width: 64
   head_depth: 1
   anchor_sizes: null
   anchor_scales: [1.0]
   anchor_ratios: [1.0]
+  edge_sigma: true
 loss:
   classification: softmax
   sigma: measures

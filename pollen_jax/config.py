@@ -40,6 +40,7 @@ class InputConfig(Section):
     grain_pixels: PositiveFloat | None = None
     scale: Annotated[float, Field(gt=0, le=16)] | None = None
     crop: tuple[Side, Side] | None = None
+    microns_per_pixel: PositiveFloat | None = None
 
 
 class AugmentConfig(Section):
@@ -65,6 +66,7 @@ class ModelConfig(Section):
     anchor_sizes: Sizes | None = (32, 64, 128, 256, 512)
     anchor_scales: Sizes = (1, 2 ** (1 / 3), 2 ** (2 / 3))
     anchor_ratios: Sizes = (0.5, 1, 2)
+    edge_sigma: bool = False
 
     @property
     def strides(self) -> tuple[int, ...]:
@@ -104,6 +106,7 @@ class OptimizerConfig(Section):
     weight_decay: NonNegativeFloat = 0.0
     clip_norm: PositiveFloat | None = 0.001
     schedule: Literal["plateau", "cosine"] = "plateau"
+    average: Jitter = 0.0
 
 
 class TrainConfig(Section):
@@ -114,12 +117,17 @@ class TrainConfig(Section):
     validate_every: PositiveInt | None = None
     patience: PositiveInt | None = 10
     min_gain: Share = 0.01
+    accumulate: PositiveInt = 1
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    tensorboard: bool = False
+    profile: bool = False
 
 
 class DetectConfig(Section):
     min_score: Share = 0.05
     suppression_iou: Share = 0.5
     max_detections: Annotated[int, Field(ge=1, le=10_000)] = 300
+    views: Literal[1, 2, 4, 8] = 1
 
 
 class Config(Section):
@@ -169,7 +177,9 @@ def _read(name: str) -> dict[str, Any]:
     shipped = shipped_configs()
     path = Path(name) if Path(name).is_file() else shipped.get(name.removesuffix(".yaml"))
     if path is None:
-        raise InputError(f"'{name}' is no file and no shipped config. {did_you_mean(name, shipped)}")
+        raise InputError(
+            f"'{name}' is no file and no shipped config. {did_you_mean(name, shipped)}"
+        )
     content = read_yaml(path)
     if not isinstance(content, dict):
         raise InputError(f"{path}: a config holds `key: value` lines, such as `base: quick`.")
@@ -177,7 +187,9 @@ def _read(name: str) -> dict[str, Any]:
     if (base := values.pop("base", None)) is None:
         return values
     if str(base) not in shipped:
-        raise InputError(f"{path}: base must be a shipped config. {did_you_mean(str(base), shipped)}")
+        raise InputError(
+            f"{path}: base must be a shipped config. {did_you_mean(str(base), shipped)}"
+        )
     return {**_read(str(shipped[base])), **values}
 
 

@@ -1,11 +1,20 @@
-"""The one exception that stands for a mistake of the user's."""
+"""The exceptions that end a command without a traceback."""
 
+import contextlib
 import difflib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 
 class InputError(ValueError):
     """Bad input. The message names the file, the cause and the way out."""
+
+
+class Stopped(BaseException):
+    """A signal has ended the work, and what was done is saved."""
+
+    def __init__(self, signal: int, message: str) -> None:
+        super().__init__(message)
+        self.signal = signal
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
@@ -20,3 +29,15 @@ def some_of(names: Sequence[str], most: int = 5) -> str:
     """The first few names of a list that may be too long for a message."""
     rest = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest
+
+
+@contextlib.contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """Around the import of an optional package."""
+    try:
+        yield
+    except ImportError as error:
+        raise InputError(
+            f"This needs the extra '{extra}' ({error}). In pollen-jax's folder, run: "
+            f"pip install '.[{extra}]'"
+        ) from error

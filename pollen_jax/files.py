@@ -50,7 +50,9 @@ def read_json(path: Path, encoding: str | None = None) -> Any:
 def read_yaml(path: Path, encoding: str | None = None, *, all_text: bool = False) -> Any:
     """`all_text` keeps names such as 007 and NO from turning into a number or a truth value."""
     try:
-        return yaml.load(read_text(path, encoding), yaml.BaseLoader if all_text else yaml.SafeLoader)
+        return yaml.load(
+            read_text(path, encoding), yaml.BaseLoader if all_text else yaml.SafeLoader
+        )
     except (yaml.YAMLError, RecursionError) as error:
         raise InputError(f"{path} is not valid YAML: {error}") from error
 
@@ -164,3 +166,15 @@ def _all_files(path: Path) -> list[Path]:
 def _digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+
+def require_format(content: Any, newest: int, path: Path) -> None:
+    """Refuse a file of ours that is damaged, or comes from a later release."""
+    version = content.get("format") if isinstance(content, dict) else None
+    if not isinstance(version, int):
+        raise InputError(f"{path} is damaged, or is not pollen-jax's: it names no format.")
+    if version > newest:
+        raise InputError(
+            f"{path} has format {version}, and this pollen-jax reads up to {newest}. "
+            "Upgrade pollen-jax."
+        )

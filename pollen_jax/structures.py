@@ -15,6 +15,7 @@ Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
 
 SPLITS = ("train", "val", "test")
+INDETERMINATE = "indeterminate"  # surely a grain, but of no sure taxon
 
 # Only a grain is learnt and must be found. The rest are neither grain nor background:
 #   difficult  (VOC) excuses a detection of its taxon that matches it
@@ -124,10 +125,38 @@ class Detections:
 
     def select(self, which: NDArray[Any]) -> Self:
         """The detections at these indices, or under this mask."""
-        return type(self)(self.boxes[which], self.scores[which], self.labels[which])
+        arrays = {k: v[which] for k, v in vars(self).items() if isinstance(v, np.ndarray)}
+        return replace(self, **arrays)
 
     def counts(self) -> dict[str, int]:
         return dict(sorted(Counter(self.labels).items()))
+
+
+@dataclass(frozen=True)
+class Grains(Detections):
+    """Counted grains, one row each. A score is the probability that box and taxon are right."""
+
+    taxa: tuple[str, ...]
+    probabilities: Floats  # [N, K] of each of `taxa`, given that it is a grain
+    grain_probabilities: Floats  # [N] that it is a grain at all
+    box_sigmas: Floats  # [N, 4] of each edge, in pixels
+
+    @classmethod
+    def joined(cls, parts: list[Self]) -> Self:
+        names = [name for name in vars(parts[0]) if name != "taxa"]
+        arrays: dict[str, Any] = {n: np.concatenate([vars(p)[n] for p in parts]) for n in names}
+        return cls(**arrays, taxa=parts[0].taxa)
+
+    @property
+    def likeliest(self) -> NDArray[np.object_]:
+        """[N] Like `labels`, but never indeterminate."""
+        return np.array(self.taxa, object)[self.probabilities.argmax(axis=1)]
+
+    @property
+    def runners_up(self) -> NDArray[np.object_]:
+        """[N] The second likeliest taxon, or "" if the model knows only one."""
+        padded = np.pad(self.probabilities, ((0, 0), (0, 1)), constant_values=-1)
+        return np.array([*self.taxa, ""], object)[np.argsort(-padded, kind="stable")[:, 1]]
 
 
 class Batch(NamedTuple):

@@ -1,6 +1,6 @@
 """The TFDS builders: one for POLLEN20L-det, and one for any labelled set.
 
-    tfds build --imports pollen_jax.data.builders pollen20ldet --manual_dir FOLDER
+tfds build --imports pollen_jax.data.builders pollen20ldet --manual_dir FOLDER
 """
 
 import contextlib
@@ -43,7 +43,10 @@ class LabelledImages(tfds.core.GeneratorBasedBuilder):
             "class": features.Text(),
             "role": features.ClassLabel(names=list(UNLEARNT_ROLES)),
         }
-        grains = {"bbox": features.BBoxFeature(), "label": features.ClassLabel(names=list(self._taxa()))}
+        grains = {
+            "bbox": features.BBoxFeature(),
+            "label": features.ClassLabel(names=list(self._taxa())),
+        }
         return tfds.core.DatasetInfo(
             builder=self,
             description=type(self).__doc__,
@@ -68,7 +71,9 @@ class LabelledImages(tfds.core.GeneratorBasedBuilder):
             format=FORMAT,
             fingerprint=fingerprint(data),
             taxa=list(data.taxa),
-            latin_names={taxon: LATIN_NAMES[taxon] for taxon in data.taxa if data.relabelling.subset},
+            latin_names={
+                taxon: LATIN_NAMES[taxon] for taxon in data.taxa if data.relabelling.subset
+            },
             relabelling=asdict(data.relabelling),
         )
         return {s: self._generate_examples(data.part(s)) for s in SPLITS if data.part(s).images}
@@ -97,14 +102,20 @@ class Pollen20ldet(LabelledImages):
     def download_and_prepare(self, *, download_config: Any = None, **kwargs: Any) -> None:
         """Where TFDS would reuse whatever it built before, build anew if the source has changed."""
         config = download_config or tfds.download.DownloadConfig()
-        manual = Path(config.manual_dir or Path(self.data_dir_root, "downloads", "manual")).expanduser()
+        manual = Path(
+            config.manual_dir or Path(self.data_dir_root, "downloads", "manual")
+        ).expanduser()
         with contextlib.ExitStack() as stack:
             if self._data is None and (config.manual_dir or not self.is_prepared()):
                 problems, options = Problems(), DataOptions(subset=self.builder_config.name)
-                self._data = stack.enter_context(open_data(_source(manual), options, problems, split=True))
+                self._data = stack.enter_context(
+                    open_data(_source(manual), options, problems, split=True)
+                )
                 stack.callback(setattr, self, "_data", None)
                 problems.settle()
-                if self.is_prepared() and self.info.metadata["fingerprint"] != fingerprint(self._data):
+                if self.is_prepared() and self.info.metadata["fingerprint"] != fingerprint(
+                    self._data
+                ):
                     config = config.replace(download_mode=tfds.GenerateMode.REUSE_CACHE_IF_EXISTS)
             super().download_and_prepare(download_config=config, **kwargs)
 

@@ -94,7 +94,9 @@ def _note_stacks(images: list[LabelledImage], problems: Problems) -> None:
     stacks = [
         image.name
         for image in images
-        if image.digest and isinstance(image.picture, ImageFiles) and image.picture.plane_count() > 1
+        if image.digest
+        and isinstance(image.picture, ImageFiles)
+        and image.picture.plane_count() > 1
     ]
     if stacks:
         problems.warn(f"The focal planes of {len(stacks)} stacks are fused: {some_of(stacks)}.")

@@ -26,7 +26,10 @@ def convert(source: Path, to: str, out: Path, options: DataOptions) -> LabelledS
     """Write the checked labels in another format, with a copy of the images."""
     problems = Problems()
     split = options.asks_for_new_split
-    with output_folder(out, _OUTPUTS) as draft, open_data(source, options, problems, split=split) as data:
+    with (
+        output_folder(out, _OUTPUTS) as draft,
+        open_data(source, options, problems, split=split) as data,
+    ):
         problems.settle()
         return write_set(data, to, draft)
 
@@ -76,7 +79,12 @@ def _with_storable_roles(data: LabelledSet, to: str) -> LabelledSet:
             return box._replace(role="grain")
         return box._replace(role=roles[-1]) if len(roles) > 1 else None
 
-    changes = Counter((box.role, new and new.role) for i in data.images for box in i.boxes for new in [stored(box)])
+    changes = Counter(
+        (box.role, new and new.role)
+        for i in data.images
+        for box in i.boxes
+        for new in [stored(box)]
+    )
     for (old, new), count in changes.items():
         if old != new:
             outcome = f"written as {new} boxes" if new else "left out"

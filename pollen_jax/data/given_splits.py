@@ -47,7 +47,9 @@ def _listed(source: Source) -> dict[str, str]:
     lists = source.named(*(f"{word}.txt" for word in words))
     lists = [p for p in lists if p.parent.name not in ("Layout", "Segmentation", "Action")]
     listed: dict[str, str] = {}
-    for path in sorted(lists, key=lambda p: (p.stem.lower() == "trainval", SPLITS.index(words[p.stem.lower()]))):
+    for path in sorted(
+        lists, key=lambda p: (p.stem.lower() == "trainval", SPLITS.index(words[p.stem.lower()]))
+    ):
         split, name, unknown = words[path.stem.lower()], source.name(path), []
         with source.collecting():
             for row, line in enumerate(source.text(path).splitlines(), start=1):

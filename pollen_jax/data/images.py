@@ -13,7 +13,9 @@ from PIL import ExifTags, Image, ImageOps
 from pollen_jax.errors import InputError
 from pollen_jax.structures import Floats, Pixels
 
-IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp"})
+IMAGE_SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp"}
+)
 MAX_PIXELS = 160_000_000  # of one plane; Pillow's own guard stands just above
 MAX_PLANES = 500
 SHARPNESS_RADIUS = 4.0  # pixels over which a plane's sharpness is judged
@@ -29,7 +31,7 @@ class ImageFiles:
     paths: tuple[Path, ...]
 
     def read(self) -> Pixels:
-        return _to_8_bits(_fuse(self._planes()))
+        return to_8_bits(fuse(self._planes()))
 
     def encoded(self) -> bytes:
         with _opened(self.paths[0]) as image:
@@ -89,12 +91,20 @@ def encode_png(pixels: Pixels) -> bytes:
 
 def resized(pixels: Pixels, scale: float) -> tuple[Pixels, Floats]:
     """The scaled image, and the exact factors [4] that take a box along."""
-    height, width = pixels.shape[:2]
-    size = max(1, round(width * scale)), max(1, round(height * scale))
-    if size != (width, height):
-        method = cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR
-        pixels = np.asarray(cv2.resize(pixels, size, interpolation=method))
-    return pixels, np.tile(np.divide(size, (width, height)), 2)
+    before = pixels.shape[1], pixels.shape[0]
+    after = scaled_size(before, scale)
+    return resized_to(pixels, after), np.tile(np.divide(after, before), 2)
+
+
+def scaled_size(size: tuple[int, int], scale: float) -> tuple[int, int]:
+    return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
+
+
+def resized_to(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    if size == pixels.shape[1::-1]:
+        return pixels
+    shrinks = size[0] * size[1] < pixels.shape[0] * pixels.shape[1]
+    return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR)
 
 
 def background_colour(pixels: Pixels) -> Floats:
@@ -106,7 +116,7 @@ def background_colour(pixels: Pixels) -> Floats:
 @contextlib.contextmanager
 def _opened(path: Path) -> Iterator[Image.Image]:
     too_large = InputError(
-        f"{path} has more than {MAX_PIXELS // 10**6} megapixels. Cut it into smaller images."
+        f"{path} has more than {MAX_PIXELS // 10**6} megapixels. Cut it into smaller images or, to predict, save it as a tiled TIFF."
     )
     try:
         with Image.open(path, formats=_FORMATS) as image:
@@ -149,8 +159,10 @@ def _orientation(image: Image.Image) -> int:
 
 
 def _has_deep_colour(image: Image.Image) -> bool:
-    return image.mode in ("RGB", "RGBA") and any(";16" in str(tile[3]) for tile in image.tile) and (
-        image.format != "BMP"
+    return (
+        image.mode in ("RGB", "RGBA")
+        and any(";16" in str(tile[3]) for tile in image.tile)
+        and (image.format != "BMP")
     )
 
 
@@ -174,11 +186,14 @@ def _colours(image: Image.Image, path: Path, page: int) -> np.ndarray:
     return np.asarray(image.convert("RGB"))
 
 
-def _to_8_bits(pixels: np.ndarray) -> Pixels:
-    """Scale by the camera's likely range rather than stretch, so that a blank slide stays blank."""
+def to_8_bits(pixels: np.ndarray, brightest: float | None = None) -> Pixels:
+    """Scale by the camera's likely range rather than stretch, so that a blank slide stays blank.
+
+    For a part of an image, give the `brightest` value of the whole.
+    """
     if pixels.dtype == np.uint8:
         return pixels
-    top = float(pixels.max())
+    top = float(pixels.max()) if brightest is None else brightest
     if pixels.dtype.kind == "f" and top <= 1.5:
         white = 1.0
     else:
@@ -186,7 +201,7 @@ def _to_8_bits(pixels: np.ndarray) -> Pixels:
     return (pixels * np.float32(255 / white)).round().clip(0, 255).astype(np.uint8)
 
 
-def _fuse(planes: Iterable[np.ndarray]) -> np.ndarray:
+def fuse(planes: Iterable[np.ndarray]) -> np.ndarray:
     """Take each pixel from the plane that is sharpest around it, holding two planes at a time."""
     planes = iter(planes)
     fused, best = next(planes), None

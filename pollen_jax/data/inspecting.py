@@ -29,14 +29,22 @@ class Inspection:
         classes = dict.fromkeys(self.data.taxa, 0)
         for box in (box for image in images for box in image.boxes if box.role != "ignored"):
             classes[box.taxon] = classes.get(box.taxon, 0) + 1
-        sizes = {taxon: np.quantile(s, (0, 0.5, 1)).round(1) for taxon, s in self.data.grain_sizes().items()}
+        sizes = {
+            taxon: np.quantile(s, (0, 0.5, 1)).round(1)
+            for taxon, s in self.data.grain_sizes().items()
+        }
         return {
             "images": len(images),
             "boxes": sum(classes.values()),
             "classes": classes,
             "unlearnt_boxes": sum(len(image.boxes) - len(image.grains) for image in images),
-            "image_sizes": dict(Counter(f"{i.size[0]}x{i.size[1]}" for i in images if i.digest).most_common()),
-            "grain_sizes": {t: dict(zip(("min", "median", "max"), s.tolist(), strict=True)) for t, s in sizes.items()},
+            "image_sizes": dict(
+                Counter(f"{i.size[0]}x{i.size[1]}" for i in images if i.digest).most_common()
+            ),
+            "grain_sizes": {
+                t: dict(zip(("min", "median", "max"), s.tolist(), strict=True))
+                for t, s in sizes.items()
+            },
             "splits": {split: len(self.split.part(split).images) for split in SPLITS},
             "problems": self.problems.errors + self.problems.warnings,
             "usable": not self.problems.errors,

@@ -41,13 +41,17 @@ def open_data(
 
         if options.taxa:
             if data.relabelling.table:
-                raise InputError(f"{path} was prepared with a taxon table. Prepare the source anew.")
+                raise InputError(
+                    f"{path} was prepared with a taxon table. Prepare the source anew."
+                )
             table = read_taxon_table(options.taxa, data.taxa, options.encoding, problems)
             data = with_table(data, table)
         if options.splits:
             find = ImageIndex(image.name for image in data.images).find
             given = read_split_table(options.splits, find, options.encoding, problems)
-            data = replace(data, images=tuple(replace(i, split=given.get(i.name)) for i in data.images))
+            data = replace(
+                data, images=tuple(replace(i, split=given.get(i.name)) for i in data.images)
+            )
         if split:
             yield split_and_check(data, options, problems)
         else:
@@ -82,6 +86,8 @@ def _read(path: Path, options: DataOptions, problems: Problems) -> LabelledSet:
         raise InputError(f"{path} is prepared already. Group and stack when preparing the source.")
     prepared = [folder for folder in prepared if folder.parent.name == options.subset] or prepared
     if len(prepared) > 1:
-        raise InputError(f"{path} holds several prepared sets. Name one: {', '.join(map(str, prepared))}.")
+        raise InputError(
+            f"{path} holds several prepared sets. Name one: {', '.join(map(str, prepared))}."
+        )
     data = read_prepared(prepared[0])
     return checked(data, problems) if options.asks_for_new_split else data

@@ -44,11 +44,10 @@ class DataOptions:
     """A regular expression on image paths; those with the same match stay in one split."""
 
     def __post_init__(self) -> None:
-        for pattern in (self.stack_pattern, self.group_pattern):
-            try:
-                re.compile(pattern or "")
-            except re.error as error:
-                raise InputError(f"'{pattern}' is no regular expression: {error}.") from error
+        try:
+            re.compile(self.group_pattern or "")
+        except re.error as error:
+            raise InputError(f"--group-pattern is no regular expression: {error}.") from error
         if self.split_seed < 0:
             raise InputError("--split-seed cannot be negative.")
         if self.splits and self.asks_for_new_split:

@@ -6,8 +6,11 @@ devices sees the same examples.
 
 import functools
 import math
+import os
+from collections.abc import Iterator
 
 import grain
+import jax
 import numpy as np
 
 from pollen_jax.config import Config
@@ -21,7 +24,10 @@ CUTOUTS_PER_TAXON = 200
 CUTOUT_IMAGES = 1000
 
 
-def training_batches(train: LabelledSet, config: Config) -> "grain.MapDataset[Batch]":
+def training_batches(
+    train: LabelledSet, config: Config, process: int = 0, processes: int = 1
+) -> "grain.MapDataset[Batch]":
+    """Each step's batch or, among several processes, this one's equal part of it."""
     assert config.input.scale and config.input.crop, "fit the config to the data first"
     # Shrinking needs a filter against aliasing, and saves transfer; enlarging is the device's.
     shrink = min(config.input.scale, 1.0)
@@ -59,7 +65,16 @@ def training_batches(train: LabelledSet, config: Config) -> "grain.MapDataset[Ba
         return augment(shown, layout, config.augment, rng)
 
     positions = grain.MapDataset.range(config.train.steps * config.train.batch_size)
-    return positions.random_map(example, seed=config.seed).batch(config.train.batch_size)
+    examples = positions.random_map(example, seed=config.seed)
+    return examples[process::processes].batch(config.train.batch_size // processes)
+
+
+def prefetched(batches: "grain.MapDataset[Batch]") -> Iterator[Batch]:
+    """Made in threads. One keeps up with a CPU; more would only take its cores from the step."""
+    threads = 1 if jax.default_backend() == "cpu" else min(8, os.cpu_count() or 1)
+    return iter(
+        batches.to_iter_dataset(grain.ReadOptions(threads, prefetch_buffer_size=2 * threads))
+    )
 
 
 def _load(image: LabelledImage, shrink: float, label_of: dict[str, int]) -> Scene:

@@ -14,7 +14,7 @@ from tensorflow_datasets.core import example_parser
 from pollen_jax.data.checks import DECIMALS
 from pollen_jax.data.images import decode
 from pollen_jax.errors import InputError
-from pollen_jax.files import read_json
+from pollen_jax.files import read_json, require_format
 from pollen_jax.structures import SPLITS, Box, LabelledImage, LabelledSet, Pixels, Relabelling, Role
 
 FORMAT = 1
@@ -51,13 +51,7 @@ class RecordPicture:
 def read_prepared(folder: Path) -> LabelledSet:
     """`folder` holds dataset_info.json."""
     metadata = read_json(folder / "metadata.json") if (folder / "metadata.json").exists() else {}
-    if not isinstance(metadata, dict) or "format" not in metadata:
-        raise InputError(f"{folder} is a TFDS data set, but not a whole one of ours. Run `prepare`.")
-    if metadata["format"] != FORMAT:
-        raise InputError(
-            f"{folder} has format {metadata['format']}, and this pollen-jax reads up to {FORMAT}. "
-            "Upgrade pollen-jax."
-        )
+    require_format(metadata, FORMAT, folder)
     try:
         builder = tfds.builder_from_directory(folder)
         taxa = tuple(metadata["taxa"])
@@ -91,7 +85,9 @@ def _images(records: Records, split: str, taxa: tuple[str, ...]) -> Iterator[Lab
             for (x1, y1, x2, y2), (taxon, role) in zip(edges.tolist(), kinds, strict=True)
         )
         digest = record["image/digest"].decode()
-        yield LabelledImage(name, RecordPicture(records, index), boxes, split, (width, height), digest)
+        yield LabelledImage(
+            name, RecordPicture(records, index), boxes, split, (width, height), digest
+        )
 
 
 def fingerprint(data: LabelledSet) -> str:
@@ -99,6 +95,9 @@ def fingerprint(data: LabelledSet) -> str:
     hasher = hashlib.sha256(json.dumps(data.taxa).encode())
     for image in data.images:
         # Coarser than the boxes, which a round trip through float32 fractions may move a little.
-        boxes = sorted((*(round(edge + 1e-4, 1) for edge in box[:4]), box.taxon, box.role) for box in image.boxes)
+        boxes = sorted(
+            (*(round(edge + 1e-4, 1) for edge in box[:4]), box.taxon, box.role)
+            for box in image.boxes
+        )
         hasher.update(json.dumps([image.name, image.digest, image.split, boxes]).encode())
     return hasher.hexdigest()[:20]

@@ -23,7 +23,10 @@ _OUTPUTS = (LabelledImages.name, Pollen20ldet.name, "splits.csv")
 def prepare(source: Path, out: Path, options: DataOptions) -> LabelledSet:
     """Write `source` as a TFDS data set, in place of any that `out` holds."""
     problems = Problems()
-    with output_folder(out, _OUTPUTS) as draft, open_data(source, options, problems, split=True) as data:
+    with (
+        output_folder(out, _OUTPUTS) as draft,
+        open_data(source, options, problems, split=True) as data,
+    ):
         problems.settle()
         if set(data.taxa) == set(LATIN_NAMES):
             data = with_subset(data, "pollen20l")

@@ -90,7 +90,9 @@ def _own_splits(groups: list[Group], problems: Problems) -> dict[str, str]:
     return splits
 
 
-def _deal_at_random(groups: list[Group], shares: list[float], rng: np.random.Generator) -> list[int]:
+def _deal_at_random(
+    groups: list[Group], shares: list[float], rng: np.random.Generator
+) -> list[int]:
     """The paper's split: shuffle and cut."""
     order = rng.permutation(len(groups))
     ends = np.cumsum([len(groups[index]) for index in order])
@@ -105,7 +107,9 @@ def _deal_evenly(groups: list[Group], shares: list[float], rng: np.random.Genera
     """Give each group to the split that most lacks its taxa, starting with the weightiest."""
     counts = [Counter(box.taxon for image in group for box in image.grains) for group in groups]
     taxa = sorted(set().union(*counts))
-    amounts = np.array([[len(g), *(c[t] for t in taxa)] for g, c in zip(groups, counts, strict=True)], np.float32)
+    amounts = np.array(
+        [[len(g), *(c[t] for t in taxa)] for g, c in zip(groups, counts, strict=True)], np.float32
+    )
     amounts = amounts.reshape(len(groups), 1 + len(taxa))
     amounts /= amounts.sum(axis=0)
     weights = np.array([max(len(taxa), 1), *[1] * len(taxa)])  # images count as much as all taxa

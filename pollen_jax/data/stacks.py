@@ -21,6 +21,12 @@ def field_name(name: str, pattern: str | None) -> str:
 
 def fields_of_view(files: dict[str, Path], pattern: str | None) -> dict[str, ImageFiles]:
     """Files by name → fields of view by `field_name`."""
+    try:
+        re.compile(pattern or "")
+    except re.error as error:
+        raise InputError(
+            f"--stack-pattern '{pattern}' is no regular expression: {error}."
+        ) from error
     planes: dict[str, list[Path]] = {}
     for name, path in files.items():
         planes.setdefault(field_name(name, pattern), []).append(path)

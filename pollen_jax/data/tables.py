@@ -13,7 +13,17 @@ from pollen_jax.files import read_text
 
 Columns = Mapping[str, Collection[str]]  # our name for a column → other names, as `heading` gives
 
-IMAGE_HEADINGS = ("file", "filename", "filepath", "path", "img", "imagename", "imagepath", "imagefile", "imageid")
+IMAGE_HEADINGS = (
+    "file",
+    "filename",
+    "filepath",
+    "path",
+    "img",
+    "imagename",
+    "imagepath",
+    "imagefile",
+    "imageid",
+)
 CLASS_HEADINGS = ("class", "classname", "label", "labelname", "category", "categoryname", "species")
 
 _DELIMITERS = ",;\t|"

@@ -36,7 +36,16 @@ LATIN_NAMES = {
     "hazel": "Corylus",
     "mugwort": "Artemisia",
 }
-_HONEY = ("buckwheat", "clover", "angelica", "angelica_garden", "hill_mustard", "linden", "meadow_pink", "fireweed")
+_HONEY = (
+    "buckwheat",
+    "clover",
+    "angelica",
+    "angelica_garden",
+    "hill_mustard",
+    "linden",
+    "meadow_pink",
+    "fireweed",
+)
 SUBSETS = {
     "pollen20l": tuple(LATIN_NAMES),
     "pollen13l": tuple(name for name in LATIN_NAMES if name not in _HONEY or name == "linden"),
@@ -48,7 +57,10 @@ def read_taxon_table(
     path: Path, classes: tuple[str, ...], encoding: str | None, problems: Problems
 ) -> dict[str, str]:
     """class → taxon, IGNORE or BACKGROUND"""
-    columns = {"class": (*CLASS_HEADINGS, "from", "old", "name"), "taxon": ("to", "new", "rename", "newname")}
+    columns = {
+        "class": (*CLASS_HEADINGS, "from", "old", "name"),
+        "taxon": ("to", "new", "rename", "newname"),
+    }
     table: dict[str, str] = {}
     for origin, class_, taxon in read_pairs(path, columns, encoding):
         class_, taxon = clean_name(class_), clean_name(taxon)
@@ -56,9 +68,13 @@ def read_taxon_table(
         if not class_ or not taxon:
             problems.refuse(f"{origin}: give a class, then a taxon, '{IGNORE}' or '{BACKGROUND}'.")
         elif table.setdefault(class_, taxon) != taxon:
-            problems.refuse(f"{origin}: '{class_}' already becomes '{table[class_]}'. Keep one row.")
+            problems.refuse(
+                f"{origin}: '{class_}' already becomes '{table[class_]}'. Keep one row."
+            )
         elif class_ not in (*classes, EVERY_OTHER):
-            problems.warn(f"{origin}: the data has no class '{class_}'. {did_you_mean(class_, classes)}")
+            problems.warn(
+                f"{origin}: the data has no class '{class_}'. {did_you_mean(class_, classes)}"
+            )
     return table
 
 
@@ -89,10 +105,14 @@ def with_subset(data: LabelledSet, subset: str) -> LabelledSet:
             "To choose among your own classes, use a --taxa table."
         )
     images = [
-        replace(i, boxes=tuple(b if b.taxon in taxa else b._replace(role="ignored") for b in i.boxes))
+        replace(
+            i, boxes=tuple(b if b.taxon in taxa else b._replace(role="ignored") for b in i.boxes)
+        )
         for i in data.images
     ]
     if not any(image.grains for image in images):
         raise InputError(f"No image holds a grain of the subset {subset} ({', '.join(taxa)}).")
     kept = tuple(image for image in images if image.grains or not image.boxes)
-    return replace(data, images=kept, taxa=taxa, relabelling=replace(data.relabelling, subset=subset))
+    return replace(
+        data, images=kept, taxa=taxa, relabelling=replace(data.relabelling, subset=subset)
+    )

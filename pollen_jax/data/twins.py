@@ -29,10 +29,15 @@ def thumbnail(pixels: Pixels) -> Pixels:
 def twin_pairs(images: Sequence[LabelledImage]) -> list[tuple[int, int]]:
     """Indices of checked images that are twins; enough pairs to connect each group of them."""
     first_with: dict[str, int] = {}
-    copies = [(first_with.setdefault(image.digest, i), i) for i, image in enumerate(images) if image.digest]
+    copies = [
+        (first_with.setdefault(image.digest, i), i)
+        for i, image in enumerate(images)
+        if image.digest
+    ]
     distinct = [i for i in first_with.values() if images[i].thumbnail is not None]
     candidates = {
-        (distinct[min(pair)], distinct[max(pair)]) for pair in _neighbours([images[i] for i in distinct])
+        (distinct[min(pair)], distinct[max(pair)])
+        for pair in _neighbours([images[i] for i in distinct])
     }
     twins = [(a, b) for a, b in sorted(candidates) if _are_twins(images[a], images[b])]
     return [(a, b) for a, b in copies if a != b] + twins

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from pollen_jax.config import LossConfig
+from pollen_jax.config import Config, LossConfig
 from pollen_jax.errors import InputError, did_you_mean
 from pollen_jax.losses.class_losses import CLASS_LOSSES, ClassLoss
 from pollen_jax.losses.formulas import bayesian_smooth_l1, smooth_l1
@@ -15,6 +15,7 @@ from pollen_jax.structures import IGNORED
 
 LogVar = dict[str, jax.Array]  # s = log σ² of the tasks "box" and "class"
 INITIAL_LOG_VAR = {"box": 1.0, "class": 0.0}
+EDGE_SIGMA_WEIGHT = 0.05  # small, so that the layers shared with the boxes hardly notice
 
 
 class Sums(NamedTuple):
@@ -22,14 +23,16 @@ class Sums(NamedTuple):
 
     box: jax.Array
     classification: jax.Array
-    noise: jax.Array  # trains σ alone, where σ only measures
+    noise: jax.Array  # trains the σ that only measure, and is not reported as loss
     positives: jax.Array
 
 
 def class_loss_for(config: LossConfig, taxa: int) -> ClassLoss:
     name = config.classification
     if name not in CLASS_LOSSES:
-        raise InputError(f"loss.classification: unknown '{name}'. {did_you_mean(name, CLASS_LOSSES)}")
+        raise InputError(
+            f"loss.classification: unknown '{name}'. {did_you_mean(name, CLASS_LOSSES)}"
+        )
     if taxa < CLASS_LOSSES[name].min_taxa:
         raise InputError(
             f"The loss '{name}' needs at least {CLASS_LOSSES[name].min_taxa} taxa, and the data "
@@ -41,12 +44,14 @@ def class_loss_for(config: LossConfig, taxa: int) -> ClassLoss:
 def objective(
     logits: jax.Array,  # [B, A, C]
     offsets: jax.Array,  # [B, A, 4]
+    edge_log_var: jax.Array,  # [B, A, 4]
     anchors: jax.Array,  # [A, 4]
     targets: Targets,  # with a leading B
     log_var: LogVar,
-    config: LossConfig,
+    settings: Config,
     taxa: int,
 ) -> Sums:
+    config = settings.loss
     positive = targets.labels >= 0
     one_hot = jax.nn.one_hot(targets.labels, taxa)
     error = offsets - encode(targets.boxes, anchors)
@@ -64,6 +69,9 @@ def objective(
     noise = jnp.zeros_like(box)
     if config.bayesian and not weighs:
         noise = _noise_likelihood(logits[..., :taxa], one_hot, error, log_var)
+    if settings.model.edge_sigma:
+        likelihood = bayesian_smooth_l1(jax.lax.stop_gradient(error), edge_log_var)
+        noise += EDGE_SIGMA_WEIGHT * likelihood.mean(-1)
     return Sums(
         box=jnp.where(positive, box, 0).sum(),
         classification=jnp.where(targets.labels != IGNORED, classification, 0).sum(),

@@ -1,64 +1,84 @@
-"""Convolution, and a faster route to the same numbers on a CPU.
+"""Convolution, and the choice among faster routes to the same numbers on a CPU.
 
-XLA's CPU convolution computes the weight gradient at less than half the speed of its matrix
-product, and transposes the whole kernel for the input gradient. Wide layers therefore go through
-matrix products. Narrow ones do not: there, copying the shifted inputs costs more than it saves.
+XLA's CPU convolution gains nothing from bfloat16, and computes the weight gradient at half the
+speed of its matrix product. So layers that are wide enough go through matrix products. Narrow ones
+do not: there, rearranging the inputs costs more than it saves.
 """
 
 import functools
 
 import jax
 import jax.numpy as jnp
+from jax.typing import DTypeLike
 
-MIN_CHANNELS = 128  # from here on, products win for the gradients
-MAX_FORWARD_CELLS = 1024  # and up to here, over the whole batch, for the forward pass too
+from pollen_jax.models.winograd import by_winograd
+
+WINOGRAD_CHANNELS = 64
+WINOGRAD_CELLS_PER_CHANNEL = 2  # with fewer, transforming the kernel outweighs the saving
+PRODUCT_CHANNELS = 128
 
 
-def convolve(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
-    """[B, H, W, I] and [k, k, I, O] → [B, ⌈H / stride⌉, ⌈W / stride⌉, O], for odd k."""
-    if jax.default_backend() == "cpu" and max(kernel.shape[2:]) >= MIN_CHANNELS:
-        return by_products(x, kernel, stride)
+def convolve(x: jax.Array, kernel: jax.Array, stride: int, precision: DTypeLike) -> jax.Array:
+    """[B, H, W, I] and [k, k, I, O] → [B, ⌈H / stride⌉, ⌈W / stride⌉, O], for odd k.
+
+    `precision` is the coarsest type that may be used. A CPU keeps its results in float32.
+    """
+    if jax.default_backend() != "cpu":
+        return plain(x.astype(precision), kernel.astype(precision), stride)
+    narrow, wide = sorted(kernel.shape[2:])
+    cells = x.size // x.shape[-1]
+    if (
+        (len(kernel), stride) == (3, 1)
+        and narrow >= WINOGRAD_CHANNELS
+        and cells >= WINOGRAD_CELLS_PER_CHANNEL * wide
+    ):
+        return by_winograd(x, kernel)
+    if wide >= PRODUCT_CHANNELS and (narrow >= WINOGRAD_CHANNELS or cells < 1024):
+        return by_products(x, kernel, stride, precision)
     return plain(x, kernel, stride)
 
 
 def plain(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
-    padding = [(len(kernel) // 2, len(kernel) // 2)] * 2  # equal sides, as pretrained weights expect
+    padding = [(len(kernel) // 2,) * 2] * 2  # equal sides, as pretrained weights expect
     return jax.lax.conv_general_dilated(
         x, kernel, (stride, stride), padding, dimension_numbers=("NHWC", "HWIO", "NHWC")
     )
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
-def by_products(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
-    shape = x[:, ::stride, ::stride].shape[:3]
-    if len(kernel) > 1 and shape[0] * shape[1] * shape[2] > MAX_FORWARD_CELLS:
-        return plain(x, kernel, stride)
-    patches = jnp.concatenate(_shifts(x, len(kernel), stride), axis=1)
-    return (patches @ kernel.reshape(-1, kernel.shape[-1])).reshape(*shape, -1)
+_product = functools.partial(jnp.dot, preferred_element_type=jnp.float32)
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(2, 3))
+def by_products(x: jax.Array, kernel: jax.Array, stride: int, precision: DTypeLike) -> jax.Array:
+    patches = jnp.concatenate(_shifts(x.astype(precision), len(kernel), stride), axis=1)
+    result = _product(patches, kernel.astype(precision).reshape(-1, kernel.shape[-1]))
+    return result.reshape(*x[:, ::stride, ::stride].shape[:3], -1)
 
 
 def _forward(
-    x: jax.Array, kernel: jax.Array, stride: int
+    x: jax.Array, kernel: jax.Array, stride: int, precision: DTypeLike
 ) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
-    return by_products(x, kernel, stride), (x, kernel)
+    return by_products(x, kernel, stride, precision), (x, kernel)
 
 
 def _backward(
-    stride: int, saved: tuple[jax.Array, jax.Array], grad: jax.Array
+    stride: int, precision: DTypeLike, saved: tuple[jax.Array, jax.Array], grad: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
     x, kernel = saved
-    taps = list(kernel.reshape(-1, *kernel.shape[2:]))
+    grad = grad.astype(precision)
+    taps = list(kernel.astype(precision).reshape(-1, *kernel.shape[2:]))
     if stride == 1:
         # Shifting the gradient the other way serves both results, and x is transposed only once.
         shifted = _shifts(grad, len(kernel), 1)[::-1]
-        inputs = _transposed(x.reshape(-1, x.shape[-1]))
-        kernel_grad = [inputs @ part for part in shifted]
-        x_grad = functools.reduce(jnp.add, (p @ tap.T for p, tap in zip(shifted, taps, strict=True)))
+        inputs = _transposed(x.reshape(-1, x.shape[-1]), precision)
+        kernel_grad = [_product(inputs, part) for part in shifted]
+        parts = (_product(part, tap.T) for part, tap in zip(shifted, taps, strict=True))
+        x_grad = functools.reduce(jnp.add, parts)
     else:
         grad = grad.reshape(-1, grad.shape[-1])
         shifted, unshift = jax.vjp(lambda x: _shifts(x, len(kernel), stride), x)
-        kernel_grad = [_transposed(part) @ grad for part in shifted]
-        (x_grad,) = unshift([grad @ tap.T for tap in taps])
+        kernel_grad = [_product(_transposed(part, precision), grad) for part in shifted]
+        (x_grad,) = unshift([_product(grad, tap.T) for tap in taps])
     return x_grad.reshape(x.shape), jnp.stack(kernel_grad).reshape(kernel.shape)
 
 
@@ -78,6 +98,6 @@ def _shifts(x: jax.Array, size: int, stride: int) -> list[jax.Array]:
     ]
 
 
-def _transposed(matrix: jax.Array) -> jax.Array:
+def _transposed(matrix: jax.Array, precision: DTypeLike) -> jax.Array:
     """Really moved in memory: XLA's product is slow when it has to transpose its left side."""
-    return jax.lax.optimization_barrier(matrix.T)
+    return jax.lax.optimization_barrier(matrix.astype(precision).T)

@@ -13,13 +13,16 @@ class Conv(nn.Module):
     stride: int = 1
     kernel_init: Initializer = nn.initializers.variance_scaling(2.0, "fan_in", "uniform")
     bias_init: Initializer | None = nn.initializers.zeros
+    precision: str = "float32"
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         shape = (self.size, self.size, x.shape[-1], self.features)
         kernel = self.param("kernel", self.kernel_init, shape)
-        y = convolve(x, kernel, self.stride)
-        return y + self.param("bias", self.bias_init, (self.features,)) if self.bias_init else y
+        y = convolve(x, kernel, self.stride, self.precision)
+        if self.bias_init:
+            y += self.param("bias", self.bias_init, (self.features,)).astype(y.dtype)
+        return y
 
 
 class FrozenNorm(nn.Module):
@@ -30,4 +33,5 @@ class FrozenNorm(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         scale = self.param("scale", nn.initializers.constant(self.initial_scale), x.shape[-1:])
-        return x * scale + self.param("shift", nn.initializers.zeros, x.shape[-1:])
+        shift = self.param("shift", nn.initializers.zeros, x.shape[-1:])
+        return (x * scale + shift).astype(x.dtype)

@@ -1,5 +1,7 @@
 """ResNet (He et al., 2016), with the stride on a block's 3 × 3 layer and torchvision's names."""
 
+import functools
+
 import flax.linen as nn
 import jax
 
@@ -19,6 +21,7 @@ class Block(nn.Module):
     width: int
     stride: int
     bottleneck: bool
+    precision: str
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
@@ -27,15 +30,16 @@ class Block(nn.Module):
             if self.bottleneck
             else [(self.width, 3, self.stride), (self.width, 3, 1)]
         )
+        conv = functools.partial(Conv, bias_init=None, precision=self.precision)
         y = x
         for number, layer in enumerate(layers, start=1):
-            y = Conv(*layer, bias_init=None, name=f"conv{number}")(y)
+            y = conv(*layer, name=f"conv{number}")(y)
             if number < len(layers):
                 y = nn.relu(FrozenNorm(name=f"bn{number}")(y))
         # A weak branch lets a randomly started network train without live batch statistics.
         y = FrozenNorm(initial_scale=0.2, name=f"bn{len(layers)}")(y)
         if self.stride > 1 or x.shape[-1] != y.shape[-1]:
-            x = Conv(y.shape[-1], 1, self.stride, bias_init=None, name="downsample.0")(x)
+            x = conv(y.shape[-1], 1, self.stride, name="downsample.0")(x)
             x = FrozenNorm(name="downsample.1")(x)
         return nn.relu(x + y)
 
@@ -44,12 +48,13 @@ class ResNet(nn.Module):
     depth: str
     width: int = 64
     stages: int = 4
+    precision: str = "float32"
 
     @nn.compact
     def __call__(self, x: jax.Array) -> list[jax.Array]:
         """Normalised images [B, H, W, 3] → each stage's features, C2 onwards."""
         blocks, bottleneck = DEPTHS[self.depth]
-        x = Conv(self.width, 7, 2, bias_init=None, name="conv1")(x)
+        x = Conv(self.width, 7, 2, bias_init=None, precision=self.precision, name="conv1")(x)
         x = nn.relu(FrozenNorm(name="bn1")(x))
         x = nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
         features = []
@@ -57,6 +62,6 @@ class ResNet(nn.Module):
             for index in range(count):
                 stride = 2 if stage > 0 and index == 0 else 1
                 name = f"layer{stage + 1}.{index}"
-                x = Block(self.width << stage, stride, bottleneck, name=name)(x)
+                x = Block(self.width << stage, stride, bottleneck, self.precision, name=name)(x)
             features.append(x)
         return features

@@ -15,6 +15,7 @@ from pollen_jax.models.resnet import ResNet
 
 Weights = dict[str, Any]  # arrays by path, such as "backbone/layer1.0/conv1/kernel"
 
+INITIAL_EDGE_LOG_VAR = -1.0
 IMAGENET_MEAN = 255 * np.array([0.485, 0.456, 0.406], np.float32)
 IMAGENET_STD = 255 * np.array([0.229, 0.224, 0.225], np.float32)
 
@@ -22,18 +23,22 @@ IMAGENET_STD = 255 * np.array([0.229, 0.224, 0.225], np.float32)
 class Outputs(NamedTuple):
     logits: jax.Array  # [B, A, C]
     offsets: jax.Array  # [B, A, 4]
+    edge_log_var: jax.Array  # [B, A, 4]: log σ² of each offset
+    features: jax.Array  # [B, cells, width]: what the class head decides from
 
 
 class Pyramid(nn.Module):
     width: int
     top_level: int
+    precision: str
 
     @nn.compact
     def __call__(self, stages: Sequence[jax.Array]) -> list[jax.Array]:
         """C3 onwards → P3 up to the top level."""
 
         def conv(name: str, size: int, stride: int = 1) -> Conv:
-            return Conv(self.width, size, stride, nn.initializers.glorot_uniform(), name=name)
+            start = nn.initializers.glorot_uniform()
+            return Conv(self.width, size, stride, start, precision=self.precision, name=name)
 
         levels: list[jax.Array] = []
         above = None
@@ -52,15 +57,16 @@ class Pyramid(nn.Module):
 
 
 class Head(nn.Module):
-    """The same layers on every level, giving `len(bias)` numbers for each anchor."""
+    """The same layers on every level, giving `len(bias)` numbers an anchor, and its features."""
 
     config: ModelConfig
     bias: tuple[float, ...]
+    precision: str
 
     @nn.compact
-    def __call__(self, levels: Sequence[jax.Array]) -> jax.Array:
+    def __call__(self, levels: Sequence[jax.Array]) -> tuple[jax.Array, jax.Array]:
         hidden = [
-            Conv(self.config.width, 3, name=f"conv{index}")
+            Conv(self.config.width, 3, precision=self.precision, name=f"conv{index}")
             for index in range(self.config.head_depth)
         ]
         bias = np.tile(np.float32(self.bias), self.config.anchors_per_cell)
@@ -69,32 +75,38 @@ class Head(nn.Module):
             3,
             kernel_init=nn.initializers.variance_scaling(0.01, "fan_in", "uniform"),
             bias_init=nn.initializers.constant(bias),
+            precision=self.precision,
             name="output",
         )
-        outputs = []
+        outputs, features = [], []
         for x in levels:
             for conv in hidden:
                 x = nn.relu(conv(x))
             outputs.append(last(x).reshape(len(x), -1, len(self.bias)))
-        return jnp.concatenate(outputs, axis=1)
+            features.append(x.reshape(len(x), -1, x.shape[-1]))
+        return jnp.concatenate(outputs, 1, jnp.float32), jnp.concatenate(features, 1, jnp.float32)
 
 
 class RetinaNet(nn.Module):
     config: ModelConfig
     class_bias: tuple[float, ...]
+    precision: str = "float32"  # of the arithmetic; weights and outputs are always float32
 
     @nn.compact
     def __call__(self, images: jax.Array) -> Outputs:
         """`images` [B, H, W, 3] hold RGB from 0 to 255."""
-        config = self.config
+        config, precision = self.config, self.precision
         stages = min(config.top_level, 5) - 1
-        backbone = ResNet(config.backbone, config.backbone_width, stages, name="backbone")
-        features = backbone((images - IMAGENET_MEAN) / IMAGENET_STD)
-        levels = Pyramid(config.width, config.top_level, name="pyramid")(features[1:])
-        return Outputs(
-            logits=Head(config, self.class_bias, name="class_head")(levels),
-            offsets=Head(config, (0.0,) * 4, name="box_head")(levels),
+        backbone = ResNet(
+            config.backbone, config.backbone_width, stages, precision, name="backbone"
         )
+        features = backbone((images - IMAGENET_MEAN) / IMAGENET_STD)
+        levels = Pyramid(config.width, config.top_level, precision, name="pyramid")(features[1:])
+        logits, deciding = Head(config, self.class_bias, precision, name="class_head")(levels)
+        box_bias = (0.0,) * 4 + (INITIAL_EDGE_LOG_VAR,) * (4 if config.edge_sigma else 0)
+        box, _ = Head(config, box_bias, precision, name="box_head")(levels)
+        edge_log_var = box[..., 4:].clip(-10, 6) if config.edge_sigma else jnp.zeros_like(box)
+        return Outputs(logits, box[..., :4], edge_log_var, deciding)
 
 
 def forward(model: RetinaNet, weights: Weights, images: jax.Array) -> Outputs:

@@ -11,7 +11,8 @@ from pollen_jax.ops.boxes import iou
 from pollen_jax.structures import Floats, Ints
 
 # A grain fires dozens of anchors, so a crowded image needs far more candidates than detections.
-CANDIDATES_PER_DETECTION = 40
+CANDIDATES_PER_DETECTION = 12
+MIN_CANDIDATES = 12_000
 
 
 class Survivors(NamedTuple):
@@ -25,7 +26,7 @@ class Survivors(NamedTuple):
 def suppress_within_taxa(boxes: jax.Array, scores: jax.Array, detect: DetectConfig) -> Survivors:
     """Suppress among one image's `boxes` [A, 4] and `scores` [A, K], under jit."""
     limit = detect.max_detections
-    count = min(scores.size, CANDIDATES_PER_DETECTION * limit)
+    count = min(scores.size, max(MIN_CANDIDATES, CANDIDATES_PER_DETECTION * limit))
     ranked, index = jax.lax.top_k(scores.reshape(-1), count)
     anchors, taxa = jnp.divmod(index, scores.shape[1])
     candidates = boxes[anchors]
@@ -40,7 +41,9 @@ def suppress_within_taxa(boxes: jax.Array, scores: jax.Array, detect: DetectConf
 
     start = (ranked > detect.min_score, jnp.zeros(limit, jnp.int32), jnp.int32(0))
     _, kept, found = jax.lax.while_loop(lambda s: s[0].any() & (s[2] < limit), keep_best, start)
-    return Survivors(anchors[kept], taxa[kept], jnp.where(jnp.arange(limit) < found, ranked[kept], 0))
+    return Survivors(
+        anchors[kept], taxa[kept], jnp.where(jnp.arange(limit) < found, ranked[kept], 0)
+    )
 
 
 def suppress(boxes: Floats, scores: Floats, max_iou: float, taxa: Ints | None = None) -> Ints:

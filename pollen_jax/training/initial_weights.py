@@ -1,4 +1,4 @@
-"""The weights that a run starts from: random heads on a pretrained backbone."""
+"""The weights that a run starts from: random heads on a pretrained backbone, or another run's."""
 
 from pathlib import Path
 
@@ -10,20 +10,55 @@ import safetensors.numpy
 from pollen_jax.config import ModelConfig
 from pollen_jax.errors import InputError
 from pollen_jax.models.retinanet import RetinaNet, Weights, initialise
+from pollen_jax.runs.folder import Run
 
 BATCH_NORM_EPSILON = 1e-5
 
 
-def initial_weights(model: RetinaNet, seed: int) -> Weights:
+def weight_shapes(model: RetinaNet) -> Weights:
+    return jax.eval_shape(lambda: initialise(model, jax.random.key(0)))
+
+
+def initial_weights(model: RetinaNet, taxa: tuple[str, ...], seed: int) -> Weights:
     key = jax.random.key(seed, impl="rbg")  # compiles several times faster than the default
-    shapes = jax.eval_shape(lambda: initialise(model, key))
-    given = pretrained_backbone(model.config, shapes) if model.config.weights else {}
+    source, shapes = model.config.weights, weight_shapes(model)
+    if source and source != "imagenet" and Path(source).expanduser().is_dir():
+        fresh = jax.device_get(jax.jit(lambda key: initialise(model, key))(key))
+        return _from_run(Run.open(Path(source).expanduser()), fresh, model, taxa)
+    given = pretrained_backbone(model.config, shapes) if source else {}
 
     @jax.jit
     def draw_the_rest(key: jax.Array) -> Weights:
         return {path: w for path, w in initialise(model, key).items() if path not in given}
 
     return {**given, **jax.device_get(draw_the_rest(key))}
+
+
+def _from_run(run: Run, fresh: Weights, model: RetinaNet, taxa: tuple[str, ...]) -> Weights:
+    """Another run's weights. A taxon that it knows by name keeps its output; a new one is fresh."""
+    old = run.checkpoint().arrays["weights"]
+    outputs = ("class_head/output/kernel", "class_head/output/bias")
+    shapes = model.config.anchors_per_cell
+    if (
+        shapes != run.config.model.anchors_per_cell
+        or old.keys() != fresh.keys()
+        or any(old[path].shape != fresh[path].shape for path in fresh if path not in outputs)
+    ):
+        raise InputError(
+            f"model.weights: the run {run.path} has another network. Train with the model "
+            "settings of its config.yaml."
+        )
+    weights = dict(old)
+    for path in outputs:
+        before, after = (w[path].reshape(*w[path].shape[:-1], shapes, -1) for w in (old, fresh))
+        after = after.copy()
+        for index, taxon in enumerate(taxa):
+            if taxon in run.info.taxa:
+                after[..., index] = before[..., run.info.taxa.index(taxon)]
+        if before.shape[-1] > len(run.info.taxa) and after.shape[-1] > len(taxa):
+            after[..., -1] = before[..., -1]  # the background class
+        weights[path] = after.reshape(fresh[path].shape)
+    return weights
 
 
 def pretrained_backbone(config: ModelConfig, shapes: Weights) -> Weights:
@@ -59,7 +94,7 @@ def weights_file(config: ModelConfig) -> Path:
         file = Path(str(config.weights)).expanduser()
         if not file.is_file():
             raise InputError(
-                f"model.weights: {file} is no file. Give a .safetensors file, 'imagenet' to "
+                f"model.weights: {file} is no file. Give a .safetensors file, a run folder, 'imagenet' to "
                 "download one, or null to start from random weights."
             )
         return file

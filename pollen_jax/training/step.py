@@ -1,7 +1,8 @@
 """One training step, the same on one device and on many."""
 
+import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -23,12 +24,14 @@ Metrics = dict[str, jax.Array]
 class TrainState(NamedTuple):
     trained: Weights
     frozen: Weights
+    averaged: Weights  # a moving average of `trained`, or empty
     opt_state: SigmaState
     skipped_in_a_row: jax.Array
 
     @property
     def weights(self) -> Weights:
-        return {**self.frozen, **self.trained}
+        """Those to detect with."""
+        return {**self.frozen, **self.trained, **self.averaged}
 
 
 def initial_state(
@@ -36,7 +39,8 @@ def initial_state(
 ) -> TrainState:
     trained = {path: w for path, w in weights.items() if is_trained(path, config.model)}
     frozen = {path: w for path, w in weights.items() if path not in trained}
-    return TrainState(trained, frozen, jax.jit(optimizer.init)(trained), jnp.int32(0))
+    averaged = dict(trained) if config.optimizer.average else {}
+    return TrainState(trained, frozen, averaged, jax.jit(optimizer.init)(trained), jnp.int32(0))
 
 
 def replicated(state: TrainState, devices: list[jax.Device]) -> TrainState:
@@ -66,15 +70,17 @@ def make_step(
                 levels, boxes, labels, config.loss, config.model.anchors_per_cell
             )
         )(batch.boxes, batch.labels)
-        logits, offsets = forward(model, {**frozen, **trained}, render(batch, height, width))
+        outputs = forward(model, {**frozen, **trained}, render(batch, height, width))
         anchors = jnp.concatenate(levels)
-        sums = objective(logits, offsets, anchors, targets, log_var, config.loss, taxa)
+        sums = objective(*outputs[:3], anchors, targets, log_var, config, taxa)
         return sums.box + sums.classification + sums.noise, sums
 
     def step(state: TrainState, batch: Batch) -> tuple[TrainState, Metrics]:
-        grads, sums = jax.grad(summed_loss, argnums=(0, 1), has_aux=True)(
-            state.trained, state.opt_state.log_var, state.frozen, batch
+        gradient = functools.partial(
+            jax.grad(summed_loss, argnums=(0, 1), has_aux=True),
+            *(state.trained, state.opt_state.log_var, state.frozen),
         )
+        grads, sums = _accumulated(gradient, batch, config.train.accumulate)
         # Add over the devices before dividing, or the update would depend on their number.
         grads, sums = jax.lax.psum((grads, sums), "devices")
         share = 1 / jnp.maximum(sums.positives, 1)
@@ -90,6 +96,9 @@ def make_step(
             (optax.apply_updates(state.trained, updates), opt_state),
             (state.trained, state.opt_state),
         )
+        averaged = state.averaged and optax.incremental_update(
+            trained, state.averaged, finite * (1 - config.optimizer.average)
+        )
         skipped = jnp.where(finite, 0, state.skipped_in_a_row + 1)
         metrics = {
             "loss": loss,
@@ -100,8 +109,20 @@ def make_step(
             "log_var_class": opt_state.log_var["class"],
             "skipped_in_a_row": skipped,
         }
-        return TrainState(trained, state.frozen, opt_state, skipped), metrics
+        return TrainState(trained, state.frozen, averaged, opt_state, skipped), metrics
 
     return jax.pmap(
         step, "devices", in_axes=(None, 0), out_axes=None, donate_argnums=0, devices=devices
     )
+
+
+def _accumulated(function: Callable[[Batch], Any], batch: Batch, parts: int) -> Any:
+    """The sum of `function` over equal parts of the batch, one part in memory at a time."""
+    if parts == 1:
+        return function(batch)
+    split = jax.tree.map(lambda array: array.reshape(parts, -1, *array.shape[1:]), batch)
+    shapes = jax.eval_shape(function, jax.tree.map(lambda array: array[0], split))
+    zeros = jax.tree.map(lambda shape: jnp.zeros(shape.shape, shape.dtype), shapes)
+    return jax.lax.scan(
+        lambda total, part: (optax.tree.add(total, function(part)), None), zeros, split
+    )[0]

@@ -47,9 +47,13 @@ def _read_file(source: Source, path: Path, labels: Labels) -> None:
         origin = f"{name}, image {id_}"
         with source.collecting():
             field = source.require([text_of(image_record, "file_name", origin)], path, origin)
-            width, height = (round(number(image_record.get(k) or 0, origin)) for k in ("width", "height"))
+            width, height = (
+                round(number(image_record.get(k) or 0, origin)) for k in ("width", "height")
+            )
             group = text_of(image_record, key, origin) if (key := source.options.group_by) else ""
-            labels.entries.append(Entry(field, path, boxes[id_], split, (width, height), group, id_))
+            labels.entries.append(
+                Entry(field, path, boxes[id_], split, (width, height), group, id_)
+            )
 
     # Roboflow lists the project itself as a parent category, which no box has.
     parents = {str(category.get("supercategory")) for category in categories.values()}

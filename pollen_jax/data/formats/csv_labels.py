@@ -34,7 +34,9 @@ def label_files(source: Source) -> list[Path]:
         except InputError as error:
             source.problems.warn(f"Not read as labels: {error}")
             continue
-        if promised or (table and "score" not in table.columns and _names_images(source, path, table)):
+        if promised or (
+            table and "score" not in table.columns and _names_images(source, path, table)
+        ):
             found.append(path)
     return found
 
@@ -68,7 +70,11 @@ def _read_file(source: Source, path: Path) -> list[Entry]:
     table = _table(source, path)
     if table is None:
         raise InputError(f"{source.name(path)} holds no boxes. {_EXPECTED}")
-    if not table.header and not any(map(is_number, cells := table.box_cells(table.rows[0]))) and all(cells):
+    if (
+        not table.header
+        and not any(map(is_number, cells := table.box_cells(table.rows[0])))
+        and all(cells)
+    ):
         raise InputError(f"{table.rows[0].origin}: this header's names are unknown. {_EXPECTED}")
     if table.header and "taxon" not in table.columns:
         raise InputError(f"{table.header.origin}: no column is called taxon, class or label.")

@@ -34,7 +34,9 @@ def _read_file(source: Source, path: Path) -> Entry:
         with source.collecting():
             taxon, kind = text_of(shape, "label", origin), shape.get("shape_type") or "polygon"
             if kind in _WITHOUT_AREA:
-                source.problems.warn(f"{origin}: '{taxon}' is a {kind}, not a box, and is left out.")
+                source.problems.warn(
+                    f"{origin}: '{taxon}' is a {kind}, not a box, and is left out."
+                )
                 continue
             points = _points(shape, kind, origin)
             # Outlines that share a group and a label are the visible parts of one grain.
@@ -48,13 +50,19 @@ def _read_file(source: Source, path: Path) -> Entry:
             boxes[key] = Box(*around(points), taxon, role, origin)
 
     field = source.require_for_sidecar(path, str(content.get("imagePath") or ""))
-    width, height = (round(number(content.get(k) or 0, name)) for k in ("imageWidth", "imageHeight"))
+    width, height = (
+        round(number(content.get(k) or 0, name)) for k in ("imageWidth", "imageHeight")
+    )
     return Entry(field, path, list(boxes.values()), size=(width, height))
 
 
 def _points(shape: dict[str, Any], kind: str, origin: str) -> list[tuple[float, float]]:
     pairs = shape.get("points")
-    if not isinstance(pairs, list) or len(pairs) < 2 or any(not isinstance(p, list) or len(p) != 2 for p in pairs):
+    if (
+        not isinstance(pairs, list)
+        or len(pairs) < 2
+        or any(not isinstance(p, list) or len(p) != 2 for p in pairs)
+    ):
         raise InputError(f"{origin}: 'points' must hold at least two [x, y] pairs.")
     points = [(number(x, origin), number(y, origin)) for x, y in pairs]
     if kind != "circle":

@@ -67,10 +67,15 @@ def _parse(source: Source, path: Path) -> ElementTree.Element:
 
 def _corners(item: ElementTree.Element, origin: str) -> tuple[float, float, float, float]:
     for attribute in item.findall("attributes/attribute"):
-        if attribute.findtext("name") == "rotation" and number(attribute.findtext("value"), origin) % 180:
+        if (
+            attribute.findtext("name") == "rotation"
+            and number(attribute.findtext("value"), origin) % 180
+        ):
             raise InputError(f"{origin}: the box is rotated. Draw it upright, or as an outline.")
     if item.find("bndbox") is None and (points := item.findall("polygon/pt")):
-        return around((number(p.findtext("x"), origin), number(p.findtext("y"), origin)) for p in points)
+        return around(
+            (number(p.findtext("x"), origin), number(p.findtext("y"), origin)) for p in points
+        )
     x1, y1, x2, y2 = (number(item.findtext(f"bndbox/{e}"), f"{origin}, {e}") for e in _EDGES)
     return x1, y1, x2, y2
 
@@ -79,7 +84,9 @@ def write(data: LabelledSet, folder: Path) -> None:
     for image in data.images:
         root = ElementTree.Element("annotation")
         _add(root, filename=Path(image.name).name)
-        _add(ElementTree.SubElement(root, "size"), width=image.size[0], height=image.size[1], depth=3)
+        _add(
+            ElementTree.SubElement(root, "size"), width=image.size[0], height=image.size[1], depth=3
+        )
         for box in image.boxes:
             item = ElementTree.SubElement(root, "object")
             _add(item, name=box.taxon, truncated=0, difficult=int(box.role == "difficult"))

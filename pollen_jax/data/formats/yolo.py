@@ -48,7 +48,8 @@ def read(source: Source, paths: list[Path]) -> Labels:
     empty = [
         field
         for field in source.fields
-        if field not in labelled and (Path(field).parent in folders or "images" in Path(field).parts)
+        if field not in labelled
+        and (Path(field).parent in folders or "images" in Path(field).parts)
     ]
     if empty:
         source.problems.warn(
@@ -72,7 +73,7 @@ def _read_file(source: Source, path: Path, names: dict[int, str] | None) -> Entr
     boxes = []
     for line_number, line in enumerate(source.text(path).splitlines(), start=1):
         origin = f"{name}, row {line_number}"
-        if (line := line.partition("#")[0].strip()):
+        if line := line.partition("#")[0].strip():
             with source.collecting():
                 class_, x1, y1, x2, y2 = _row(line, origin)
                 if names is not None and class_ not in names:
@@ -81,7 +82,9 @@ def _read_file(source: Source, path: Path, names: dict[int, str] | None) -> Entr
                         "from 0. Complete the list of names."
                     )
                 taxon = names[class_] if names else str(class_)
-                boxes.append(Box(x1 * width, y1 * height, x2 * width, y2 * height, taxon, origin=origin))
+                boxes.append(
+                    Box(x1 * width, y1 * height, x2 * width, y2 * height, taxon, origin=origin)
+                )
     return Entry(field, path, boxes)
 
 
@@ -99,9 +102,15 @@ def _row(line: str, origin: str) -> tuple[int, float, float, float, float]:
 
 def _settings(source: Source) -> list[tuple[Path, dict]]:
     """data.yaml, under any name."""
-    paths = [p for p in source.with_suffix(".yaml", ".yml") if b"names" in p.read_bytes().replace(b"\0", b"")]
+    paths = [
+        p
+        for p in source.with_suffix(".yaml", ".yml")
+        if b"names" in p.read_bytes().replace(b"\0", b"")
+    ]
     contents = [(p, read_yaml(p, source.options.encoding, all_text=True)) for p in paths]
-    return [(p, content) for p, content in contents if isinstance(content, dict) and "names" in content]
+    return [
+        (p, content) for p, content in contents if isinstance(content, dict) and "names" in content
+    ]
 
 
 def _class_names(source: Source) -> dict[int, str] | None:
@@ -109,8 +118,12 @@ def _class_names(source: Source) -> dict[int, str] | None:
     for path, settings in _settings(source):
         names = settings["names"]
         pairs = list(names.items() if isinstance(names, dict) else enumerate(names))
-        if isinstance(names, str) or not all(is_number(str(i)) and isinstance(n, str) for i, n in pairs):
-            raise InputError(f"{source.name(path)}: write the names as a list, such as [birch, hazel].")
+        if isinstance(names, str) or not all(
+            is_number(str(i)) and isinstance(n, str) for i, n in pairs
+        ):
+            raise InputError(
+                f"{source.name(path)}: write the names as a list, such as [birch, hazel]."
+            )
         if "kpt_shape" in settings:
             raise InputError(f"{source.name(path)} describes key points. Export boxes instead.")
         lists[source.name(path)] = dict(sorted((int(number(i, path.name)), n) for i, n in pairs))
@@ -118,11 +131,15 @@ def _class_names(source: Source) -> dict[int, str] | None:
         lines = [line.strip() for line in source.text(path).splitlines()]
         lists[source.name(path)] = dict(enumerate(filter(None, lines)))
     if not lists:
-        source.problems.warn("No data.yaml or classes.txt names the classes: they keep their numbers.")
+        source.problems.warn(
+            "No data.yaml or classes.txt names the classes: they keep their numbers."
+        )
         return None
     longest = max(lists.values(), key=len)
     if not all(names.items() <= longest.items() for names in lists.values()):
-        raise InputError(f"{some_of(list(lists))} name the classes differently. Keep only one list.")
+        raise InputError(
+            f"{some_of(list(lists))} name the classes differently. Keep only one list."
+        )
     return longest
 
 
@@ -143,7 +160,12 @@ def write(data: LabelledSet, folder: Path) -> None:
     for image in data.images:
         (width, height), lines = image.size, []
         for x1, y1, x2, y2, taxon, *_ in image.boxes:
-            box = (x1 + x2) / 2 / width, (y1 + y2) / 2 / height, (x2 - x1) / width, (y2 - y1) / height
+            box = (
+                (x1 + x2) / 2 / width,
+                (y1 + y2) / 2 / height,
+                (x2 - x1) / width,
+                (y2 - y1) / height,
+            )
             lines.append(f"{numbers[taxon]} {' '.join(f'{value:.10f}' for value in box)}\n")
         write_text((folder / "labels" / image.name).with_suffix(".txt"), "".join(lines))
     settings: dict[str, object] = {} if data.is_split else {"train": "images"}

@@ -1,0 +1,12 @@
+# Bayesian sigmoid focal loss and Bayesian smooth L1.
+# Every key that is left out has the paper's value: see docs/configuration.md.
+seed: 0
+loss:
+  classification: sigmoid
+  bayesian: true
+  alpha: 0.1
+train:
+  steps: 100000  # early stopping ends it long before
+  batch_size: 2
+  log_every: 50
+  checkpoint_every: 1000

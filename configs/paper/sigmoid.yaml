@@ -1,0 +1,12 @@
+# The paper's baseline: sigmoid focal loss and smooth L1.
+# Every key that is left out has the paper's value: see docs/configuration.md.
+seed: 0
+loss:
+  classification: sigmoid
+  bayesian: false
+  alpha: 0.25
+train:
+  steps: 100000  # early stopping ends it long before
+  batch_size: 2
+  log_every: 50
+  checkpoint_every: 1000

@@ -1,0 +1,3 @@
+from pollen_jax.cli import main
+
+main()

@@ -1,0 +1,84 @@
+"""The `evaluate` command."""
+
+import contextlib
+import math
+from collections.abc import Iterator
+from pathlib import Path
+
+from pollen_jax.console import log
+from pollen_jax.data.opening import open_data
+from pollen_jax.data.options import DataOptions
+from pollen_jax.data.problems import Problems
+from pollen_jax.data.taxa import LATIN_NAMES, with_subset, with_table
+from pollen_jax.evaluation.figures import draw_uncertainty
+from pollen_jax.evaluation.scoring import OUTPUTS, Scores, check_names, score, scored_part
+from pollen_jax.evaluation.uncertainty import outcomes
+from pollen_jax.files import output_folder, write_csv
+from pollen_jax.inference.detector import Detector
+from pollen_jax.runs.membership import with_remembered_splits
+from pollen_jax.structures import LabelledSet, Relabelling
+
+
+@contextlib.contextmanager
+def open_for_run(
+    run: Path, relabelling: Relabelling, source: Path, options: DataOptions, split: str
+) -> Iterator[LabelledSet]:
+    """One split of `source`, with the taxon table, the subset and the split that the run had."""
+    problems = Problems()
+    with open_data(source, options, problems, split=options.asks_for_new_split) as data:
+        problems.settle()
+        if relabelling.table and not data.relabelling.table:
+            data = with_table(data, relabelling.table)
+        if (
+            relabelling.subset
+            and not data.relabelling.subset
+            and set(data.taxa) <= set(LATIN_NAMES)
+        ):
+            data = with_subset(data, relabelling.subset)
+        yield scored_part(with_remembered_splits(data, run, split), split)
+
+
+def evaluate(
+    detector: Detector,
+    run: Path,
+    source: Path,
+    options: DataOptions,
+    split: str,
+    out: Path,
+    scale: float | None = None,
+) -> Scores:
+    with (
+        output_folder(out, (*OUTPUTS, "uncertainty.png", "candidates.csv")) as draft,
+        open_for_run(run, detector.info.relabelling, source, options, split) as data,
+    ):
+        check_names(data, detector.taxa, f"The run {run}")
+        if split == "all" and data.part("train").images:
+            log.warning("--split all takes in training images, which flatter the score.")
+        candidates = detector.search_labelled(data.images, scale)
+        ranked = [found.ranked(detector.taxa) for found in candidates]
+        counted = [detector.grains(found) for found in candidates]
+        results = outcomes(data.images, counted)
+        scores = score(data, ranked, counted, detector.taxa).adding(
+            split=split if data.is_split else "all",
+            step=detector.notes["step"],
+            uncertainty=results.summary(),
+        )
+        if log_var := detector.notes.get("log_var"):
+            scores = scores.adding(
+                log_var=log_var, variance={k: math.exp(s) for k, s in log_var.items()}
+            )
+
+        scores.write(draft)
+        if len(results.scores):
+            draw_uncertainty(results, draft / "uncertainty.png")
+        rows = [
+            (image.name, *box, taxon, value)
+            for image, found in zip(data.images, ranked, strict=True)
+            for box, taxon, value in zip(
+                found.boxes.round(3), found.labels, found.scores, strict=True
+            )
+        ]
+        write_csv(
+            draft / "candidates.csv", [("image", "x1", "y1", "x2", "y2", "taxon", "score"), *rows]
+        )
+    return scores

@@ -1,0 +1,58 @@
+"""The command line. Each command parses, calls one library function and prints.
+
+Commands import what they need when they run, so that `predict` never waits for TFDS.
+"""
+
+import logging
+import signal
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+
+import cyclopts
+
+from pollen_jax.cli import data_commands, laboratory_commands, research_commands
+from pollen_jax.console import log, stderr
+from pollen_jax.errors import InputError, Stopped
+
+app = cyclopts.App(
+    name="pollen-jax",
+    help="Find pollen grains in microscope images, name their taxa, and count them.",
+    version=lambda: version("pollen-jax"),
+    default_parameter=cyclopts.Parameter(negative_iterable=()),
+    result_action="return_value",
+)
+for _commands in (laboratory_commands, data_commands, research_commands):
+    for _command in _commands.COMMANDS:
+        app.command(_command)
+
+
+class _ToStandardError(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        stderr.print(prefix + record.getMessage(), soft_wrap=True)
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command, and return its exit status."""
+    log.handlers, log.propagate = [_ToStandardError()], False
+    log.setLevel(logging.INFO)
+    try:
+        return app(list(arguments), exit_on_error=False, print_error=False) or 0
+    except (InputError, OSError, cyclopts.CycloptsError) as error:
+        stderr.print(f"Error: {error}", soft_wrap=True)
+        return 2
+    except Stopped as stop:
+        stderr.print(str(stop))
+        return 128 + stop.signal
+    except KeyboardInterrupt:
+        stderr.print("Interrupted.")
+        return 128 + signal.SIGINT
+
+
+def main() -> None:
+    from pollen_jax import machine
+
+    machine.reuse_freed_memory()
+    machine.keep_compiled_programs()
+    sys.exit(run(sys.argv[1:]))

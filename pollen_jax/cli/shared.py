@@ -1,0 +1,71 @@
+"""Options and output that several commands have."""
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+from rich.console import Console
+from rich.table import Table
+
+from pollen_jax.data.options import DataOptions
+
+Reading = Annotated[DataOptions, Parameter(name="*", group="Reading and splitting the data")]
+AS_GIVEN = DataOptions()
+Json = Annotated[bool, Parameter(name="--json", negative=(), help="Print one JSON object.")]
+Flag = Annotated[bool, Parameter(negative=())]
+
+stdout = Console(markup=False, emoji=False, highlight=False)
+
+
+def say(text: str) -> None:
+    stdout.print(text, soft_wrap=True)
+
+
+def print_json(content: dict[str, Any]) -> None:
+    print(json.dumps(content, indent=1, allow_nan=False))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    table = Table(box=None, pad_edge=False)
+    for index, name in enumerate(header):
+        table.add_column(name, justify="right" if index else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*map(shown, row))
+    stdout.print(table)
+
+
+def shown(value: Any) -> str:
+    return "–" if value is None else f"{value:.3f}" if isinstance(value, float) else str(value)
+
+
+def print_scores(summary: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        print_json(summary)
+        return
+    counts = summary["counts"]
+    print_table(
+        ("taxon", "AP50", "labelled", "counted"),
+        (
+            (
+                taxon,
+                ap,
+                *(counts["per_class"].get(taxon, {}).get(k, 0) for k in ("labelled", "counted")),
+            )
+            for taxon, ap in summary["per_class"].items()
+        ),
+    )
+    say(f"\nmAP50 {shown(summary['map50'])} on {summary['images']} images")
+    lines = {
+        "COCO": summary["coco"],
+        "Counts": {key: counts[key] for key in ("grains", "error", "indeterminate")},
+        "Uncertainty": summary.get("uncertainty"),
+        "Learnt s = log σ²": summary.get("log_var"),
+        "Learnt σ²": summary.get("variance"),
+    }
+    for title, values in lines.items():
+        if values:
+            say(
+                f"{title}: "
+                + ", ".join(f"{k.replace('_', ' ')} {shown(v)}" for k, v in values.items())
+            )

@@ -1,0 +1,1 @@
+"""A whole workflow on slides that the program draws itself."""

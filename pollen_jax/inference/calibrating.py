@@ -1,0 +1,93 @@
+"""Fitting a `Calibration` to validation data."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import jax
+import numpy as np
+from scipy.optimize import minimize, minimize_scalar
+
+from pollen_jax.evaluation.pairing import EXCUSED, pair_up
+from pollen_jax.evaluation.uncertainty import INTERVAL_LEVEL, INTERVAL_SIGMAS
+from pollen_jax.inference.calibration import Calibration, grain_evidence, tempered
+from pollen_jax.inference.network import Guesses
+from pollen_jax.structures import Floats, Grains, Ints, LabelledImage, corners
+
+MIN_GRAINS = 5  # found, for anything to be fitted
+OWN_THRESHOLD_GRAINS = 50  # a taxon with fewer would only fit chance
+THRESHOLDS = np.linspace(0.05, 0.95, 19).round(2)
+
+
+def fit_calibration(
+    images: Sequence[LabelledImage], guesses: Sequence[Guesses], taxa: Sequence[str]
+) -> Calibration:
+    """`guesses` holds each image's distinct guesses."""
+    partners = [
+        pair_up(i, g.boxes, g.scores.max(axis=1)) for i, g in zip(images, guesses, strict=True)
+    ]
+    guesses = [g.at(p != EXCUSED) for g, p in zip(guesses, partners, strict=True)]
+    partners = [p[p != EXCUSED] for p in partners]
+    truths = [image.boxes[n] for image, p in zip(images, partners, strict=True) for n in p[p >= 0]]
+    if len(truths) < MIN_GRAINS:
+        return Calibration()
+    every = jax.tree.map(lambda *arrays: np.concatenate(arrays), *guesses)
+    is_grain = np.concatenate(partners) >= 0
+    hits = every.at(is_grain)
+    misfit = np.quantile(np.abs(hits.boxes - corners(truths)) / hits.sigmas, INTERVAL_LEVEL)
+    calibration = Calibration(
+        grain_weights=_grain_weights(grain_evidence(every.scores), is_grain),
+        temperature=_temperature(hits.scores, np.array([taxa.index(box.taxon) for box in truths])),
+        sigma_factor=misfit / INTERVAL_SIGMAS,
+    )
+
+    errors = sum(
+        _count_errors(image, calibration.uncounted(g, taxa))
+        for image, g in zip(images, guesses, strict=True)
+    )  # [thresholds, taxa]
+    errors = np.asarray(errors)
+    labelled = Counter(box.taxon for image in images for box in image.grains)
+    shared = _least(errors.sum(axis=1))
+    own = {
+        taxon: float(THRESHOLDS[_least(errors[:, index])])
+        for index, taxon in enumerate(taxa)
+        if labelled[taxon] >= OWN_THRESHOLD_GRAINS
+        and errors[:, index].min() < errors[shared, index]
+    }
+    return calibration.model_copy(
+        update={"threshold": float(THRESHOLDS[shared]), "taxon_thresholds": own}
+    )
+
+
+def _grain_weights(evidence: Floats, is_grain: np.ndarray) -> tuple[float, float, float]:
+    """Logistic regression, drawn towards the default so that faultless data does not send it to
+    infinity, and kept rising with the scores."""
+    default = np.array(Calibration().grain_weights)
+
+    def cost(weights: Floats) -> float:
+        margins = np.where(is_grain, 1, -1) * (evidence @ weights)
+        return np.logaddexp(0, -margins).sum() + 0.25 * ((weights - default) ** 2).sum()
+
+    return tuple(minimize(cost, default, bounds=[(0.05, None), (0, None), (None, None)]).x.tolist())
+
+
+def _temperature(scores: Floats, truths: Ints) -> float:
+    def cost(log_temperature: float) -> float:
+        right = tempered(scores, np.exp(log_temperature))[np.arange(len(truths)), truths]
+        # The floor keeps one wrong label from deciding.
+        return -np.log(right + 1e-3).sum() + log_temperature**2
+
+    return float(np.exp(minimize_scalar(cost, bounds=(-2.5, 2)).x))
+
+
+def _count_errors(image: LabelledImage, found: Grains) -> np.ndarray:
+    """[thresholds, taxa]: by how many grains this image's count would be off."""
+    labelled = Counter(box.taxon for box in image.grains)
+    counts = (found.grain_probabilities >= THRESHOLDS[:, None]).astype(int) @ (
+        found.likeliest[:, None] == np.array(found.taxa, object)
+    )
+    return np.abs(counts - [labelled[taxon] for taxon in found.taxa])
+
+
+def _least(errors: np.ndarray) -> int:
+    """Of several equally good thresholds, the one nearest to a half."""
+    return int(np.lexsort((np.abs(THRESHOLDS - 0.5), errors))[0])

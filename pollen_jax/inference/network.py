@@ -1,0 +1,105 @@
+"""The part of detection that runs under jit: the network on each view, decoding and suppression."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from pollen_jax.config import Config
+from pollen_jax.losses.objective import class_loss_for
+from pollen_jax.models.retinanet import RetinaNet, Weights, forward
+from pollen_jax.ops.anchors import anchors_by_level
+from pollen_jax.ops.boxes import OFFSET_UNIT, decode, sizes
+from pollen_jax.ops.suppression import Survivors, suppress_within_taxa
+from pollen_jax.structures import Floats, Ints
+
+_MIRRORS = ((0, 0), (1, 1), (1, 0), (0, 1))  # in x, in y
+_ACROSS = np.array([1, 0, 3, 2])  # a box's edges when x and y change places
+
+
+class Guesses(NamedTuple):
+    """What anchors say, behind leading axes such as [B, A]."""
+
+    boxes: Any  # [..., 4]
+    scores: Any  # [..., K]
+    sigmas: Any  # [..., 4] pixels
+    features: Any  # [..., width]
+
+    def at(self, index: Any) -> "Guesses":
+        return jax.tree.map(lambda array: array[index], self)
+
+
+def build_model(config: Config, taxa: int, precision: str = "float32") -> RetinaNet:
+    bias = class_loss_for(config.loss, taxa).initial_bias(taxa)
+    return RetinaNet(config.model, tuple(bias), precision)
+
+
+@dataclass(frozen=True)
+class Network:
+    """Equal networks share their compiled programs, whatever their weights."""
+
+    config: Config
+    taxa: int
+    precision: str = "float32"
+
+    @functools.partial(jax.jit, static_argnums=0)
+    def guess(self, weights: Weights, images: jax.Array) -> Guesses:
+        """Every anchor's guess for `images` [B, H, W, 3], averaged over `detect.views`."""
+        views = self._mirrored_views(weights, images)
+        if self.config.detect.views == 8:
+            height, width = images.shape[1:3]
+            order = _order(self.anchors(width, height)[:, _ACROSS], self.anchors(height, width))
+            for view in self._mirrored_views(weights, images.swapaxes(1, 2)):
+                view = view._replace(
+                    boxes=view.boxes[..., _ACROSS], sigmas=view.sigmas[..., _ACROSS]
+                )
+                views.append(view.at(np.s_[:, order]))
+        return jax.tree.map(lambda *arrays: sum(arrays) / len(arrays), *views)
+
+    @functools.partial(jax.jit, static_argnums=0)
+    def detect(self, weights: Weights, images: jax.Array) -> tuple[Survivors, Guesses]:
+        """The survivors of suppression [B, D], and their anchors' guesses."""
+
+        def one(guesses: Guesses) -> tuple[Survivors, Guesses]:
+            kept = suppress_within_taxa(guesses.boxes, guesses.scores, self.config.detect)
+            return kept, guesses.at(kept.anchors)
+
+        return jax.vmap(one)(self.guess(weights, images))
+
+    def anchors(self, height: int, width: int) -> Floats:
+        return np.concatenate(anchors_by_level(self.config.model, height, width))
+
+    def _mirrored_views(self, weights: Weights, images: jax.Array) -> list[Guesses]:
+        batch, height, width, _ = images.shape
+        anchors, mirrors = self.anchors(height, width), _MIRRORS[: self.config.detect.views]
+        shown = jnp.concatenate([jnp.flip(images, (1,) * y + (2,) * x) for x, y in mirrors])
+        model = build_model(self.config, self.taxa, self.precision)
+        outputs = forward(model, weights, shown.astype(jnp.float32))
+        guesses = Guesses(
+            boxes=decode(outputs.offsets, jnp.asarray(anchors)),
+            scores=class_loss_for(self.config.loss, self.taxa).scores(outputs.logits),
+            sigmas=jnp.exp(outputs.edge_log_var / 2) * np.tile(sizes(anchors), 2) * OFFSET_UNIT,
+            features=outputs.features.repeat(self.config.model.anchors_per_cell, axis=1),
+        )
+        views = [guesses.at(np.s_[:batch])]
+        for number, (x, y) in enumerate(mirrors[1:], start=1):
+            view = guesses.at(np.s_[number * batch : (number + 1) * batch])
+            edges = np.array(
+                [2 * x, 1 + 2 * y, 2 - 2 * x, 3 - 2 * y]
+            )  # a left edge becomes a right
+            sign, start = np.tile([1 - 2 * x, 1 - 2 * y], 2), np.tile([x * width, y * height], 2)
+            view = view._replace(
+                boxes=start + sign * view.boxes[..., edges], sigmas=view.sigmas[..., edges]
+            )
+            views.append(view.at(np.s_[:, _order(start + sign * anchors[:, edges], anchors)]))
+        return views
+
+
+def _order(moved: Floats, anchors: Floats) -> Ints:
+    """For each anchor, the one of a view that lands on it when the view is turned back."""
+    from scipy.spatial import KDTree  # slow to load, and a single view has no need of it
+
+    return KDTree(moved).query(anchors)[1]

@@ -1,0 +1,27 @@
+"""What the user can say about a prediction."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictOptions:
+    scale: float | None = None
+    """Grains' width in pixels over that in the training files: 1 if the same, 2 if twice."""
+
+    microns_per_pixel: float | None = None
+    """The images' own, in place of --scale. A slide file usually states it."""
+
+    training_microns_per_pixel: float | None = None
+    """That of the training files, if the run was not given input.microns_per_pixel."""
+
+    region: str | None = None
+    """Count only the grains whose middles lie in x1,y1,x2,y2, in pixels."""
+
+    stack_pattern: str | None = None
+    """A regular expression for the part of a file's name that numbers focal planes: '_z[0-9]+'."""
+
+    threshold: tuple[str, ...] = ()
+    """In place of the run's: a probability such as 0.4, or TAXON=0.4. May be repeated."""
+
+    pictures: bool = True
+    """Draw each image with its boxes and counts. Whole slides get none."""

@@ -1,0 +1,46 @@
+"""Settings that suit the machine. They affect the whole process, so only the command line makes them."""
+
+import ctypes
+import hashlib
+import platform
+from pathlib import Path
+
+import jax
+import platformdirs
+
+CACHE_BYTES = 1 << 30
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
+
+
+def fastest_precision() -> str:
+    has_bfloat16 = jax.default_backend() != "cpu" or {"avx512_bf16", "amx_bf16"} & set(_cpu_flags())
+    capability = getattr(jax.local_devices()[0], "compute_capability", "8")  # NVIDIA's, from Ampere
+    return "bfloat16" if has_bfloat16 and not capability.startswith(("5", "6", "7")) else "float32"
+
+
+def keep_compiled_programs() -> None:
+    """Unless JAX_COMPILATION_CACHE_DIR names a place, or JAX_ENABLE_COMPILATION_CACHE is false."""
+    if jax.config.jax_compilation_cache_dir is None:
+        # A cluster shares one home among processors that cannot run each other's programs.
+        processor = hashlib.sha256(" ".join(_cpu_flags()).encode()).hexdigest()[:8]
+        folder = platformdirs.user_cache_path("pollen-jax") / f"compiled-{processor}"
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+        jax.config.update("jax_compilation_cache_max_size", CACHE_BYTES)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+
+
+def reuse_freed_memory() -> None:
+    """glibc hands large blocks back to the system, so every step would fault its buffers in anew.
+
+    This must run before other threads start, as each would take a heap of its own.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        for setting in ((_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, -1), (_M_ARENA_MAX, 1)):
+            mallopt(*setting)
+
+
+def _cpu_flags() -> list[str]:
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    return next((line.split() for line in lines if line.startswith(("flags", "Features"))), [])

@@ -1,0 +1,96 @@
+"""3 × 3 convolution with a quarter of the multiplications: F(4 × 4, 3 × 3) of Lavin and Gray, 2016.
+
+Each 6 × 6 patch and the kernel are carried into a space where convolving is multiplying. Over all
+patches and channels that makes 36 matrix products, whose results are carried back to 4 × 4 tiles.
+The transforms magnify rounding tenfold: harmless in float32, too much for bfloat16.
+"""
+
+import functools
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+TILE = 4
+
+# Evaluation of polynomials at 0, ±1, ±2 and infinity, and interpolation back.
+_FROM_PATCH = np.array(
+    [
+        [4, 0, -5, 0, 1, 0],
+        [0, -4, -4, 1, 1, 0],
+        [0, 4, -4, -1, 1, 0],
+        [0, -2, -1, 2, 1, 0],
+        [0, 2, -1, -2, 1, 0],
+        [0, 4, 0, -5, 0, 1],
+    ]
+)
+_KERNEL = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
+_TILE = np.array(
+    [[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]]
+)
+_FROM_KERNEL = np.kron(_KERNEL, _KERNEL).astype(np.float32)  # [36, 9]
+_TO_TILE = np.kron(_TILE, _TILE).astype(np.float32)  # [16, 36]
+
+
+@jax.custom_vjp
+def by_winograd(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    """[B, H, W, I] and [3, 3, I, O] → [B, H, W, O]"""
+    return _apply(_patches(x), kernel, x.shape)
+
+
+def _backward(saved: tuple[jax.Array, jax.Array], grad: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The input's gradient is a convolution of `grad` with the mirrored kernel. The kernel's is
+    that convolution's own kernel gradient, with x in the place of the gradient."""
+    x, kernel = saved
+    patches = _patches(grad)
+    x_grad = _apply(patches, kernel[::-1, ::-1].swapaxes(2, 3), x.shape)
+
+    batch, height, width, channels = x.shape
+    rows, columns = _tile_counts(x.shape)
+    tiles = jnp.pad(x, ((0, 0), (0, TILE * rows - height), (0, TILE * columns - width), (0, 0)))
+    tiles = tiles.reshape(batch, rows, TILE, columns, TILE, channels).transpose(2, 4, 5, 0, 1, 3)
+    tiles = _TO_TILE.T @ jax.lax.optimization_barrier(tiles).reshape(16, -1)
+    kernel_grad = _FROM_KERNEL.T @ (tiles.reshape(36, channels, -1) @ patches).reshape(36, -1)
+    return x_grad, kernel_grad.reshape(kernel.shape)[::-1, ::-1]
+
+
+by_winograd.defvjp(lambda x, kernel: (by_winograd(x, kernel), (x, kernel)), _backward)
+
+
+def _tile_counts(shape: Sequence[int]) -> tuple[int, int]:
+    return -(-shape[1] // TILE), -(-shape[2] // TILE)
+
+
+def _patches(x: jax.Array) -> jax.Array:
+    """[B, H, W, C] → [36, tiles, C]. Barriers keep XLA from computing each pass six times over."""
+    batch, height, width, channels = x.shape
+    rows, columns = _tile_counts(x.shape)
+    x = jnp.pad(x, ((0, 0), (1, TILE * rows - height + 3), (1, TILE * columns - width + 3), (0, 0)))
+    x = jax.lax.optimization_barrier(x).reshape(batch, rows + 1, TILE, columns + 1, TILE, channels)
+    steps = [divmod(offset, TILE) for offset in range(6)]  # which tile, and where in it
+    x = jnp.stack(_transformed([x[:, tile : tile + rows, at] for tile, at in steps]))
+    x = jax.lax.optimization_barrier(x)
+    x = jnp.stack(_transformed([x[..., tile : tile + columns, at, :] for tile, at in steps]), 1)
+    return x.reshape(36, -1, channels)
+
+
+def _transformed(lines: Sequence[jax.Array]) -> list[jax.Array]:
+    return [
+        functools.reduce(
+            jax.lax.add,
+            [line if c == 1 else line * float(c) for c, line in zip(row, lines, strict=True) if c],
+        )
+        for row in _FROM_PATCH
+    ]
+
+
+def _apply(patches: jax.Array, kernel: jax.Array, shape: Sequence[int]) -> jax.Array:
+    batch, height, width, _ = shape
+    rows, columns = _tile_counts(shape)
+    kernel = (_FROM_KERNEL @ kernel.reshape(9, -1)).reshape(36, *kernel.shape[2:])
+    tiles = (_TO_TILE @ (patches @ kernel).reshape(36, -1)).reshape(
+        TILE, TILE, batch, rows, columns, -1
+    )
+    image = tiles.transpose(2, 3, 0, 4, 1, 5).reshape(batch, TILE * rows, TILE * columns, -1)
+    return image[:, :height, :width]

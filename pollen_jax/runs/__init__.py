@@ -1,0 +1,1 @@
+"""The run folder: config, description, checkpoints and metrics."""

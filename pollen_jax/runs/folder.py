@@ -1,0 +1,90 @@
+"""What a run folder holds. docs/formats.md describes each file."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ValidationError
+
+from pollen_jax.config import Config, load_config
+from pollen_jax.errors import InputError
+from pollen_jax.files import read_json, read_text, require_format, write_json, write_text
+from pollen_jax.runs.checkpoints import Checkpoint, Checkpoints
+from pollen_jax.structures import Relabelling
+
+FORMAT = 1
+Which = Literal["best", "latest"]
+
+
+class RunInfo(BaseModel):
+    """run.json"""
+
+    format: int = FORMAT
+    devices: int
+    taxa: tuple[str, ...]
+    data_fingerprint: str
+    relabelling: Relabelling
+    train_images: int
+    image_sizes: list[tuple[int, int]]  # the commonest first
+    grain_size: float  # the median side, in the files' pixels
+    largest_grain: float  # the longer side that 99 % stay under, likewise
+    finished: bool = False
+    best: dict[str, Any] = {}  # the best checkpoint's notes, repeated for people to read
+
+
+@dataclass
+class Run:
+    path: Path
+    config: Config
+    info: RunInfo
+
+    @classmethod
+    def open(cls, path: Path) -> Self:
+        if not (path / "run.json").is_file():
+            raise InputError(
+                f"{path} is no run folder: it has no run.json. `train --out` makes one."
+            )
+        content = read_json(path / "run.json")
+        require_format(content, FORMAT, path / "run.json")
+        try:
+            info = RunInfo.model_validate(content)
+        except ValidationError as error:
+            raise InputError(f"{path / 'run.json'} is damaged: {error}") from error
+        return cls(path, load_config(path / "config.yaml"), info)
+
+    def write(self) -> None:
+        # run.json comes first: it marks the other files as ours.
+        write_json(self.path / "run.json", self.info.model_dump(mode="json"))
+        write_text(self.path / "config.yaml", self.config.to_yaml())
+
+    def checkpoints(self, which: Which) -> Checkpoints:
+        return Checkpoints(self.path / "checkpoints" / which)
+
+    def checkpoint(self, which: Which = "best") -> Checkpoint:
+        """Until a run has been validated, its latest is its best."""
+        found = self.checkpoints(which).newest()
+        if found is None and which == "best":
+            found = self.checkpoints("latest").newest()
+        if found is None:
+            raise InputError(
+                f"{self.path} holds no readable checkpoint. Run its `train` command again."
+            )
+        return found
+
+    def metrics(self) -> list[dict[str, Any]]:
+        """Without a last line that a kill cut short."""
+        path = self.path / "metrics.jsonl"
+        lines = read_text(path).split("\n")[:-1] if path.exists() else []
+        try:
+            return [json.loads(line) for line in lines if line.strip()]
+        except json.JSONDecodeError as error:
+            raise InputError(f"{path} is damaged ({error}). Remove the broken line.") from error
+
+    def log(self, line: dict[str, Any]) -> None:
+        with (self.path / "metrics.jsonl").open("a", encoding="utf-8") as file:
+            file.write(json.dumps(line, allow_nan=False) + "\n")
+
+    def forget_metrics_after(self, step: int) -> None:
+        lines = [json.dumps(line) + "\n" for line in self.metrics() if line["step"] <= step]
+        write_text(self.path / "metrics.jsonl", "".join(lines))

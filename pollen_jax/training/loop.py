@@ -1,0 +1,200 @@
+"""Steps, with logging, validation and checkpoints between them."""
+
+import contextlib
+import math
+from typing import Any
+
+import jax
+import numpy as np
+
+from pollen_jax.console import log
+from pollen_jax.data.pipeline import prefetched, training_batches
+from pollen_jax.errors import InputError, Stopped
+from pollen_jax.inference.network import build_model
+from pollen_jax.machine import fastest_precision
+from pollen_jax.runs.checkpoints import Checkpoint
+from pollen_jax.runs.curves import draw_curves
+from pollen_jax.runs.folder import Run
+from pollen_jax.structures import LabelledSet
+from pollen_jax.training import cluster
+from pollen_jax.training.initial_weights import initial_weights, weight_shapes
+from pollen_jax.training.monitoring import monitor
+from pollen_jax.training.optimizer import make_optimizer
+from pollen_jax.training.preview import draw_batch
+from pollen_jax.training.saving import from_arrays, to_arrays
+from pollen_jax.training.step import initial_state, make_step, replicated
+from pollen_jax.training.validating import is_out_of_patience, validate
+
+MAX_SKIPPED = 20  # steps in a row with a non-finite gradient
+STEPS_AHEAD = 4  # that the host may be of the device
+
+
+class Loop:
+    """Continues from the run's latest checkpoint, or starts it."""
+
+    def __init__(self, run: Run, data: LabelledSet) -> None:
+        self.run, self.train, self.val = run, data.part("train"), data.part("val")
+        config, self.settings = run.config, run.config.train
+        precision = (
+            fastest_precision() if self.settings.precision == "auto" else self.settings.precision
+        )
+        model = build_model(config, len(data.taxa), precision)
+        epoch = math.ceil(len(self.train.images) / self.settings.batch_size)
+        self.validate_every = self.settings.validate_every or epoch
+        optimizer = make_optimizer(config, epoch)
+
+        # The metrics of the steps since the last line, still on the device.
+        self.unlogged: list[dict[str, Any]] = []
+        if latest := run.checkpoints("latest").newest():
+            shapes = jax.eval_shape(
+                lambda w: initial_state(w, config, optimizer), weight_shapes(model)
+            )
+            self.step, state = latest.step, from_arrays(latest.arrays, shapes)
+            self.unlogged = latest.notes["unlogged"]
+        else:
+            weights = initial_weights(model, data.taxa, config.seed)
+            self.step, state = 0, initial_state(weights, config, optimizer)
+        best = run.checkpoints("best").newest()
+        self.best = {"step": best.step, **best.notes} if best else {}
+        self.val_scores = [
+            m["val_map50"] for m in run.metrics() if "val_map50" in m and m["step"] <= self.step
+        ]
+        self.state = replicated(state, jax.devices())
+        self.update = make_step(model, optimizer, config, len(data.taxa), jax.devices())
+        self.described = f"{jax.device_count()} × {jax.devices()[0].device_kind}, {precision}"
+
+    @property
+    def is_done(self) -> bool:
+        return self.step >= self.settings.steps or is_out_of_patience(
+            self.val_scores, self.settings
+        )
+
+    def finish(self) -> None:
+        if self.is_done:
+            log.info(f"{self.run.path} has finished already, at step {self.step}.")
+        else:
+            verb = f"Resuming from step {self.step}" if self.step else "Training"
+            log.info(f"{verb} on {len(self.train.images)} images, with {self.described}.")
+            self._take_steps()
+        if cluster.is_first():
+            self._describe()
+
+    def _take_steps(self) -> None:
+        batches = training_batches(
+            self.train, self.run.config, jax.process_index(), jax.process_count()
+        )
+        with contextlib.ExitStack() as stack:
+            caught = stack.enter_context(cluster.noting_signals())
+            if cluster.is_first():
+                self.run.forget_metrics_after(self.step)
+                draw_batch(batches, self.run)
+            show = stack.enter_context(monitor(self.run, self.step)) if cluster.is_first() else None
+            for batch in prefetched(batches[self.step :]):
+                shards = jax.tree.map(
+                    lambda a: a.reshape(jax.local_device_count(), -1, *a.shape[1:]), batch
+                )
+                self.state, metrics = self.update(self.state, shards)
+                self.step += 1
+                self.unlogged.append(metrics)
+                # Waiting for an earlier step leaves the device busy, and bounds the queue.
+                jax.block_until_ready(self.unlogged[-STEPS_AHEAD - 1 : -STEPS_AHEAD])
+
+                line = (
+                    self._log()
+                    if self._is_due(self.settings.log_every) or self._validates
+                    else None
+                )
+                if show:
+                    show(self.step, line)
+                # Several processes must stop at one step, and only meet at a logged one.
+                signal = (
+                    cluster.highest(max(caught, default=0))
+                    if line or jax.process_count() == 1
+                    else 0
+                )
+                if signal or self.is_done or self._is_due(self.settings.checkpoint_every):
+                    self._save_latest()
+                if self.is_done:
+                    break
+                if signal:
+                    raise Stopped(signal, f"Saved step {self.step}. The same command resumes.")
+        if self.step < self.settings.steps:
+            log.info(f"Stopped early: {self.settings.patience} validations brought no gain.")
+
+    def _is_due(self, every: int) -> bool:
+        return self.step % every == 0 or self.step == self.settings.steps
+
+    @property
+    def _validates(self) -> bool:
+        return self._is_due(self.validate_every) and any(image.grains for image in self.val.images)
+
+    def _fetched(self) -> list[dict[str, float]]:
+        """The unlogged metrics. Stops a run that has diverged, before it can be saved."""
+        steps = [
+            {k: float(v) for k, v in metrics.items()} for metrics in jax.device_get(self.unlogged)
+        ]
+        worst = max(steps, key=lambda metrics: metrics["skipped_in_a_row"], default=None)
+        if worst and worst["skipped_in_a_row"] >= min(
+            MAX_SKIPPED, max(2, self.settings.steps // 2)
+        ):
+            losses = [
+                f"the {k.replace('_', ' ')}"
+                for k in ("box_loss", "class_loss")
+                if not math.isfinite(worst[k])
+            ]
+            raise InputError(
+                f"Training has diverged by step {self.step}: {' and '.join(losses) or 'the gradient'} "
+                f"was not finite (NaN or infinity) for {worst['skipped_in_a_row']:.0f} steps in a row. "
+                "Start a new run with a lower optimizer.rate or optimizer.sigma_rate."
+            )
+        return steps
+
+    def _log(self) -> dict[str, Any]:
+        steps, self.unlogged = self._fetched(), []
+        taken = [metrics for metrics in steps if not metrics["skipped_in_a_row"]]
+        line: dict[str, Any] = {"step": self.step}
+        for key in ("loss", "box_loss", "class_loss", "positives"):
+            line[key] = float(np.mean([metrics[key] for metrics in taken])) if taken else None
+        line["skipped"] = len(steps) - len(taken)
+        line |= {f"log_var_{task}": s for task, s in self._log_var().items()}
+        if self._validates:
+            line["val_map50"] = self._validate()
+        if cluster.is_first():
+            self.run.log(line)
+        return line
+
+    def _log_var(self) -> dict[str, float]:
+        learnt = (
+            jax.device_get(self.state.opt_state.log_var) if self.run.config.loss.bayesian else {}
+        )
+        return {task: float(s) for task, s in learnt.items()}
+
+    def _validate(self) -> float:
+        weights = jax.device_get(self.state.weights)
+        notes = validate(self.run, weights, self.val.images) | {"log_var": self._log_var()}
+        self.val_scores.append(notes["val_map50"])
+        # Steps that are done again after a kill may find a later best in place already.
+        if (notes["val_map50"], self.step) > (
+            self.best.get("val_map50", -1),
+            self.best.get("step", 0),
+        ):
+            self.best = {"step": self.step, **notes}
+            if cluster.is_first():
+                self.run.checkpoints("best").save(
+                    Checkpoint(self.step, {"weights": weights}, notes)
+                )
+        return notes["val_map50"]
+
+    def _save_latest(self) -> None:
+        notes = {"unlogged": self._fetched(), "log_var": self._log_var()}
+        if self.best.get("step") == self.step:
+            notes |= self.best
+        if cluster.is_first():
+            self.run.checkpoints("latest").save(Checkpoint(self.step, to_arrays(self.state), notes))
+            if not self.is_done:
+                self._describe()
+
+    def _describe(self) -> None:
+        self.run.info.best, self.run.info.finished = self.best, self.is_done
+        self.run.write()
+        draw_curves(self.run.metrics(), self.run.path / "curves.png")

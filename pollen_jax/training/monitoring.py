@@ -1,0 +1,76 @@
+"""Showing how training goes: a progress bar or plain lines, TensorBoard, and the profiler."""
+
+import contextlib
+import datetime
+import math
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+from rich import progress
+
+from pollen_jax.console import log, stderr
+from pollen_jax.errors import needs_extra
+from pollen_jax.runs.folder import Run
+
+PROFILED_STEPS = (3, 8)  # counted from the start of this process, so past compilation
+
+
+@contextlib.contextmanager
+def monitor(run: Run, start: int) -> Iterator[Callable[[int, dict[str, Any] | None], None]]:
+    """Yield a function to call after each step, with the metrics line if the step has one."""
+    settings = run.config.train
+    bar = progress.Progress(
+        progress.BarColumn(20),
+        progress.MofNCompleteColumn(),
+        progress.TimeRemainingColumn(),
+        progress.TextColumn("{task.description}", markup=False),
+        console=stderr,
+        disable=not stderr.is_terminal,
+    )
+    task = bar.add_task("compiling", total=settings.steps, completed=start)
+    began, board, shown = time.monotonic(), None, {}
+
+    def show(step: int, line: dict[str, Any] | None) -> None:
+        nonlocal began
+        bar.update(task, completed=step)
+        if step == start + 1:
+            began = time.monotonic()
+            bar.update(task, description="")
+        if settings.profile and step - start == PROFILED_STEPS[0]:
+            profiling.enter_context(jax.profiler.trace(run.path / "profile"))
+        if step - start == PROFILED_STEPS[1]:
+            profiling.close()
+        if line is None:
+            return
+        shown.update(line)
+        bar.update(task, description=_described(shown))
+        if bar.disable:
+            left = (time.monotonic() - began) * (settings.steps - step) / max(1, step - start - 1)
+            remaining = datetime.timedelta(seconds=round(left))
+            log.info(f"step {step}/{settings.steps}  {_described(line)}  {remaining} left")
+        for key, value in line.items() if board else ():
+            if key != "step" and value is not None and board:
+                board.add_scalar(key, value, step)
+
+    with contextlib.ExitStack() as stack, contextlib.ExitStack() as profiling:
+        if settings.tensorboard:
+            with needs_extra("tensorboard"):
+                from tensorboardX import SummaryWriter
+            board = stack.enter_context(
+                SummaryWriter(str(run.path / "tensorboard"), purge_step=start + 1)
+            )
+        if not bar.disable:
+            stack.enter_context(bar)
+        yield show
+
+
+def _described(line: dict[str, Any]) -> str:
+    parts = ["loss not finite" if line["loss"] is None else f"loss {line['loss']:.3f}"]
+    if "log_var_box" in line:
+        box, class_ = (math.exp(line[f"log_var_{task}"] / 2) for task in ("box", "class"))
+        parts.append(f"σ box {box:.3f} class {class_:.3f}")
+    if line.get("val_map50") is not None:
+        parts.append(f"val mAP50 {line['val_map50']:.3f}")
+    return "  ".join(parts)

@@ -1,0 +1,37 @@
+"""A picture of what the network is shown."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from pollen_jax.drawing import contact_sheet, with_boxes
+from pollen_jax.files import replacing
+from pollen_jax.ops.warping import render
+from pollen_jax.runs.folder import Run
+from pollen_jax.structures import BACKGROUND, Detections
+
+CROPS = 4
+MIN_SIDE = 400  # small crops are enlarged, to leave room for the names
+
+
+def draw_batch(batches: Any, run: Run) -> None:
+    assert run.config.input.crop
+    width, height = run.config.input.crop
+    first = [batches[n] for n in range(min(len(batches), -(-CROPS // len(batches[0].labels))))]
+    batch = jax.tree.map(lambda *arrays: np.concatenate(arrays)[:CROPS], *first)
+    crops = np.asarray(jax.jit(render, static_argnums=(1, 2))(batch, height, width)).astype(
+        np.uint8
+    )
+    names = np.array([*run.info.taxa, "(ignored)", ""], object)  # indexed by IGNORED, too
+    zoom, tiles = -(-MIN_SIDE // max(width, height)), []
+    for crop, boxes, labels in zip(crops, batch.boxes, batch.labels, strict=True):
+        shown = Detections.of(boxes * zoom, np.full(len(labels), np.nan), names[labels])
+        picture = with_boxes(
+            crop.repeat(zoom, 0).repeat(zoom, 1), shown.select(labels != BACKGROUND), run.info.taxa
+        )
+        tiles.append((np.asarray(picture), ""))
+    with replacing(run.path / "batch.jpg") as draft:
+        contact_sheet(tiles, "The first training examples, after augmentation", 2).save(
+            draft, quality=90
+        )

@@ -1,0 +1,44 @@
+"""The training state as a checkpoint's arrays, and back."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from pollen_jax.errors import InputError
+from pollen_jax.training.step import TrainState
+
+
+def to_arrays(state: TrainState) -> dict[str, dict[str, np.ndarray]]:
+    """`weights` are those to detect with, so that a reader needs no other part."""
+    state = jax.device_get(state)
+    return {
+        "weights": state.weights,
+        "unaveraged": state.trained if state.averaged else {},
+        "opt_state": _by_path(state.opt_state),
+        "counters": {"skipped_in_a_row": np.asarray(state.skipped_in_a_row)},
+    }
+
+
+def from_arrays(arrays: dict[str, dict[str, np.ndarray]], shapes: TrainState) -> TrainState:
+    weights, moments = arrays["weights"], arrays["opt_state"]
+    if moments.keys() != _by_path(shapes.opt_state).keys():
+        raise InputError(
+            "This checkpoint's optimiser does not match the installed optax. Install the version "
+            "that began the run, or start a new run from it with model.weights=RUN."
+        )
+    return TrainState(
+        trained=arrays["unaveraged"] or {path: weights[path] for path in shapes.trained},
+        frozen={path: weights[path] for path in shapes.frozen},
+        averaged={path: weights[path] for path in shapes.averaged},
+        opt_state=jax.tree.map_with_path(lambda path, _: moments[_name(path)], shapes.opt_state),
+        skipped_in_a_row=jax.numpy.asarray(arrays["counters"]["skipped_in_a_row"]),
+    )
+
+
+def _by_path(tree: Any) -> dict[str, Any]:
+    return {_name(path): leaf for path, leaf in jax.tree.leaves_with_path(tree)}
+
+
+def _name(path: Any) -> str:
+    return jax.tree_util.keystr(path, simple=True, separator="/")
