@@ -12,7 +12,7 @@ model:
   backbone: resnet18
   frozen_stages: 2
   top_level: 4
-  width: 64
+  width: 96
   head_depth: 1
   anchor_sizes: null
   anchor_scales: [1.0]
@@ -22,23 +22,26 @@ loss:
   classification: softmax
   sigma: measures
   alpha: 1.0
+  gamma: 1.0
   box_weight: 0.0
   iou_weight: 1.0
   matcher: atss
 optimizer:
-  rate: 1.0e-3
+  rate: 2.0e-3
   backbone_rate_factor: 0.5
   sigma_rate: 0.05
   weight_decay: 0.05
   clip_norm: null
   schedule: cosine
+  average: 0.1
 train:
-  steps: 800
+  steps: 2000
   batch_size: 4
   log_every: 20
-  checkpoint_every: 200
-  validate_every: 200
+  checkpoint_every: 500
+  validate_every: 500
   patience: null
 detect:
   min_score: 0.02
   max_detections: 1000
+  views: 2

@@ -25,10 +25,10 @@ _STYLE: Any = {
 
 
 @contextlib.contextmanager
-def figure(path: Path, width: float, height: float) -> Iterator[Figure]:
+def figure(path: Path, width: float, height: float, layout: Any = "constrained") -> Iterator[Figure]:
     """A figure of this size in inches, saved when the block ends."""
     with matplotlib.rc_context(_STYLE):
-        drawn = Figure((width, height), layout="constrained")
+        drawn = Figure((width, height), layout=layout)
         yield drawn
         with replacing(path) as draft:
             drawn.savefig(draft, dpi=min(130, 6000 / max(width, height)))

@@ -20,6 +20,7 @@ app = cyclopts.App(
     help="Find pollen grains in microscope images, name their taxa, and count them.",
     version=lambda: version("pollen-jax"),
     default_parameter=cyclopts.Parameter(negative_iterable=()),
+    suppress_keyboard_interrupt=False,
     result_action="return_value",
 )
 for _commands in (laboratory_commands, data_commands, research_commands):

@@ -38,8 +38,8 @@ class ImageFiles:
             plain = (
                 image.format in ("JPEG", "PNG")
                 and image.mode == "RGB"
-                and _orientation(image) == 1
                 and not _has_deep_colour(image)
+                and _orientation(image) == 1
             )
         if plain and len(self.paths) == 1:
             return self.paths[0].read_bytes()
@@ -159,6 +159,7 @@ def _orientation(image: Image.Image) -> int:
 
 
 def _has_deep_colour(image: Image.Image) -> bool:
+    """Ask before anything loads the pixels, as reading a PNG's orientation does."""
     return (
         image.mode in ("RGB", "RGBA")
         and any(";16" in str(tile[3]) for tile in image.tile)

@@ -20,9 +20,8 @@ def draw_precision(curves: dict[str, Curve], path: Path) -> None:
     taxa = sorted(curves, key=lambda taxon: curves[taxon].average_precision)[:MOST_PANELS]
     columns = min(len(taxa), 6)
     rows = math.ceil(len(taxa) / columns)
-    with figure(path, 2 * columns + 1, 1.7 * rows + 0.9) as drawn:
-        # Placed by hand: laying dozens of panels out takes longer than scoring them.
-        drawn.set_layout_engine("none")
+    # Placed by hand: laying dozens of panels out takes longer than scoring them.
+    with figure(path, 2 * columns + 1, 1.7 * rows + 0.9, layout=None) as drawn:
         width, height = drawn.get_size_inches()
         drawn.subplots_adjust(
             0.7 / width, 0.6 / height, 1 - 0.2 / width, 1 - 0.5 / height, 0.25, 0.65

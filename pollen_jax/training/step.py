@@ -97,7 +97,7 @@ def make_step(
             (state.trained, state.opt_state),
         )
         averaged = state.averaged and optax.incremental_update(
-            trained, state.averaged, finite * (1 - config.optimizer.average)
+            trained, state.averaged, finite / max(1, config.optimizer.average * config.train.steps)
         )
         skipped = jnp.where(finite, 0, state.skipped_in_a_row + 1)
         metrics = {

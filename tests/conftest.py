@@ -1,0 +1,46 @@
+"""Fixtures that many tests share. One small run is trained once, and copied where it is changed."""
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+# Before JAX loads, here and in every child process: many tests compile the same few programs.
+_cache = tempfile.TemporaryDirectory()
+os.environ["JAX_COMPILATION_CACHE_DIR"] = _cache.name
+os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.2"
+os.environ["JAX_PLATFORMS"] = "cpu"
+os.environ["COLUMNS"] = "200"
+
+from pollen_jax.demo.slides import write_slides  # noqa: E402
+from tests.helpers import SHARED, pollen_jax  # noqa: E402
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not SHARED.is_dir():
+        pytest.skip(f"needs the reference files in {SHARED}")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    """The demo's folder: drawn data, a run that really works, and its predictions."""
+    folder = tmp_path_factory.mktemp("demo")
+    pollen_jax("demo", "--out", folder)
+    return folder
+
+
+@pytest.fixture
+def run(demo, tmp_path):
+    return Path(shutil.copytree(demo / "run", tmp_path / "moved run"))
+
+
+@pytest.fixture(scope="session")
+def slides(tmp_path_factory):
+    """A dozen labelled slides."""
+    folder = tmp_path_factory.mktemp("slides") / "set"
+    write_slides(folder, 12, seed=5)
+    return folder

@@ -1,0 +1,58 @@
+import jax
+import numpy as np
+import pytest
+
+from pollen_jax.config import AugmentConfig, load_config
+from pollen_jax.data.augment import Layout, Scene, augment, window_reach
+from pollen_jax.data.pasting import cutouts, paste
+from pollen_jax.data.pipeline import training_batches
+from pollen_jax.ops.warping import render
+from pollen_jax.structures import Box, LabelledImage, LabelledSet
+from pollen_jax.training.fitting import fit_to_data
+from tests.helpers import TINY, read
+
+
+def disc_scene():
+    y, x = np.indices((200, 300)) + 0.5
+    pixels = np.uint8(np.hypot(x - 130, y - 90) < 20)[..., None].repeat(3, 2) * 255
+    return Scene(pixels, np.array([[110.0, 70, 150, 110]]), np.array([0]), np.zeros(3))
+
+
+def bright_box(pixels):
+    rows, columns = (pixels[..., 0] > 127).nonzero()
+    return columns.min(), rows.min(), columns.max() + 1, rows.max() + 1
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_boxes_follow_the_pixels(seed):
+    config = AugmentConfig(rotation=0.7, zoom=0.2, colour=0, round_grains=True)
+    crop, enlargement = (320, 288), 1.3
+    reach = window_reach(crop, enlargement, config)
+    layout = Layout(crop, (min(300, reach), min(200, reach)), enlargement, 2)
+    example = augment(disc_scene(), layout, config, np.random.default_rng(seed))
+    (shown,) = np.asarray(render(jax.tree.map(lambda array: array[None], example), *crop[::-1]))
+    assert example.boxes[0] == pytest.approx(bright_box(shown), abs=1.2)
+
+
+def test_a_pasted_grain_gets_its_box_and_covers_none():
+    scene = disc_scene()
+    pasted = paste(scene, cutouts(scene) * 6, np.random.default_rng(0))
+    assert len(pasted.boxes) > 4
+    for x1, y1, x2, y2 in pasted.boxes.astype(int):
+        assert bright_box(pasted.pixels[y1:y2, x1:x2]) == (0, 0, 40, 40)
+
+
+def test_processes_share_out_the_same_examples(slides):
+    train = read(slides)[0]
+    config = fit_to_data(load_config("quick", TINY), train)
+    whole = training_batches(train, config)[5]
+    for process in range(2):
+        np.testing.assert_array_equal(training_batches(train, config, process, 2)[5].windows, whole.windows[process::2])
+
+
+@pytest.mark.parametrize("grain", [10, 40, 400])
+def test_quick_fits_its_scale_to_the_grains_and_not_the_frame(grain):
+    image = LabelledImage("a", None, (Box(0, 0, grain, grain, "x"),), size=(2592, 1944))
+    fitted = fit_to_data(load_config("quick"), LabelledSet((image,), ("x",)))
+    assert 30 <= grain * fitted.input.scale <= 64
+    assert fitted.input.crop == load_config("quick").input.crop

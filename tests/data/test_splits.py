@@ -1,0 +1,79 @@
+from collections import Counter
+
+import cv2
+import numpy as np
+import pytest
+from PIL import Image
+
+from pollen_jax.demo.slides import draw_slide
+from pollen_jax.files import write_csv
+from tests.helpers import read, write_files
+
+PAIRS = 40
+
+
+@pytest.fixture(scope="module")
+def twinned(tmp_path_factory):
+    """Slide n and slide n + PAIRS are one field of view, refocused, shifted and recompressed."""
+    folder, rng = tmp_path_factory.mktemp("twins"), np.random.default_rng(0)
+    rows = [("image", "x1", "y1", "x2", "y2", "taxon", "day")]
+    for number in range(PAIRS):
+        pixels, boxes = draw_slide(rng, 1 + number % 5)
+        twin = np.roll(cv2.GaussianBlur(pixels, (0, 0), 2), (3, -2), axis=(0, 1))
+        for index, picture, shift in ((number, pixels, (0, 0)), (number + PAIRS, twin, (-2, 3))):
+            Image.fromarray(picture).save(folder / (name := f"d{index % 8}_{index}.jpg"), quality=70)
+            rows += [(name, *np.add(box[:4], shift * 2), box.taxon, index % 8) for box in boxes]
+    write_csv(folder / "bboxes.csv", rows)
+    return folder
+
+
+def splits_of(folder, **options):
+    data, problems = read(folder, split=True, **options)
+    assert not problems.errors
+    return {int(image.name[3:-4]): image.split for image in data.images}
+
+
+def parted(splits):
+    return sum(splits[number] != splits[number + PAIRS] for number in range(PAIRS))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_twins_stay_together_and_shares_hold(twinned, seed):
+    splits = splits_of(twinned, split_seed=seed)
+    assert parted(splits) == 0
+    assert 18 <= Counter(splits.values())["test"] <= 22
+    data, _ = read(twinned, split=True, split_seed=seed)
+    for taxon, count in data.part("test").grain_counts().items():
+        assert 0.15 < count / data.grain_counts()[taxon] < 0.35
+
+
+def test_the_split_follows_its_seed(twinned):
+    assert splits_of(twinned) == splits_of(twinned) != splits_of(twinned, split_seed=1)
+
+
+def test_the_papers_split_is_plainly_random(twinned):
+    splits = splits_of(twinned, split_by="random")
+    assert Counter(splits.values()) == {"train": 51, "val": 9, "test": 20}
+    assert parted(splits) > 10
+
+
+@pytest.mark.parametrize("option", [{"group_by": "Day"}, {"group_pattern": r"^d\d"}])
+def test_groups_stay_together(twinned, option):
+    assert len({(number % 8, split) for number, split in splits_of(twinned, **option).items()}) == 8
+
+
+def test_a_given_split_is_kept_and_its_leaks_are_reported(twinned, tmp_path):
+    given = {n: ("train", "val", "test")[n % 3] for n in range(2 * PAIRS)}
+    write_csv(tmp_path / "s.csv", [("Image", "Split"), *((f"d{n % 8}_{n}.jpg", s) for n, s in given.items())])
+    assert splits_of(twinned, splits=tmp_path / "s.csv") == given
+    assert "same field of view" in " ".join(read(twinned, True, splits=tmp_path / "s.csv")[1].warnings)
+
+
+def test_a_copy_of_a_training_image_leaves_the_test_split(tmp_path):
+    row = "{}.png,1,1,30,30,x\n"
+    files = {"a.png": None, "c.png": None, "bboxes_train.csv": row.format("a")}
+    write_files(tmp_path, files | {"bboxes_test.csv": row.format("b") + row.format("c")})
+    (tmp_path / "b.png").write_bytes((tmp_path / "a.png").read_bytes())
+    data, problems = read(tmp_path, split=True)
+    assert [image.name for image in data.part("test").images] == ["c.png"]
+    assert "same picture is in two splits" in " ".join(problems.warnings)

@@ -1,0 +1,111 @@
+"""Running commands, and writing small labelled sets."""
+
+import contextlib
+import csv
+import io
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from pollen_jax import cli
+from pollen_jax.data.opening import open_data
+from pollen_jax.data.options import DataOptions
+from pollen_jax.data.problems import Problems
+from pollen_jax.structures import Box, LabelledImage
+
+ROOT = Path(__file__).parent.parent
+SHARED = ROOT.parent / "shared"
+
+# The smallest network that still has every part.
+TINY = (
+    *("model.backbone=resnet10", "model.backbone_width=4", "model.weights=null", "model.width=8"),
+    *("model.frozen_stages=0", "input.grain_pixels=null", "input.scale=0.25", "input.crop=[64,64]"),
+    *("train.batch_size=4", "train.log_every=2", "train.checkpoint_every=3", "train.precision=float32"),
+    *("train.validate_every=6", "train.steps=12", "detect.views=1", "detect.max_detections=20"),
+)
+
+
+class Output(NamedTuple):
+    out: str
+    err: str
+
+    def json(self):
+        return json.loads(self.out)
+
+
+def pollen_jax(*arguments, status=0):
+    """Run a command in this process."""
+    out, err = io.StringIO(), io.StringIO()
+    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+        assert cli.run(list(map(str, arguments))) == status, err.getvalue()
+    return Output(out.getvalue(), err.getvalue())
+
+
+def refusal(*arguments):
+    return pollen_jax(*arguments, status=2).err
+
+
+def start(*arguments, devices=1):
+    """Run a command in a process of its own."""
+    flags = {"XLA_FLAGS": f"--xla_force_host_platform_device_count={devices}"} if devices > 1 else {}
+    command = [sys.executable, "-m", "pollen_jax", *map(str, arguments)]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen(command, env=os.environ | flags, cwd=ROOT, **pipes)
+
+
+def finish(process, status=0):
+    output = Output(*process.communicate(timeout=400))
+    assert process.returncode == status, output.err
+    return output
+
+
+def rows_of(path):
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def noise(seed, size=(160, 120)):
+    """Coarse, so that it survives JPEG, and unlike any other seed's."""
+    coarse = np.random.default_rng(seed).integers(0, 256, (6, 8, 3), np.uint8)
+    return Image.fromarray(coarse).resize(size, Image.Resampling.BICUBIC)
+
+
+def write_files(folder, files):
+    """Text, bytes or JSON by relative path; None stands for a picture."""
+    for seed, (name, content) in enumerate(files.items()):
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if content is None:
+            noise(seed).save(path)
+        elif isinstance(content, bytes):
+            path.write_bytes(content)
+        else:
+            path.write_text(content if isinstance(content, str) else json.dumps(content), "utf-8")
+    return folder
+
+
+def read(path, split=False, **options):
+    problems = Problems()
+    with open_data(path, DataOptions(**options), problems, split=split) as data:
+        return data, problems
+
+
+def boxes_of(path, **options):
+    data, problems = read(path, **options)
+    assert not problems.errors
+    return sorted((image.name, *box[:5]) for image in data.images for box in image.boxes)
+
+
+def labelled(*boxes):
+    return LabelledImage("a.jpg", None, tuple(Box(*box) for box in boxes), size=(1000, 1000))
+
+
+def random_boxes(rng, count, side=300.0):
+    corner = rng.uniform(0, side, (count, 2))
+    return np.hstack([corner, corner + rng.uniform(8, 110, (count, 2))])

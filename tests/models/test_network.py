@@ -1,0 +1,86 @@
+import huggingface_hub
+import jax
+import numpy as np
+import pytest
+import safetensors.numpy
+
+from pollen_jax.config import load_config
+from pollen_jax.errors import InputError
+from pollen_jax.inference.network import Network, build_model
+from pollen_jax.models.convolution import by_products, plain
+from pollen_jax.models.winograd import by_winograd
+from pollen_jax.training.initial_weights import initial_weights, pretrained_backbone, weight_shapes
+from tests.helpers import TINY, noise
+
+
+def assert_same_as_plain(fast, shape, size, stride, tolerance):
+    rng = np.random.default_rng(0)
+    x, kernel = (rng.normal(size=s).astype(np.float32) for s in (shape, (size, size, shape[-1], 6)))
+
+    def with_gradients(function):
+        y, pull = jax.vjp(function, x, kernel)
+        return y, *pull(np.random.default_rng(1).normal(size=y.shape).astype(np.float32))
+
+    wanted = jax.jit(lambda: with_gradients(lambda x, k: plain(x, k, stride)))()
+    for got, expected in zip(jax.jit(lambda: with_gradients(fast))(), wanted, strict=True):
+        np.testing.assert_allclose(got, expected, atol=tolerance * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("shape", [(2, 8, 8, 5), (1, 13, 6, 3), (3, 1, 2, 4)])
+def test_winograd_is_convolution(shape):
+    assert_same_as_plain(by_winograd, shape, 3, 1, 2e-5)
+
+
+@pytest.mark.parametrize(("size", "stride"), [(1, 1), (1, 2), (3, 1), (3, 2)])
+@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-5), ("bfloat16", 1e-2)])
+def test_products_are_convolution(size, stride, precision, tolerance):
+    assert_same_as_plain(lambda x, k: by_products(x, k, stride, precision), (2, 7, 10, 5), size, stride, tolerance)
+
+
+@pytest.mark.parametrize(
+    ("name", "published"),
+    [("resnet18", 11_689_512), ("resnet34", 21_797_672), ("resnet50", 25_557_032), ("resnet101", 44_549_160)],
+)
+def test_backbones_have_their_published_number_of_weights(name, published):
+    shapes = weight_shapes(build_model(load_config("paper/sigmoid", [f"model.backbone={name}"]), 2))
+    classifier = 1000 * (shapes["pyramid/lateral5/kernel"].shape[2] + 1)
+    assert sum(w.size for path, w in shapes.items() if path.startswith("backbone/")) + classifier == published
+
+
+def test_a_weights_file_is_transposed_and_its_batch_norm_folded(tmp_path):
+    path = tmp_path / "w.safetensors"
+    model = build_model(load_config("quick", [*TINY, f"model.weights={path}"]), 2)
+    shapes, tensors, rng = weight_shapes(model), {}, np.random.default_rng(0)
+    for key, shape in shapes.items():
+        name = ".".join(key.split("/")[1:-1])
+        if key.endswith("kernel"):
+            tensors[f"{name}.weight"] = rng.random(np.array(shape.shape)[[3, 2, 0, 1]], np.float32)
+        elif key.endswith("scale"):
+            parts = {"weight": 6, "bias": 1, "running_mean": 5, "running_var": 4}
+            tensors |= {f"{name}.{k}": np.full(shape.shape, v, np.float32) for k, v in parts.items()}
+    safetensors.numpy.save_file(tensors, path)
+    weights = pretrained_backbone(model.config, shapes)
+    assert weights["backbone/conv1/kernel"][5, 6, 2, 3] == tensors["conv1.weight"][3, 2, 5, 6]
+    assert 7 * weights["backbone/bn1/scale"] + weights["backbone/bn1/shift"] == pytest.approx(7, abs=1e-4)
+
+
+def test_weights_that_cannot_be_had_are_an_error_with_a_way_out(monkeypatch):
+    def offline(*_):
+        raise ConnectionError
+
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
+    with pytest.raises(InputError, match=r"model\.weights=PATH"):
+        initial_weights(build_model(load_config("quick"), 2), ("a", "b"), 0)
+
+
+def test_eight_views_give_the_same_answer_for_a_turned_image():
+    overrides = ("detect.views=8", "model.anchor_sizes=[20,50]", "model.anchor_ratios=[0.5,2]")
+    config = load_config("quick", [*TINY, *overrides])
+    weights, image = initial_weights(build_model(config, 2), ("a", "b"), 0), np.asarray(noise(0, (64, 64)))
+    upright, turned = (Network(config, 2).guess(weights, pixels[None]).at(0) for pixels in (image, np.rot90(image)))
+    x1, y1, x2, y2 = turned.boxes.T
+    back = np.column_stack([64 - y2, x1, 64 - y1, x2])
+    partners = np.abs(np.array(upright.boxes)[:, None] - back).sum(-1).argmin(1)
+    np.testing.assert_allclose(back[partners], upright.boxes, atol=1e-3)
+    np.testing.assert_allclose(turned.scores[partners], upright.scores, rtol=1e-4)

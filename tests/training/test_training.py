@@ -1,0 +1,187 @@
+"""Whole runs of a tiny network. Most are compared with one unbroken run."""
+
+import json
+import math
+import shutil
+import signal
+import socket
+import time
+
+import filelock
+import jax
+import numpy as np
+import orbax.checkpoint as ocp
+import pytest
+
+from pollen_jax.files import write_csv
+from pollen_jax.runs.folder import Run
+from tests.helpers import TINY, finish, noise, pollen_jax, refusal, start
+
+
+def command(data, out, *overrides):
+    return ("train", "quick", "--data", data, "--out", out, *TINY, *overrides)
+
+
+def state_of(folder):
+    return Run.open(folder).checkpoint("latest").arrays
+
+
+def assert_identical(a, b):
+    jax.tree.map(np.testing.assert_array_equal, state_of(a), state_of(b))
+    assert (a / "metrics.jsonl").read_text() == (b / "metrics.jsonl").read_text()
+    assert Run.open(a).info == Run.open(b).info
+
+
+def assert_close(a, b):
+    for one, other in zip(Run.open(a).metrics(), Run.open(b).metrics(), strict=True):
+        assert one == pytest.approx(other, rel=1e-3, abs=1e-4)
+    # Adam would hide a gradient that is too large by the number of devices; its moments do not.
+    ours, theirs = state_of(a)["opt_state"], state_of(b)["opt_state"]
+    for path, moment in ours.items():
+        np.testing.assert_allclose(moment, theirs[path], atol=0.02 * np.abs(moment).max() + 1e-9)
+
+
+@pytest.fixture(scope="module")
+def unbroken(slides, tmp_path_factory):
+    pollen_jax(*command(slides, out := tmp_path_factory.mktemp("unbroken")))
+    return out
+
+
+@pytest.fixture
+def copy(unbroken, tmp_path):
+    return shutil.copytree(unbroken, tmp_path / "run")
+
+
+def test_a_run_leaves_its_files_and_learns_its_sigmas(unbroken):
+    names = {"config.yaml", "run.json", "metrics.jsonl", "checkpoints", "curves.png", "batch.jpg", "splits.csv"}
+    assert {p.name for p in unbroken.glob("[!.]*")} == names
+    last = Run.open(unbroken).metrics()[-1]
+    assert last["step"] == 12
+    assert abs(last["log_var_box"] - 1) > 0.05
+    assert state_of(unbroken)["opt_state"]["log_var/class"] == last["log_var_class"] != 0
+    assert not any("log_var" in path for path in state_of(unbroken)["weights"])
+
+
+def test_four_devices_make_the_update_of_one_which_can_go_on_from_it(slides, unbroken, tmp_path):
+    assert "shared by 4 devices" in finish(start(*command(slides, tmp_path, "train.batch_size=6"), devices=4), 2).err
+    finish(start(*command(slides, tmp_path), devices=4))
+    assert json.loads((tmp_path / "run.json").read_text())["devices"] == 4
+    assert_close(tmp_path, unbroken)
+    assert "Resuming from step 12" in pollen_jax(*command(slides, tmp_path, "train.steps=14")).err
+
+
+def test_two_processes_make_the_update_of_one(slides, unbroken, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        job = ("--coordinator", f"127.0.0.1:{free.getsockname()[1]}", "--processes", 2)
+    for process in [start(*command(slides, tmp_path), *job, "--process", n) for n in range(2)]:
+        finish(process)
+    assert_close(tmp_path, unbroken)
+    grains = [Run.open(run).info.best["val_counts"]["grains"] for run in (tmp_path, unbroken)]
+    assert grains[0] == grains[1]
+
+
+def test_accumulating_makes_the_update_of_a_whole_batch(slides, unbroken, tmp_path):
+    pollen_jax(*command(slides, tmp_path, "train.accumulate=2", "train.tensorboard=true", "train.profile=true"))
+    assert_close(tmp_path, unbroken)
+    assert b"log_var_box" in next(tmp_path.glob("tensorboard/events*")).read_bytes()
+    assert next(tmp_path.glob("profile/**/*.xplane.pb")).stat().st_size
+
+
+@pytest.mark.parametrize(
+    ("number", "status", "moment"),
+    [(signal.SIGTERM, 143, "metrics.jsonl"), (signal.SIGINT, 130, "batch.jpg"), (signal.SIGKILL, -9, "checkpoints/latest/6*")],
+)
+def test_a_stopped_run_ends_where_an_unbroken_one_does(slides, unbroken, tmp_path, number, status, moment):
+    process = start(*command(slides, tmp_path))
+    while not any(tmp_path.glob(moment)) and process.poll() is None:
+        time.sleep(0.002)
+    process.send_signal(number)
+    assert "Traceback" not in finish(process, status).err
+    assert "Resuming" in pollen_jax(*command(slides, tmp_path)).err
+    assert_identical(tmp_path, unbroken)
+
+
+@pytest.mark.parametrize("damage", [lambda content: content[: len(content) // 2], lambda content: content[::-1]])
+def test_a_damaged_latest_checkpoint_costs_no_earlier_one(slides, unbroken, copy, damage):
+    largest = max((p for p in copy.glob("checkpoints/latest/12/**/*") if p.is_file()), key=lambda p: p.stat().st_size)
+    largest.write_bytes(damage(largest.read_bytes()))
+    with (copy / "metrics.jsonl").open("a") as file:
+        file.write('{"step": 1')
+    assert "Resuming from step 9" in pollen_jax(*command(slides, copy)).err
+    assert_identical(copy, unbroken)
+
+
+def test_a_full_disk_costs_no_checkpoint(slides, unbroken, copy, monkeypatch):
+    def full(*_, **__):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(ocp.PyTreeCheckpointHandler, "save", full)
+    monkeypatch.setattr(ocp.PyTreeCheckpointHandler, "async_save", full)
+    assert "No space left" in refusal(*command(slides, copy, "train.steps=14"))
+    jax.tree.map(np.testing.assert_array_equal, state_of(copy), state_of(unbroken))
+    assert sorted(p.name for p in copy.glob("checkpoints/latest/*")) == ["12", "9"]
+
+
+def test_what_cannot_be_resumed_is_refused_with_the_difference(slides, unbroken, copy, tmp_path):
+    assert "seed was 0 and is now 1" in refusal(*command(slides, copy, "seed=1"))
+    noise(0, (256, 256)).save(shutil.copytree(slides, tmp_path / "other") / "images" / "slide_003.jpg")
+    assert "other pixels (slide_003.jpg)" in refusal(*command(tmp_path / "other", copy))
+    with filelock.FileLock(copy / ".lock"):
+        assert "Another process" in refusal(*command(slides, copy))
+    assert "finished already" in pollen_jax(*command(slides, copy)).err
+    assert_identical(copy, unbroken)
+
+
+def test_a_diverging_run_stops_with_the_cause_and_finite_state(slides, tmp_path):
+    assert "not finite" in refusal(*command(slides, tmp_path, "optimizer.rate=1e30"))
+    state, lines = state_of(tmp_path), Run.open(tmp_path).metrics()
+    assert all(np.isfinite(array).all() for array in jax.tree.leaves(state))
+    assert lines[-1]["skipped"] == 2
+    assert lines[-1]["log_var_box"] == lines[0]["log_var_box"]
+
+
+def test_early_stopping(slides, tmp_path):
+    settings = ("train.validate_every=2", "train.patience=2", "train.min_gain=0.9")
+    assert "Stopped early" in pollen_jax(*command(slides, tmp_path, *settings)).err
+    assert [line["step"] for line in Run.open(tmp_path).metrics()] == [2, 4, 6]
+
+
+def test_starting_from_another_run_keeps_the_taxa_that_it_knows(slides, unbroken, tmp_path):
+    (tmp_path / "taxa.csv").write_text("furrowed,willow\nporate,ignore")
+    settings = (f"model.weights={unbroken}", "optimizer.rate=1e-12", "train.steps=1", "--taxa", tmp_path / "taxa.csv")
+    pollen_jax(*command(slides, tmp_path / "new", *settings))
+    columns = []
+    for run in (Run.open(unbroken), Run.open(tmp_path / "new")):
+        kernel = run.checkpoint().arrays["weights"]["class_head/output/kernel"]
+        columns.append(kernel[..., [run.info.taxa.index("spiny"), -1]])
+    np.testing.assert_allclose(*columns, atol=1e-7)
+
+
+def test_one_taxon_a_tiny_grain_and_batches_without_any(tmp_path):
+    (data := tmp_path / "data").mkdir()
+    for number in range(10):
+        noise(number, (100 + 30 * number, 90)).save(data / f"{number}.png")
+    write_csv(data / "bboxes.csv", [("0.png", 20, 20, 30, 30, "x"), *((f"{n}.png", *[""] * 5) for n in range(1, 10))])
+    assert "at least 2 taxa" in refusal("train", "paper/softmax", "--data", data, "--out", tmp_path / "run")
+    pollen_jax(*command(data, tmp_path / "run", "train.log_every=1", "train.batch_size=1", "augment.paste=0"))
+    lines = Run.open(tmp_path / "run").metrics()
+    assert all(math.isfinite(line["loss"]) for line in lines)
+    assert {line["positives"] > 0 for line in lines} == {True, False}
+
+
+@pytest.mark.parametrize("name", ["sigmoid", "bayesian_sigmoid", "softmax", "bayesian_softmax"])
+def test_the_papers_models_train_and_are_scored(slides, tmp_path, name):
+    small = ("model.head_depth=1", "train.steps=6")
+    pollen_jax("train", f"paper/{name}", "--data", slides, "--out", tmp_path, *TINY, *small)
+    scores = pollen_jax("evaluate", tmp_path, "--data", slides, "--json").json()
+    assert 0 <= scores["map50"] <= 1
+    if "bayesian" in name:  # Adam moves s by its rate at each step
+        assert scores["log_var"]["box"] == pytest.approx(1 - 6e-5, abs=2e-5)
+    else:
+        assert "log_var" not in scores
+
+
+def test_a_folder_of_the_users_is_left_alone(slides, tmp_path):
+    (tmp_path / "config.yaml").write_text("mine")
+    assert "is no run" in refusal(*command(slides, tmp_path))
+    assert [(p.name, p.read_text()) for p in tmp_path.iterdir()] == [("config.yaml", "mine")]
