@@ -23,7 +23,7 @@ def peer_row(kind: str, seconds: float, rates: list[float], data: Path, work: Pa
 def rows() -> Iterator[tuple[object, ...]]:
     data, work, times = given.grains23, work_folder(given), []
     for seed in range(given.seeds):
-        run, settings = work / f"ours-{seed}", (f"seed={seed}", f"train.steps={given.steps}")
+        run, settings = work / f"ours-{seed}", (f"seed={seed}", f"train.steps={given.steps}", "detect.views=4")
         times.append(ours("train", "quick", "--data", data, "--out", run, *settings, **cold_cache()).seconds)
         val, test = (ours("evaluate", run, "--data", data, "--split", s, "--json").json() for s in ("val", "test"))
         yield f"ours, seed {seed}", round(times[-1]), given.steps, val["map50"], test["map50"], test["coco"]["ap"]
@@ -35,7 +35,7 @@ def rows() -> Iterator[tuple[object, ...]]:
 
 if __name__ == "__main__":
     options = parser(__doc__, "grains23")
-    options.add_argument("--steps", type=int, default=400)
+    options.add_argument("--steps", type=int, default=450)
     options.add_argument("--seeds", type=int, default=2)
     options.add_argument("--factor", type=float, default=25, help="the stock model's time over ours")
     options.add_argument("--small-rates", type=float, nargs="*", default=[5e-4, 1.5e-3])

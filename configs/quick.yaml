@@ -14,6 +14,7 @@ model:
   top_level: 4
   width: 96
   head_depth: 1
+  head_norm: true
   anchor_sizes: null
   anchor_scales: [1.0]
   anchor_ratios: [1.0]
@@ -23,7 +24,7 @@ loss:
   sigma: measures
   alpha: 1.0
   gamma: 1.0
-  box_weight: 0.0
+  box_weight: 0.03
   iou_weight: 1.0
   matcher: atss
 optimizer:
@@ -31,7 +32,7 @@ optimizer:
   backbone_rate_factor: 0.5
   sigma_rate: 0.05
   weight_decay: 0.05
-  clip_norm: null
+  clip_norm: 0.05
   schedule: cosine
   average: 0.1
 train:
