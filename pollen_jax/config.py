@@ -145,33 +145,45 @@ class Config(Section):
         """Every value under its dotted key."""
         return _flatten(self.model_dump(mode="json"))
 
-    def updated(self, values: Mapping[str, Any]) -> "Config":
-        """A copy with these dotted keys set."""
-        return _validate({**self.flat(), **values}, "config")
+    def updated(self, *changes: Mapping[str, Any]) -> "Config":
+        """A copy with these keys set, which may be dotted or nested. Later ones win."""
+        values = self.flat()
+        for change in changes:
+            values |= _flatten(change)
+        return _validate(values, "config")
 
     def to_yaml(self) -> str:
         return yaml.safe_dump(self.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
 
 
-def shipped_configs() -> dict[str, Path]:
+def config_folder() -> Path:
+    """A wheel holds it inside the package, a checkout beside it."""
     package = Path(__file__).parent
-    # A wheel holds the folder inside the package, a checkout beside it.
-    folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
-    return {p.relative_to(folder).with_suffix("").as_posix(): p for p in folder.rglob("*.yaml")}
+    return package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
+
+
+def shipped_configs() -> dict[str, Path]:
+    folder = config_folder()
+    paths = sorted(p for p in folder.rglob("*.yaml") if p.parent.name != "experiments")
+    return {path.relative_to(folder).with_suffix("").as_posix(): path for path in paths}
 
 
 def load_config(name: str | Path, overrides: Iterable[str] = ()) -> Config:
     """Read a YAML file or a shipped config, then apply `key=value` overrides."""
-    values = _read(str(name))
+    return _validate(_read(str(name)) | _flatten(parse_overrides(overrides)), f"config {name}")
+
+
+def parse_overrides(overrides: Iterable[str]) -> dict[str, Any]:
+    values = {}
     for override in overrides:
         key, equals, text = override.partition("=")
         if not equals:
             raise InputError(f"'{override}' is no override: write key=value, as in train.steps=50.")
         try:
-            values.update(_flatten({key.strip(): yaml.safe_load(text)}))
+            values[key.strip()] = yaml.safe_load(text)
         except yaml.YAMLError as error:
             raise InputError(f"Cannot read the value in '{override}': {error}") from error
-    return _validate(values, f"config {name}")
+    return values
 
 
 def _read(name: str) -> dict[str, Any]:

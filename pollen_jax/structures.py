@@ -82,6 +82,7 @@ class LabelledSet:
     images: tuple[LabelledImage, ...]
     taxa: tuple[str, ...]
     relabelling: Relabelling = field(default_factory=Relabelling)
+    split_by: str | None = None  # how it was split just now; None if it came that way
     coco_categories: dict[tuple[str | None, int | str], str] = field(default_factory=dict)
     """(split, id) → class. Each split's COCO file numbers its categories on its own."""
 

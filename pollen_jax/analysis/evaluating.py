@@ -47,13 +47,18 @@ def evaluate(
     out: Path,
     scale: float | None = None,
 ) -> Scores:
-    with (
-        output_folder(out, (*OUTPUTS, "uncertainty.png", "candidates.csv")) as draft,
-        open_for_run(run, detector.info.relabelling, source, options, split) as data,
-    ):
+    with open_for_run(run, detector.info.relabelling, source, options, split) as data:
         check_names(data, detector.taxa, f"The run {run}")
         if split == "all" and data.part("train").images:
             log.warning("--split all takes in training images, which flatter the score.")
+        return evaluate_on(detector, data, split, out, scale)
+
+
+def evaluate_on(
+    detector: Detector, data: LabelledSet, split: str, out: Path, scale: float | None = None
+) -> Scores:
+    """Score all of `data`, and write the tables and figures."""
+    with output_folder(out, (*OUTPUTS, "uncertainty.png", "candidates.csv")) as draft:
         candidates = detector.search_labelled(data.images, scale)
         ranked = [found.ranked(detector.taxa) for found in candidates]
         counted = [detector.grains(found) for found in candidates]

@@ -5,11 +5,12 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from pollen_jax.cli.shared import print_scores, say
+from pollen_jax.cli.shared import print_scores, print_table, say
 from pollen_jax.errors import InputError, some_of
 from pollen_jax.inference.options import PredictOptions
+from pollen_jax.reports.options import ReportOptions
 
-_AS_TRAINED = PredictOptions()
+_AS_TRAINED, _PLAIN = PredictOptions(), ReportOptions()
 
 
 def demo(*, out: Path = Path("demo")) -> None:
@@ -24,6 +25,7 @@ def demo(*, out: Path = Path("demo")) -> None:
 
     print_scores(run_demo(out).summary, as_json=False)
     say(f"\nPictures with boxes and counts: {out / 'predictions' / 'pictures'}")
+    say(f"Open this page in a browser to check the counts: {out / 'report' / 'review.html'}")
 
 
 def predict(
@@ -66,4 +68,60 @@ def predict(
         )
 
 
-COMMANDS = (demo, predict)
+def report(
+    predictions: Path,
+    /,
+    *,
+    out: Path | None = None,
+    options: Annotated[ReportOptions, Parameter(name="*")] = _PLAIN,
+) -> None:
+    """Turn predictions into tables, a figure, and a page on which to check every grain.
+
+    Parameters
+    ----------
+    predictions
+        A folder that `predict` wrote.
+    out
+        The folder for the report; by default PREDICTIONS/report.
+    """
+    from pollen_jax.reports import reporting
+
+    out = out or predictions / "report"
+    lines = reporting.report(predictions, out, options)
+    totals = ((line["sample"], line["count"]) for line in lines if line["role"] == "total")
+    print_table(("sample", "pollen sum"), totals)
+    say(f"The report is in {out}." + (" Open review.html to check it." if options.page else ""))
+
+
+def export(
+    run: Path,
+    /,
+    *,
+    out: Path,
+    size: tuple[int, int] | None = None,
+    scale: float = 1.0,
+    check: Annotated[tuple[Path, ...], Parameter(consume_multiple=True)] = (),
+) -> None:
+    """Write an ONNX model that runs without JAX, and check it against JAX.
+
+    Parameters
+    ----------
+    run
+        A run folder.
+    out
+        The file to write.
+    size
+        WIDTH HEIGHT of the frames that it will take; by default that of the images to check on,
+        or else of the training images.
+    scale
+        Grains' width in those frames over that in the training files.
+    check
+        Images to compare the two on; by default the run's picture of a training batch.
+    """
+    from pollen_jax.inference import exporting
+
+    grains, shift = exporting.export(run, out, size, scale, check)
+    say(f"Wrote {out}. It agrees with JAX on {grains} grains, within {shift:.3f} pixels.")
+
+
+COMMANDS = (demo, predict, report, export)

@@ -1,10 +1,12 @@
 """Commands that train and score."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Literal
 
-from pollen_jax.cli.shared import AS_GIVEN, Flag, Json, Reading, print_scores, say, shown
+from pollen_jax.cli.shared import AS_GIVEN, Flag, Json, Reading, print_scores, print_table, say, shown
 from pollen_jax.console import log
+from pollen_jax.errors import InputError
 
 
 def train(
@@ -136,4 +138,91 @@ def score(
     print_scores(score_results(detections, data, options, split, threshold, out).summary, as_json)
 
 
-COMMANDS = (train, evaluate, score)
+def audit(
+    run: Path,
+    /,
+    *,
+    data: Path,
+    out: Path,
+    split: str = "test",
+    scale: float | None = None,
+    decisions: Path | None = None,
+    options: Reading = AS_GIVEN,
+) -> None:
+    """Rank the labels most likely to be wrong, with a suggestion and a picture for each.
+
+    Parameters
+    ----------
+    run
+        A run folder. It may have been trained on this very data.
+    data
+        A folder, zip, label file or prepared set.
+    out
+        The folder for suspects.csv, the pictures and the review page.
+    split
+        train, val, test or all.
+    scale
+        Grains' width in pixels over that in the training files.
+    decisions
+        The file that the review page saves. The corrected labels go to OUT/labels.
+    """
+    from pollen_jax.analysis import auditing
+
+    suspects = auditing.audit(run, data, options, split, out, scale, decisions)
+    print_table(("reason", "suspects"), Counter(s.reason for s in suspects).most_common())
+    rest = "" if split == "all" else " --split all takes in every split."
+    say(f"Open {out / 'review.html'} to go through them.{rest}")
+
+
+def embed(*runs: Path, data: Path, out: Path, split: str = "test", options: Reading = AS_GIVEN) -> None:
+    """Save a vector for each labelled grain, say how well taxa separate, and draw their UMAP.
+
+    Parameters
+    ----------
+    runs
+        Run folders, which are drawn side by side. The first one's split is used.
+    data
+        A folder, zip, label file or prepared set.
+    out
+        The folder for the vectors and the figure.
+    split
+        train, val, test or all.
+    """
+    from pollen_jax.analysis.embedding import embed_runs
+
+    results = embed_runs(runs, data, options, split, out)
+    rows = ((name, *result) for name, result in results.items())
+    print_table(("run", "silhouette", "nearest neighbour right"), rows)
+
+
+def experiment(
+    config: str,
+    /,
+    *overrides: str,
+    data: Path,
+    out: Path,
+    shard: str = "0/1",
+    options: Reading = AS_GIVEN,
+) -> None:
+    """Run models × subsets × seeds, and write the tables. The same command again resumes.
+
+    Parameters
+    ----------
+    config
+        A YAML file, or experiments/paper or experiments/small.
+    overrides
+        Settings as key=value, of the experiment (seeds=[0,1]) or of every run (train.steps=50).
+    data
+        A folder, zip, label file or prepared set.
+    out
+        The folder for runs and tables.
+    shard
+        I/N: do every Nth run, from number I. Start one shard on each GPU.
+    """
+    from pollen_jax.experiments.running import run_experiment
+
+    if failures := run_experiment(config, overrides, data, options, out, shard):
+        raise InputError("\n".join([f"{len(failures)} runs have failed:", *failures]))
+
+
+COMMANDS = (train, evaluate, score, audit, embed, experiment)

@@ -34,6 +34,7 @@ def assign_splits(data: LabelledSet, options: DataOptions, problems: Problems) -
         shares = {"train": rest * (1 - VAL_SHARE), "test": TEST_SHARE, "val": rest * VAL_SHARE}
         splits = _dealt(groups, deal(groups, list(shares.values()), rng), list(shares))
         _check_group_sizes(groups, len(data.images), problems)
+        data = replace(data, split_by=options.split_by or "content")
     else:
         splits = _own_splits(groups, problems)
         if "val" not in splits.values():

@@ -12,6 +12,8 @@ from pollen_jax.files import output_folder
 from pollen_jax.inference.detector import Detector
 from pollen_jax.inference.options import PredictOptions
 from pollen_jax.inference.predicting import predict
+from pollen_jax.reports.options import ReportOptions
+from pollen_jax.reports.reporting import report
 from pollen_jax.training.train import train
 
 SLIDES, NEW_SLIDES = 160, 28
@@ -29,4 +31,5 @@ def run_demo(out: Path) -> Scores:
     detector = Detector.from_run(run)
     scores = evaluate(detector, run, data, DataOptions(), "test", run / "evaluation" / "test")
     predict(detector, run, [new / "images"], out / "predictions", PredictOptions())
+    report(out / "predictions", out / "report", ReportOptions())
     return scores

@@ -60,7 +60,7 @@ def predict(
         if any(work.glob("*.npz")):
             log.info("Resuming: what an earlier call has searched is kept.")
         _Search(detector, options, work).run(jobs)
-        result = Predictions.describe(detector, run, [job.record for job in jobs])
+        result = Predictions.describe(detector, run, out, [job.record for job in jobs])
         result.write(
             draft,
             (

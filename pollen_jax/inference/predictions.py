@@ -44,6 +44,7 @@ class Predictions(BaseModel):
     """predictions.json"""
 
     format: int = FORMAT
+    folder: str  # where it was written
     run: str
     step: int
     taxa: tuple[str, ...]
@@ -54,8 +55,9 @@ class Predictions(BaseModel):
     images: list[ImageRecord]
 
     @classmethod
-    def describe(cls, detector: Detector, run: Path, images: list[ImageRecord]) -> Self:
+    def describe(cls, detector: Detector, run: Path, folder: Path, images: list[ImageRecord]) -> Self:
         return cls(
+            folder=str(folder.resolve()),
             run=str(run.resolve()),
             step=detector.notes["step"],
             taxa=detector.taxa,

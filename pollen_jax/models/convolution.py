@@ -16,6 +16,7 @@ from pollen_jax.models.winograd import by_winograd
 WINOGRAD_CHANNELS = 64
 WINOGRAD_CELLS_PER_CHANNEL = 2  # with fewer, transforming the kernel outweighs the saving
 PRODUCT_CHANNELS = 128
+PORTABLE = "portable"  # in place of a precision: float32 by the plain route, which ONNX has too
 
 
 def convolve(x: jax.Array, kernel: jax.Array, stride: int, precision: DTypeLike) -> jax.Array:
@@ -23,6 +24,8 @@ def convolve(x: jax.Array, kernel: jax.Array, stride: int, precision: DTypeLike)
 
     `precision` is the coarsest type that may be used. A CPU keeps its results in float32.
     """
+    if precision == PORTABLE:
+        return plain(x, kernel, stride)
     if jax.default_backend() != "cpu":
         return plain(x.astype(precision), kernel.astype(precision), stride)
     narrow, wide = sorted(kernel.shape[2:])

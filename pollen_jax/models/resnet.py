@@ -4,6 +4,7 @@ import functools
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 
 from pollen_jax.models.layers import Conv, FrozenNorm
 
@@ -56,7 +57,8 @@ class ResNet(nn.Module):
         blocks, bottleneck = DEPTHS[self.depth]
         x = Conv(self.width, 7, 2, bias_init=None, precision=self.precision, name="conv1")(x)
         x = nn.relu(FrozenNorm(name="bn1")(x))
-        x = nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
+        # Padded apart, since jax2onnx drops a pool's own padding. After a ReLU, zeros do no harm.
+        x = nn.max_pool(jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0))), (3, 3), (2, 2))
         features = []
         for stage, count in enumerate(blocks[: self.stages]):
             for index in range(count):

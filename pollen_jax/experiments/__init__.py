@@ -1,0 +1,1 @@
+"""Grids of runs, and the tables that compare them."""

@@ -1,0 +1,1 @@
+"""From predictions to tables, figures and a page that a laboratory can hand over."""

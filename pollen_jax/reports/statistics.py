@@ -1,0 +1,46 @@
+"""The formulas of counting. Intervals are 95 %, and cover sampling error alone."""
+
+import math
+from typing import NamedTuple
+
+from scipy import special
+
+Z = 1.959964
+
+
+class Estimate(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+    def times(self, factor: float) -> "Estimate":
+        return Estimate(*(factor * part for part in self))
+
+
+def share(count: int, total: int) -> Estimate:
+    """Wilson's interval, known in palynology as Maher's limits."""
+    middle = (count + Z**2 / 2) / (total + Z**2)
+    half = Z * math.sqrt(count * (total - count) / total + Z**2 / 4) / (total + Z**2)
+    return Estimate(count / total, middle - half if count else 0.0, middle + half if count < total else 1.0)
+
+
+def poisson(count: int) -> Estimate:
+    """Garwood's exact interval."""
+    low = special.gammaincinv(count, 0.025) if count else 0.0
+    return Estimate(count, float(low), float(special.gammaincinv(count + 1, 0.975)))
+
+
+def ratio(count: int, other: int) -> Estimate:
+    """Of two counts that both vary, such as a taxon's and the marker's: the odds of their share."""
+    return Estimate(*(part / (1 - part) for part in share(count, count + other)))
+
+
+def honey_class(count: int, total: int) -> str:
+    """In whole numbers, so that 45 % exactly is never rounded across its border."""
+    if 100 * count > 45 * total:
+        return "predominant"
+    if 100 * count >= 16 * total:
+        return "secondary"
+    if 100 * count >= 3 * total:
+        return "important minor"
+    return "minor" if count else ""
