@@ -45,7 +45,7 @@ def network(kind: str, taxa: int, side: int) -> torch.nn.Module:
         model = detection.RetinaNet(backbone, taxa, side, side, anchor_generator=anchors)
         for head in (model.head.classification_head, model.head.regression_head):
             head.conv = head.conv[:1]
-            head.conv[0].insert(1, torch.nn.GroupNorm(8, 96))
+            head.conv[0][1] = torch.nn.LeakyReLU(0.1)
             torch.nn.init.kaiming_uniform_(head.conv[0][0].weight, nonlinearity="relu")
     return model.to(DEVICE, memory_format=torch.channels_last)
 

@@ -14,7 +14,7 @@ model:
   top_level: 4
   width: 96
   head_depth: 1
-  head_norm: true
+  head_leak: 0.1
   anchor_sizes: null
   anchor_scales: [1.0]
   anchor_ratios: [1.0]
@@ -28,7 +28,7 @@ loss:
   iou_weight: 1.0
   matcher: atss
 optimizer:
-  rate: 2.0e-3
+  rate: 1.5e-3
   backbone_rate_factor: 0.5
   sigma_rate: 0.05
   weight_decay: 0.05

@@ -63,7 +63,7 @@ class ModelConfig(Section):
     top_level: Annotated[int, Field(ge=3, le=7)] = 7
     width: PositiveInt = 256
     head_depth: NonNegativeInt = 4
-    head_norm: bool = False
+    head_leak: Jitter = 0.0
     anchor_sizes: Sizes | None = (32, 64, 128, 256, 512)
     anchor_scales: Sizes = (1, 2 ** (1 / 3), 2 ** (2 / 3))
     anchor_ratios: Sizes = (0.5, 1, 2)

@@ -18,7 +18,7 @@ settings:
     top_level: 4
     width: 64
     head_depth: 1
-    head_norm: true
+    head_leak: 0.1
     anchor_sizes: null
     anchor_scales: [1.0, 1.4, 2.0]
     anchor_ratios: [1.0]

@@ -225,4 +225,21 @@ def experiment(
         raise InputError("\n".join([f"{len(failures)} runs have failed:", *failures]))
 
 
-COMMANDS = (train, evaluate, score, audit, embed, experiment)
+def fetch(config: str, /, *overrides: str) -> None:
+    """Download a config's ImageNet weights ahead of a job that has no network, and print their path.
+
+    Parameters
+    ----------
+    config
+        As for `train`.
+    overrides
+        Likewise.
+    """
+    from pollen_jax.config import load_config
+    from pollen_jax.training.initial_weights import weights_file
+
+    model = load_config(config, overrides).model
+    say(str(weights_file(model)) if model.weights == "imagenet" else "Nothing to download.")
+
+
+COMMANDS = (fetch, train, evaluate, score, audit, embed, experiment)

@@ -2,7 +2,6 @@
 
 import flax.linen as nn
 import jax
-import jax.numpy as jnp
 from jax.nn.initializers import Initializer
 
 from pollen_jax.models.convolution import convolve
@@ -36,11 +35,3 @@ class FrozenNorm(nn.Module):
         scale = self.param("scale", nn.initializers.constant(self.initial_scale), x.shape[-1:])
         shift = self.param("shift", nn.initializers.zeros, x.shape[-1:])
         return (x * scale + shift).astype(x.dtype)
-
-
-def standardised(x: jax.Array) -> jax.Array:
-    """Over the channels of each cell, so that no large step can silence a whole layer's ReLUs.
-
-    Unlike group norm, it makes a cell's answer independent of the rest of its tile.
-    """
-    return jax.nn.standardize(x.astype(jnp.float32), axis=-1, epsilon=1e-5).astype(x.dtype)

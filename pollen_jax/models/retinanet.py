@@ -10,7 +10,7 @@ import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from pollen_jax.config import ModelConfig
-from pollen_jax.models.layers import Conv, standardised
+from pollen_jax.models.layers import Conv
 from pollen_jax.models.resnet import ResNet
 
 Weights = dict[str, Any]  # arrays by path, such as "backbone/layer1.0/conv1/kernel"
@@ -81,7 +81,7 @@ class Head(nn.Module):
         outputs, features = [], []
         for x in levels:
             for conv in hidden:
-                x = nn.relu(standardised(conv(x)) if self.config.head_norm else conv(x))
+                x = nn.leaky_relu(conv(x), self.config.head_leak)
             outputs.append(last(x).reshape(len(x), -1, len(self.bias)))
             features.append(x.reshape(len(x), -1, x.shape[-1]))
         return jnp.concatenate(outputs, 1, jnp.float32), jnp.concatenate(features, 1, jnp.float32)

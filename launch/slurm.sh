@@ -1,0 +1,20 @@
+#!/usr/bin/env bash
+# Train on several machines. Run it on the login node: it fetches the weights and prepares the
+# data there, then submits a job that saves and requeues itself at its time limit.
+#   SLURM_OPTIONS="--nodes=2 --ntasks-per-node=4 --gpus-per-node=4 --time=4:00:00" \
+#       launch/slurm.sh CONFIG DATA RUN [key=value ...]
+# Give one task to each GPU. To pass data options, run `prepare` yourself and name its output.
+set -euo pipefail
+source "$(dirname "$0")/environment.sh"
+needs 3 "$#"
+config=$1 data=$2 run=$3
+shift 3
+
+pollen_jax fetch "$config" "$@"
+if [ -z "$(find "$data" -maxdepth 4 -name dataset_info.json)" ]; then
+    pollen_jax prepare "$data" --out "$run.data"
+    data=$run.data
+fi
+# shellcheck disable=SC2086  # the options are meant to be split
+sbatch --job-name=pollen-jax --requeue --signal=B:USR1@300 --open-mode=append ${SLURM_OPTIONS:-} \
+    "$root/launch/slurm_job.sh" "$python" train "$config" --data "$data" --out "$run" "$@"

@@ -1,0 +1,18 @@
+#!/usr/bin/env bash
+# The job that launch/slurm.sh submits: PYTHON, then the arguments of pollen-jax.
+set -uo pipefail
+python=$1
+shift
+
+export HF_HUB_OFFLINE=1
+out_of_time=
+# Slurm sends USR1 shortly before the limit. The steps get TERM, on which they save and exit.
+trap 'out_of_time=yes; scancel --signal=TERM "$SLURM_JOB_ID"' USR1
+srun "$python" -m pollen_jax "$@" --distributed &
+wait $!
+status=$?
+if [ -n "$out_of_time" ]; then
+    wait $! || scontrol requeue "$SLURM_JOB_ID"
+    exit
+fi
+exit "$status"

@@ -1,0 +1,29 @@
+import json
+
+import numpy as np
+import onnxruntime
+import pytest
+
+from pollen_jax import load_detector
+from pollen_jax.demo.slides import draw_slide
+from tests.helpers import pollen_jax, refusal
+
+
+def test_onnx_runtime_finds_the_grains_that_jax_finds(run, tmp_path):
+    (path := tmp_path / "model.onnx").write_text("mine")
+    assert "did not write" in refusal("export", run, "--out", path)
+    path.unlink()
+    pollen_jax("export", run, "--out", path, "--size", 250, 200)
+    session, detector = onnxruntime.InferenceSession(path), load_detector(run)
+    inside = {key: json.loads(text) for key, text in session.get_modelmeta().custom_metadata_map.items()}
+    assert inside["threshold"] == detector.calibration.threshold
+
+    rng = np.random.default_rng(3)
+    for grains in range(8):
+        pixels, _ = draw_slide(rng, grains, (250, 200))
+        boxes, scores, labels = session.run(["boxes", "scores", "labels"], {"image": pixels})
+        expected, order = detector(pixels, scale=1), np.argsort(boxes[:, 0])
+        expected = expected.select(np.argsort(expected.boxes[:, 0]))
+        assert [inside["taxa"][label] for label in labels[order]] == expected.labels.tolist()
+        assert boxes[order] == pytest.approx(expected.boxes, abs=0.5)
+        assert scores[order] == pytest.approx(expected.scores, abs=0.02)
