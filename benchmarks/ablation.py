@@ -22,9 +22,20 @@ def rows() -> Iterator[tuple[object, ...]]:
             for data in (given.grains23, given.bccd):
                 run = work_folder(given) / f"{data.name}-{number}"
                 if not views:
-                    ours("train", "quick", "--data", data, "--out", run, f"train.steps={given.steps}", *overrides)
+                    ours(
+                        "train",
+                        "quick",
+                        "--data",
+                        data,
+                        "--out",
+                        run,
+                        f"train.steps={given.steps}",
+                        *overrides,
+                    )
                 more = ("--views", views) if views else ()
-                val = ours("evaluate", run, "--data", data, "--split", "val", "--json", *more).json()
+                val = ours(
+                    "evaluate", run, "--data", data, "--split", "val", "--json", *more
+                ).json()
                 cells += [val["map50"], val["coco"]["ap"]]
             yield tuple(cells)
 

@@ -8,7 +8,9 @@ if __name__ == "__main__":
     options.add_argument("overrides", nargs="*")
     given = options.parse_args()
     run = work_folder(given) / "run"
-    trained = ours("train", given.config, "--data", given.data, "--out", run, *given.overrides, **cold_cache())
+    trained = ours(
+        "train", given.config, "--data", given.data, "--out", run, *given.overrides, **cold_cache()
+    )
     test = ours("evaluate", run, "--data", given.data, "--json").json()
     measures = {
         "minutes": trained.seconds / 60,
@@ -18,4 +20,6 @@ if __name__ == "__main__":
         "count error": test["counts"]["error"],
         **test["uncertainty"],
     }
-    table(("measure", " ".join([given.data.name, given.config, *given.overrides])), measures.items())
+    table(
+        ("measure", " ".join([given.data.name, given.config, *given.overrides])), measures.items()
+    )

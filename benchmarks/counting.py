@@ -1,4 +1,4 @@
-"""Counts of grains23's test slides: apart, joined, as focal planes, as a whole slide, and in ONNX."""
+"""Counts of grains23's test slides: apart, joined, as stacks, as a whole slide, in ONNX."""
 
 import csv
 import itertools
@@ -16,7 +16,9 @@ SIDE = 416
 
 
 def counted(name: str, *arguments: object) -> tuple[dict[str, Counter[str]], Finished]:
-    finished = ours("predict", given.run, *arguments, "--out", work / name, "--scale", 1, "--no-pictures")
+    finished = ours(
+        "predict", given.run, *arguments, "--out", work / name, "--scale", 1, "--no-pictures"
+    )
     counts: dict[str, Counter[str]] = {}
     for row in csv.DictReader((work / name / "counts.csv").read_text().splitlines()):
         counts.setdefault(row["image"], Counter())[row["taxon"]] = int(row["count"])
@@ -32,7 +34,9 @@ def rows(paths: list[Path]) -> Iterator[tuple[str, object]]:
     slides = [np.asarray(Image.open(path)) for path in paths]
     apart, _ = counted("apart", *paths)
     yield f"count error, {len(paths)} slides", error(apart)
-    Image.fromarray(np.vstack([np.hstack(slides[n : n + 15]) for n in range(0, 150, 15)])).save(work / "joined.png")
+    Image.fromarray(np.vstack([np.hstack(slides[n : n + 15]) for n in range(0, 150, 15)])).save(
+        work / "joined.png"
+    )
     yield "count error, joined into one image", error(counted("joined", work / "joined.png")[0])
 
     (work / "stacks").mkdir()
@@ -40,15 +44,25 @@ def rows(paths: list[Path]) -> Iterator[tuple[str, object]]:
         planes = [cv2.GaussianBlur(pixels, (0, 0), blur) for blur in (4, 2, 0.01, 2, 4)]
         tifffile.imwrite(work / "stacks" / f"{path.name}.tif", np.stack(planes), photometric="rgb")
     stacks, _ = counted("stacked", work / "stacks")
-    off = [abs(own.total() - apart[name.removesuffix(".tif")].total()) for name, own in stacks.items()]
+    off = [
+        abs(own.total() - apart[name.removesuffix(".tif")].total()) for name, own in stacks.items()
+    ]
     yield "40 stacks of five planes: most grains off the sharp plane's count", max(off)
 
     for side in (6325, 20_000):
         tiles = itertools.islice(itertools.cycle(slides), (-(-side // SIDE)) ** 2)
-        layout = {"shape": (side, side, 3), "dtype": "uint8", "tile": (SIDE, SIDE), "compression": "jpeg"}
+        layout = {
+            "shape": (side, side, 3),
+            "dtype": "uint8",
+            "tile": (SIDE, SIDE),
+            "compression": "jpeg",
+        }
         tifffile.imwrite(path := work / f"slide-{side}.tif", tiles, **layout)
         _, finished = counted(f"slide-{side}", path)
-        yield f"a tiled TIFF of {side:,} pixels a side", f"{finished.seconds:.0f} s, {finished.peak_gb:.2f} GB"
+        yield (
+            f"a tiled TIFF of {side:,} pixels a side",
+            f"{finished.seconds:.0f} s, {finished.peak_gb:.2f} GB",
+        )
     exported = ours("export", given.run, "--out", work / "model.onnx", "--check", *paths[:20])
     yield "ONNX Runtime on 20 slides", exported.output.partition(". ")[2].strip()
 

@@ -29,9 +29,13 @@ def twins(data: LabelledSet, folder: Path) -> Iterator[tuple[str, object]]:
     (folder / "images").mkdir(parents=True)
     for image in data.part("test").images:
         original, shift = Image.open(io.BytesIO(image.picture.encoded())), rng.integers(-6, 7, 2)
-        twin = ImageChops.offset(original, *shift.tolist()).filter(ImageFilter.GaussianBlur(rng.uniform(1, 4)))
+        twin = ImageChops.offset(original, *shift.tolist()).filter(
+            ImageFilter.GaussianBlur(rng.uniform(1, 4))
+        )
         names.append([f"{rng.integers(1 << 40):x}.jpg" for _ in range(2)])
-        for name, picture, moved in zip(names[-1], (original, twin), (0 * shift, shift), strict=True):
+        for name, picture, moved in zip(
+            names[-1], (original, twin), (0 * shift, shift), strict=True
+        ):
             picture.save(folder / "images" / name, quality=int(rng.integers(60, 95)))
             boxes = [(*np.add(box[:4], np.tile(moved, 2)), box.taxon) for box in image.boxes]
             rows += [(name, *box) for box in boxes or [("",) * 5]]
@@ -45,7 +49,10 @@ def twins(data: LabelledSet, folder: Path) -> Iterator[tuple[str, object]]:
 def formats(source: Path, folder: Path) -> Iterator[tuple[str, object]]:
     def prepared(path: Path) -> list[object]:
         ours("prepare", path, "--out", folder / "prepared")
-        return [(i.name, i.split, [box[:6] for box in i.boxes]) for i in read(folder / "prepared").images]
+        return [
+            (i.name, i.split, [box[:6] for box in i.boxes])
+            for i in read(folder / "prepared").images
+        ]
 
     expected = prepared(source)
     for name in ("coco", "voc", "yolo"):
@@ -58,15 +65,24 @@ def frames(data: LabelledSet, folder: Path) -> Iterator[tuple[str, object]]:
     rng = np.random.default_rng(0)
     scale = GRAIN_PIXELS / np.median(np.concatenate(list(data.grain_sizes().values())))
     side = round(416 * scale)
-    places = [(x, y) for x in range(0, FRAME[0] - side, side) for y in range(0, FRAME[1] - side, side)]
+    places = [
+        (x, y) for x in range(0, FRAME[0] - side, side) for y in range(0, FRAME[1] - side, side)
+    ]
     (folder / "images").mkdir(parents=True)
     for split in SPLITS:
         images, rows = data.part(split).images, []
         for start in range(0, len(images), 12):
             name, frame = f"{split}{start}.jpg", Image.new("RGB", FRAME, (205, 205, 200))
-            for image, place in zip(images[start : start + 12], rng.permutation(places), strict=False):
-                frame.paste(Image.fromarray(image.picture.read()).resize((side, side)), tuple(place))
-                moved = [(np.multiply(box[:4], side / 416) + np.tile(place, 2), box.taxon) for box in image.boxes]
+            for image, place in zip(
+                images[start : start + 12], rng.permutation(places), strict=False
+            ):
+                frame.paste(
+                    Image.fromarray(image.picture.read()).resize((side, side)), tuple(place)
+                )
+                moved = [
+                    (np.multiply(box[:4], side / 416) + np.tile(place, 2), box.taxon)
+                    for box in image.boxes
+                ]
                 rows += [(name, *edges.round(1), taxon) for edges, taxon in moved]
             frame.save(folder / "images" / name, quality=92)
         write_csv(folder / f"bboxes_{split}.csv", rows)
@@ -81,5 +97,9 @@ if __name__ == "__main__":
     options.add_argument("--steps", type=int, default=1000)
     given = options.parse_args()
     work, whole = work_folder(given), read(given.grains23)
-    checks = (twins(whole, work / "twins"), formats(given.grains23, work), frames(whole, work / "frames"))
+    checks = (
+        twins(whole, work / "twins"),
+        formats(given.grains23, work),
+        frames(whole, work / "frames"),
+    )
     table(("check", "result"), (row for check in checks for row in check))

@@ -41,7 +41,9 @@ def network(kind: str, taxa: int, side: int) -> torch.nn.Module:
         backbone = with_pyramid(body, {"layer2": "0", "layer3": "1"}, [128, 256], 96)
         backbone.fpn.extra_blocks = None
         # Its matcher needs an IoU of 0.5, so it gets three sizes a level where ours has one.
-        anchors = detection.anchor_utils.AnchorGenerator(((20, 28, 40), (56, 80, 112)), ((1.0,),) * 2)
+        anchors = detection.anchor_utils.AnchorGenerator(
+            ((20, 28, 40), (56, 80, 112)), ((1.0,),) * 2
+        )
         model = detection.RetinaNet(backbone, taxa, side, side, anchor_generator=anchors)
         for head in (model.head.classification_head, model.head.regression_head):
             head.conv = head.conv[:1]
@@ -66,7 +68,9 @@ def learn(model: torch.nn.Module, optimizer: Any, examples: list[Any], precision
 def throughput(side: str, batch: str, precision: str, repeats: str) -> dict[str, float]:
     """Median seconds an image."""
     model = network("stock", 23, int(side))
-    optimizer = torch.optim.Adam([w for w in model.parameters() if w.requires_grad], 1e-5, fused=True)
+    optimizer = torch.optim.Adam(
+        [w for w in model.parameters() if w.requires_grad], 1e-5, fused=True
+    )
     boxes = torch.tensor([[40.0 * n, 30, 40 * n + 60, 90] for n in range(8)], device=DEVICE)
     target = {"boxes": boxes, "labels": torch.arange(8, device=DEVICE)}
     images = [torch.rand(3, int(side), int(side), device=DEVICE) for _ in range(int(batch))]
@@ -81,7 +85,9 @@ def throughput(side: str, batch: str, precision: str, repeats: str) -> dict[str,
         times = []
         for _ in range(2 + int(repeats)):
             start = time.perf_counter()
-            learn(model, optimizer, [(i, target) for i in images], precision) if model.training else infer()
+            learn(
+                model, optimizer, [(i, target) for i in images], precision
+            ) if model.training else infer()
             if DEVICE == "cuda":
                 torch.cuda.synchronize()
             times.append(time.perf_counter() - start)
@@ -124,7 +130,12 @@ def train(kind: str, folder: str, seconds: str, rate: str, out: str) -> dict[str
     while (done := (time.monotonic() - first) / (STARTED + float(seconds) - first)) < 1:
         factor = min(0.05 + done / 0.05, (1 + math.cos(math.pi * done)) / 2)
         optimizer.param_groups[0]["lr"] = float(rate) * factor
-        learn(model, optimizer, [next(examples) for _ in range(2 if kind == "stock" else 4)], "bfloat16")
+        learn(
+            model,
+            optimizer,
+            [next(examples) for _ in range(2 if kind == "stock" else 4)],
+            "bfloat16",
+        )
         steps += 1
     model.score_thresh = 0.02
     names = [*labels_of(data, "val"), *labels_of(data, "test")]
@@ -150,7 +161,9 @@ def _detect(model: torch.nn.Module, paths: list[Path], taxa: list[str], out: Pat
             results = model([decode_image(str(path)).to(DEVICE) / 255 for path in pair])
             for path, found in zip(pair, results, strict=True):
                 columns = (found[key].tolist() for key in ("boxes", "labels", "scores"))
-                writer.writerows((path.name, *b, taxa[n], s) for b, n, s in zip(*columns, strict=True))
+                writer.writerows(
+                    (path.name, *b, taxa[n], s) for b, n, s in zip(*columns, strict=True)
+                )
 
 
 def features(name: str, path: str) -> dict[str, float]:

@@ -14,7 +14,7 @@ HALF = 208  # images are 416 pixels a side, as POLLEN20L-det's are
 
 
 def write_set(folder: Path, count: int) -> None:
-    """Each image is four small drawn slides side by side, since drawing is slower than preparing."""
+    """Each image is four small drawn slides, since drawing is slower than preparing."""
     rng, rows = np.random.default_rng(0), []
     quarters = [draw_slide(rng, 1, (HALF, HALF)) for _ in range(1500)]
     (folder / "images").mkdir(parents=True)
@@ -34,7 +34,16 @@ def rows(work: Path) -> Iterator[tuple[object, ...]]:
         write_set(source, count)
         made = ours("prepare", source, "--out", prepared)
         settings = ("train.steps=100", "detect.views=1")
-        trained = ours("train", "quick", "--data", prepared, "--out", work / f"run-{count}", *settings, JAX_ENABLE_COMPILATION_CACHE="false")
+        trained = ours(
+            "train",
+            "quick",
+            "--data",
+            prepared,
+            "--out",
+            work / f"run-{count}",
+            *settings,
+            JAX_ENABLE_COMPILATION_CACHE="false",
+        )
         yield count, round(made.seconds, 1), made.peak_gb, trained.peak_gb
 
 

@@ -29,7 +29,9 @@ def measure(side: int, size: int, precision: str, repeats: int) -> dict[str, flo
     machine.reuse_freed_memory()
     machine.keep_compiled_programs()
     # torchvision freezes the stem and first stage.
-    config = load_config("paper/sigmoid").updated({"input.crop": (side, side), "model.frozen_stages": 2})
+    config = load_config("paper/sigmoid").updated(
+        {"input.crop": (side, side), "model.frozen_stages": 2}
+    )
     model, optimizer = build_model(config, len(TAXA), precision), make_optimizer(config, 1000)
     weights, devices = initial_weights(model, TAXA, 0), jax.devices()[:1]
     state = replicated(initial_state(weights, config, optimizer), devices)
@@ -58,7 +60,10 @@ def measure(side: int, size: int, precision: str, repeats: int) -> dict[str, flo
             times.append(time.perf_counter() - start)
         return statistics.median(times[2:]) / size
 
-    return {"train": median(learn), "infer": median(lambda: network.detect(weights, batch.windows[0]))}
+    return {
+        "train": median(learn),
+        "infer": median(lambda: network.detect(weights, batch.windows[0])),
+    }
 
 
 def rows(side: int, batch: int, repeats: int) -> Iterator[tuple[object, ...]]:

@@ -21,7 +21,7 @@ Grain = tuple[str, float, float]  # image, x1, y1
 
 
 def spoilt(name: str, wrong: float = 0, jitter: float = 0) -> tuple[Path, set[Grain]]:
-    """grains23 with a share of wrong training labels, or with edges moved by a share of the size."""
+    """grains23 with a share of wrong training labels, or edges moved by a share of the size."""
     folder, rng = work / name, np.random.default_rng(0)
     folder.mkdir()
     for shared in ("images", "bboxes_val.csv", "bboxes_test.csv"):
@@ -41,12 +41,25 @@ def spoilt(name: str, wrong: float = 0, jitter: float = 0) -> tuple[Path, set[Gr
 
 
 def trained(data: Path, name: str, steps: int, *options: object) -> Path:
-    ours("train", "quick", "--data", data, "--out", work / f"{name}-run", f"train.steps={steps}", *options)
+    ours(
+        "train",
+        "quick",
+        "--data",
+        data,
+        "--out",
+        work / f"{name}-run",
+        f"train.steps={steps}",
+        *options,
+    )
     return work / f"{name}-run"
 
 
 def noise() -> Iterator[Row]:
-    levels = [(0, 0), *((wrong, 0) for wrong in (0.1, 0.2, 0.4)), *((0, j) for j in (0.03, 0.06, 0.12))]
+    levels = [
+        (0, 0),
+        *((wrong, 0) for wrong in (0.1, 0.2, 0.4)),
+        *((0, j) for j in (0.03, 0.06, 0.12)),
+    ]
     for wrong, jitter in levels:
         name = f"noise-{wrong}-{jitter}"
         run = trained(spoilt(name, wrong, jitter)[0], name, given.noise_steps)
@@ -59,23 +72,45 @@ def unknown_taxa() -> Iterator[Row]:
     with open_data(given.grains23, DataOptions(), Problems()) as data:
         left_out = np.random.default_rng(0).choice(sorted(data.taxa), 3, replace=False).tolist()
         write_csv(work / "left-out.csv", [(taxon, "ignore") for taxon in left_out])
-        detector = load_detector(trained(given.grains23, "left-out", given.steps, "--taxa", work / "left-out.csv"))
+        detector = load_detector(
+            trained(given.grains23, "left-out", given.steps, "--taxa", work / "left-out.csv")
+        )
         for split in ("val", "test"):
             scores: dict[bool, list[float]] = {True: [], False: []}
             for image in data.part(split).images:
                 found = detector(image.picture.read())
-                own = dict(zip(pair_up(image, found.boxes, found.scores), found.scores, strict=True))
+                own = dict(
+                    zip(pair_up(image, found.boxes, found.scores), found.scores, strict=True)
+                )
                 for index, box in enumerate(image.boxes):  # a grain that is not counted scores 0
                     scores[box.taxon in left_out].append(own.get(index, 0))
-            area = mannwhitneyu(scores[False], scores[True]).statistic / len(scores[False]) / len(scores[True])
+            area = (
+                mannwhitneyu(scores[False], scores[True]).statistic
+                / len(scores[False])
+                / len(scores[True])
+            )
             yield f"AUROC of the score on {split}, without {', '.join(left_out)}", float(area)
-            yield "the share of their grains that is not counted at all", float(np.mean(np.equal(scores[True], 0)))
+            yield (
+                "the share of their grains that is not counted at all",
+                float(np.mean(np.equal(scores[True], 0))),
+            )
 
 
 def audit() -> Iterator[Row]:
     data, planted = spoilt("planted", wrong=0.05)
-    ours("audit", trained(data, "planted", given.steps), "--data", data, "--split", "train", "--out", work / "audit")
-    top = list(csv.DictReader((work / "audit" / "suspects.csv").read_text().splitlines()))[: len(planted)]
+    ours(
+        "audit",
+        trained(data, "planted", given.steps),
+        "--data",
+        data,
+        "--split",
+        "train",
+        "--out",
+        work / "audit",
+    )
+    top = list(csv.DictReader((work / "audit" / "suspects.csv").read_text().splitlines()))[
+        : len(planted)
+    ]
     hits = sum((row["image"], float(row["x1"]), float(row["y1"])) in planted for row in top)
     yield f"planted among the top {len(planted)} suspects", hits / len(planted)
 

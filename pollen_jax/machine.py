@@ -1,4 +1,4 @@
-"""Settings that suit the machine. They affect the whole process, so only the command line makes them."""
+"""Suiting the machine. What affects the whole process is done only by the command line."""
 
 import ctypes
 import hashlib

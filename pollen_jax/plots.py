@@ -25,7 +25,9 @@ _STYLE: Any = {
 
 
 @contextlib.contextmanager
-def figure(path: Path, width: float, height: float, layout: Any = "constrained") -> Iterator[Figure]:
+def figure(
+    path: Path, width: float, height: float, layout: Any = "constrained"
+) -> Iterator[Figure]:
     """A figure of this size in inches, saved when the block ends."""
     with matplotlib.rc_context(_STYLE):
         drawn = Figure((width, height), layout=layout)

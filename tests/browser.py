@@ -13,10 +13,16 @@ def opened(path):
     if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
         pytest.skip("needs Chromium")
     faults = []
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=program) as browser:
+    with (
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=program) as browser,
+    ):
         page = browser.new_page(viewport={"width": 1440, "height": 860}, offline=True)
         page.on("pageerror", faults.append)
-        page.on("request", lambda r: r.url.startswith(("file:", "data:", "blob:")) or faults.append(r.url))
+        page.on(
+            "request",
+            lambda r: r.url.startswith(("file:", "data:", "blob:")) or faults.append(r.url),
+        )
         page.goto(path.as_uri())
         yield page
     assert not faults
@@ -36,5 +42,8 @@ def save(page, path):
 
 
 def counts_on(page):
-    rows = page.evaluate("[...document.querySelectorAll('#counts tr')].map(r => [...r.cells].map(c => c.textContent))")
+    rows = page.evaluate(
+        "[...document.querySelectorAll('#counts tr')].map(r => [...r.cells].map(c => "
+        "c.textContent))"
+    )
     return {taxon: int(count) for taxon, count, _ in rows}

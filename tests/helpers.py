@@ -26,7 +26,12 @@ SHARED = ROOT.parent / "shared"
 TINY = (
     *("model.backbone=resnet10", "model.backbone_width=4", "model.weights=null", "model.width=8"),
     *("model.frozen_stages=0", "input.grain_pixels=null", "input.scale=0.25", "input.crop=[64,64]"),
-    *("train.batch_size=4", "train.log_every=2", "train.checkpoint_every=3", "train.precision=float32"),
+    *(
+        "train.batch_size=4",
+        "train.log_every=2",
+        "train.checkpoint_every=3",
+        "train.precision=float32",
+    ),
     *("train.validate_every=6", "train.steps=12", "detect.views=1", "detect.max_detections=20"),
 )
 
@@ -53,7 +58,9 @@ def refusal(*arguments):
 
 def start(*arguments, devices=1):
     """Run a command in a process of its own."""
-    flags = {"XLA_FLAGS": f"--xla_force_host_platform_device_count={devices}"} if devices > 1 else {}
+    flags = (
+        {"XLA_FLAGS": f"--xla_force_host_platform_device_count={devices}"} if devices > 1 else {}
+    )
     command = [sys.executable, "-m", "pollen_jax", *map(str, arguments)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     return subprocess.Popen(command, env=os.environ | flags, cwd=ROOT, **pipes)

@@ -14,7 +14,10 @@ from tests.helpers import ROOT, refusal
         ("inspect nowhere", "nowhere: no such file"),
         ("train quik --data . --out x", "Did you mean 'quick'?"),
         ("train quick --data . --out x train.stpes=3", "Did you mean 'train.steps'?"),
-        ("train quick --data . --out x train.steps=-3", "train.steps: Input should be greater than 0"),
+        (
+            "train quick --data . --out x train.steps=-3",
+            "train.steps: Input should be greater than 0",
+        ),
         ("train quick --data nowhere --out x", "nowhere: no such file"),
         ("train quick --out x", "--data"),
         ("train quick --data . --out x --process 1", "--coordinator"),
@@ -23,7 +26,9 @@ from tests.helpers import ROOT, refusal
         ("polish", "polish"),
     ],
 )
-def test_a_mistake_exits_2_with_its_cause_and_leaves_nothing(tmp_path, monkeypatch, arguments, cause):
+def test_a_mistake_exits_2_with_its_cause_and_leaves_nothing(
+    tmp_path, monkeypatch, arguments, cause
+):
     monkeypatch.chdir(tmp_path)
     assert cause in refusal(*arguments.split())
     assert not any(tmp_path.iterdir())
@@ -38,9 +43,18 @@ def test_a_resolved_config_reads_back_the_same(tmp_path, name):
 
 
 def test_the_wheel_runs_outside_the_checkout_with_its_data_files(tmp_path):
-    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
-    subprocess.run([sys.executable, "-m", "zipfile", "-e", next(tmp_path.glob("*.whl")), tmp_path / "site"], check=True)
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path],
+        cwd=ROOT,
+        check=True,
+    )
+    subprocess.run(
+        [sys.executable, "-m", "zipfile", "-e", next(tmp_path.glob("*.whl")), tmp_path / "site"],
+        check=True,
+    )
     program = "from pollen_jax.config import *; print(shipped_configs()['paper/softmax'])"
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
-    found = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, env=environment, text=True)
+    found = subprocess.check_output(
+        [sys.executable, "-c", program], cwd=tmp_path, env=environment, text=True
+    )
     assert found.strip() == str(tmp_path / "site/pollen_jax/configs/paper/softmax.yaml")

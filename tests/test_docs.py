@@ -19,7 +19,12 @@ def test_every_config_key_is_explained():
 def test_every_command_and_option_is_listed():
     for command in (name for name in cli.app if not name.startswith("-")):
         assert f"`{command} " in page("reference.md")
-        options = {n for a in cli.app[command].assemble_argument_collection() if a.show for n in a.names[:1]}
+        options = {
+            n
+            for a in cli.app[command].assemble_argument_collection()
+            if a.show
+            for n in a.names[:1]
+        }
         assert [o for o in options if o.startswith("--") and o not in page("reference.md")] == []
 
 
@@ -32,6 +37,8 @@ def test_links_lead_somewhere():
 def test_the_example_of_adding_a_loss(slides, tmp_path, monkeypatch):
     monkeypatch.setitem(losses.CLASS_LOSSES, "poly", None)  # so that it is taken out again
     exec(re.search(r"```python\n(.*?)```", page("development.md"), re.DOTALL)[1], {})
-    pollen_jax("train", "quick", "--data", slides, "--out", tmp_path, *TINY, "loss.classification=poly")
+    pollen_jax(
+        "train", "quick", "--data", slides, "--out", tmp_path, *TINY, "loss.classification=poly"
+    )
     first, *_, last = Run.open(tmp_path).metrics()
     assert 0 < last["class_loss"] < first["class_loss"]

@@ -23,8 +23,13 @@ def launch(script, *arguments, status=0, **environment):
 
 def test_prepare(tmp_path):
     launch("prepare.sh", write_kaggle_zip(tmp_path / "kaggle set.zip"), tmp_path / "out")
-    assert [len(read(tmp_path / "out" / s)[0].taxa) for s in ("pollen20l", "pollen13l", "honey8")] == [20, 13, 8]
-    splits = [{tuple(row.values()) for row in rows_of(tmp_path / "out" / s / "splits.csv")} for s in ("honey8", "pollen20l")]
+    assert [
+        len(read(tmp_path / "out" / s)[0].taxa) for s in ("pollen20l", "pollen13l", "honey8")
+    ] == [20, 13, 8]
+    splits = [
+        {tuple(row.values()) for row in rows_of(tmp_path / "out" / s / "splits.csv")}
+        for s in ("honey8", "pollen20l")
+    ]
     assert splits[0] < splits[1]
 
 
@@ -35,10 +40,16 @@ def test_train_and_evaluate(slides, tmp_path):
 
 
 def test_reproduce_shares_the_grid_among_an_array(tmp_path):
-    array = {"SLURM_ARRAY_TASK_ID": "8", "SLURM_ARRAY_TASK_MIN": "1", "SLURM_ARRAY_TASK_COUNT": "60"}
+    array = {
+        "SLURM_ARRAY_TASK_ID": "8",
+        "SLURM_ARRAY_TASK_MIN": "1",
+        "SLURM_ARRAY_TASK_COUNT": "60",
+    }
     archive = write_kaggle_zip(tmp_path / "kaggle.zip")
     launch("reproduce.sh", archive, tmp_path, *TINY, "model.head_depth=1", "train.steps=2", **array)
-    assert [p.parent.relative_to(tmp_path).as_posix() for p in tmp_path.rglob("result.json")] == ["runs/pollen13l/bayesian_softmax/seed0"]
+    assert [p.parent.relative_to(tmp_path).as_posix() for p in tmp_path.rglob("result.json")] == [
+        "runs/pollen13l/bayesian_softmax/seed0"
+    ]
     table = (tmp_path / "tables" / "pollen13l.md").read_text("utf-8")
     assert all(text in table for text in ("Betula", "96.69 ± 0.15", "plain random split", "1 of 5"))
 
@@ -46,7 +57,9 @@ def test_reproduce_shares_the_grid_among_an_array(tmp_path):
 @pytest.fixture
 def slurm(tmp_path):
     commands = {
-        "sbatch": 'while [[ $1 == --* ]]; do shift; done; echo $$ > "$LOG/job"; SLURM_JOB_ID=7 exec "$@"',
+        "sbatch": (
+            'while [[ $1 == --* ]]; do shift; done; echo $$ > "$LOG/job"; SLURM_JOB_ID=7 exec "$@"'
+        ),
         # One task, which has no other to join.
         "srun": 'echo $$ > "$LOG/step"; [[ ${!#} == --distributed ]] && exec "${@:1:$#-1}"',
         "scancel": 'kill -"${1#--signal=}" "$(cat "$LOG/step")"',
@@ -56,12 +69,26 @@ def slurm(tmp_path):
     for name, body in commands.items():
         (folder / name).write_text(f"#!/usr/bin/env bash\n{body}\n")
         (folder / name).chmod(0o755)
-    return {"PATH": f"{folder}:{os.environ['PATH']}", "LOG": str(folder), "POLLEN_PYTHON": sys.executable}
+    return {
+        "PATH": f"{folder}:{os.environ['PATH']}",
+        "LOG": str(folder),
+        "POLLEN_PYTHON": sys.executable,
+    }
 
 
 def test_a_slurm_job_saves_and_requeues_at_its_time_limit(slides, tmp_path, slurm):
-    run, settings = tmp_path / "run", (*TINY, "train.steps=100000", "train.checkpoint_every=100000", "train.validate_every=100000")
-    job = subprocess.Popen([ROOT / "launch/slurm.sh", "quick", slides, run, *settings], env=os.environ | slurm)
+    run, settings = (
+        tmp_path / "run",
+        (
+            *TINY,
+            "train.steps=100000",
+            "train.checkpoint_every=100000",
+            "train.validate_every=100000",
+        ),
+    )
+    job = subprocess.Popen(
+        [ROOT / "launch/slurm.sh", "quick", slides, run, *settings], env=os.environ | slurm
+    )
     while not (run / "batch.jpg").exists() and job.poll() is None:
         time.sleep(0.1)
     os.kill(int((tmp_path / "slurm" / "job").read_text()), signal.SIGUSR1)

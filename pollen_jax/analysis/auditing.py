@@ -22,7 +22,19 @@ from pollen_jax.structures import INDETERMINATE, Box, LabelledImage, LabelledSet
 
 _OUTPUTS = ("suspects.csv", "pictures", "review.html", "labels")
 _HEADER = (
-    *("image", "x1", "y1", "x2", "y2", "label", "suggested", "reason", "suspicion", "picture", "origin"),
+    *(
+        "image",
+        "x1",
+        "y1",
+        "x2",
+        "y2",
+        "label",
+        "suggested",
+        "reason",
+        "suspicion",
+        "picture",
+        "origin",
+    ),
     *("suggested_x1", "suggested_y1", "suggested_x2", "suggested_y2"),
 )
 
@@ -37,7 +49,10 @@ def audit(
     decisions_file: Path | None = None,
 ) -> list[Suspect]:
     detector = Detector.from_run(run)
-    with output_folder(out, _OUTPUTS) as draft, open_for_run(run, detector.info.relabelling, source, options, split) as data:
+    with (
+        output_folder(out, _OUTPUTS) as draft,
+        open_for_run(run, detector.info.relabelling, source, options, split) as data,
+    ):
         check_names(data, detector.taxa, f"The run {run}")
         suspects = find_suspects(detector, data, scale)
         _write_table(suspects, data, draft)
@@ -48,12 +63,31 @@ def audit(
         decisions = read_decisions(decisions_file, [image.name for image in images], items)
         facts = [
             ("Model", f"{run.resolve().name}, step {detector.notes['step']}"),
-            ("Labels", f"{source.resolve().name}: {len(suspects)} suspects in {len(images)} of {len(data.images)} images"),
-            ("To mend a box", "reject it, and confirm the dashed one in its slide or draw your own"),
+            (
+                "Labels",
+                f"{source.resolve().name}: {len(suspects)} suspects in {len(images)} of "
+                f"{len(data.images)} images",
+            ),
+            (
+                "To mend a box",
+                "reject it, and confirm the dashed one in its slide or draw your own",
+            ),
         ]
-        summary = Summary("Labels to look at again", facts, apply_with="pollen-jax audit … --decisions decisions.json")
+        summary = Summary(
+            "Labels to look at again",
+            facts,
+            apply_with="pollen-jax audit … --decisions decisions.json",
+        )
         shown = [Shown(i.name, (0, 0, *i.size), functools.partial(_opened, i)) for i in images]
-        write_page(draft / "review.html", summary, shown, items, decisions, dict.fromkeys(data.taxa, "sum"), flagged)
+        write_page(
+            draft / "review.html",
+            summary,
+            shown,
+            items,
+            decisions,
+            dict.fromkeys(data.taxa, "sum"),
+            flagged,
+        )
         if decisions_file:
             write_set(_corrected(data, suspected, items, decisions), "coco", draft / "labels")
     return suspects
@@ -72,9 +106,18 @@ def _write_table(suspects: list[Suspect], data: LabelledSet, folder: Path) -> No
         for rank, suspect in own:
             picture = f"pictures/{rank:04d}.jpg"
             Image.fromarray(cut_out(pixels, suspect.box)).save(folder / picture, quality=90)
-            taxon, origin = (suspect.label.taxon, suspect.label.origin) if suspect.label else ("", "")
+            taxon, origin = (
+                (suspect.label.taxon, suspect.label.origin) if suspect.label else ("", "")
+            )
             verdict = (taxon, suspect.suggested, suspect.reason, round(suspect.suspicion, 3))
-            rows[rank] = (name, *suspect.box, *verdict, picture, origin, *(suspect.suggested_box or [""] * 4))
+            rows[rank] = (
+                name,
+                *suspect.box,
+                *verdict,
+                picture,
+                origin,
+                *(suspect.suggested_box or [""] * 4),
+            )
     write_csv(folder / "suspects.csv", [_HEADER, *(rows[rank] for rank in sorted(rows))])
 
 
@@ -85,20 +128,35 @@ def _items(images: list[LabelledImage], suspects: list[Suspect]) -> tuple[list[I
     ids, flagged = {label: id_ for id_, label in enumerate(labels)}, []
     for suspect in suspects:
         if suspect.suggested_box:
-            note = "suggested box" if suspect.label else f"{suspect.reason}: it looks like {suspect.suggested}"
-            items.append(Item(suspect.image, suspect.suggested_box, None, 0.0, suspect.suggested, note))
+            note = (
+                "suggested box"
+                if suspect.label
+                else f"{suspect.reason}: it looks like {suspect.suggested}"
+            )
+            items.append(
+                Item(suspect.image, suspect.suggested_box, None, 0.0, suspect.suggested, note)
+            )
         if suspect.label:
             id_, other = ids[suspect.image, suspect.label], suspect.suggested != suspect.label.taxon
             looks = f", but looks like {suspect.suggested}" if other and suspect.suggested else ""
             note = f"{suspect.reason}: labelled {suspect.label.taxon}{looks}"
-            items[id_] = items[id_]._replace(suggestion=suspect.suggested if other else "", note=note)
+            items[id_] = items[id_]._replace(
+                suggestion=suspect.suggested if other else "", note=note
+            )
         flagged.append(id_ if suspect.label else len(items) - 1)
     return items, flagged
 
 
-def _corrected(data: LabelledSet, reviewed: set[str], items: list[Item], decisions: Decisions) -> LabelledSet:
-    boxes = {i.name: [b for b in i.boxes if b.role != "grain" or i.name not in reviewed] for i in data.images}
+def _corrected(
+    data: LabelledSet, reviewed: set[str], items: list[Item], decisions: Decisions
+) -> LabelledSet:
+    boxes = {
+        i.name: [b for b in i.boxes if b.role != "grain" or i.name not in reviewed]
+        for i in data.images
+    }
     for grain in decided(items, decisions):
         box = Box(*grain.box, grain.taxon)
-        boxes[grain.image].append(box._replace(role="difficult") if grain.taxon == INDETERMINATE else box)
+        boxes[grain.image].append(
+            box._replace(role="difficult") if grain.taxon == INDETERMINATE else box
+        )
     return replace(data, images=tuple(replace(i, boxes=tuple(boxes[i.name])) for i in data.images))

@@ -16,7 +16,9 @@ from pollen_jax.structures import Floats, LabelledImage, corners
 NEIGHBOURS = 10
 
 
-def guesses_at_labels(detector: Detector, images: Sequence[LabelledImage], scale: float | None) -> Guesses:
+def guesses_at_labels(
+    detector: Detector, images: Sequence[LabelledImage], scale: float | None
+) -> Guesses:
     """One row for each of the images' grains, in order: the mean of the anchors that see it."""
     rows: list[Guesses] = []
     slides = in_threads(lambda image: WholeImage(image.picture.read()), images)
@@ -24,17 +26,26 @@ def guesses_at_labels(detector: Detector, images: Sequence[LabelledImage], scale
         boxes, own = corners(image.grains), {}
         for tile in detector.tiling.tiles(Field(slide, detector.scale_of(slide, scale))):
             if (owned := np.flatnonzero(tile.owns(boxes))).size:
-                seen = jax.device_get(detector.network.guess(detector.weights, tile.read(slide)[None])).at(0)
-                seen = seen._replace(boxes=tile.to_slide(seen.boxes), sigmas=seen.sigmas * tile.factors)
+                seen = jax.device_get(
+                    detector.network.guess(detector.weights, tile.read(slide)[None])
+                ).at(0)
+                seen = seen._replace(
+                    boxes=tile.to_slide(seen.boxes), sigmas=seen.sigmas * tile.factors
+                )
                 for index in owned:
-                    weights = iou(seen.boxes, boxes[index]) ** 4 * (seen.scores.max(axis=1) + 1e-3) + 1e-30
+                    weights = (
+                        iou(seen.boxes, boxes[index]) ** 4 * (seen.scores.max(axis=1) + 1e-3)
+                        + 1e-30
+                    )
                     own[index] = Guesses(*(weights @ array / weights.sum() for array in seen))
         rows += [own[index] for index in range(len(boxes))]
     return Guesses(*map(np.stack, zip(*rows, strict=True)))
 
 
 def unit_vectors(features: Floats) -> Floats:
-    return (features / np.linalg.norm(features, axis=1, keepdims=True).clip(min=1e-12)).astype(np.float32)
+    return (features / np.linalg.norm(features, axis=1, keepdims=True).clip(min=1e-12)).astype(
+        np.float32
+    )
 
 
 def nearest_others(vectors: Floats, count: int = NEIGHBOURS) -> np.ndarray:

@@ -37,7 +37,9 @@ def find_suspects(detector: Detector, data: LabelledSet, scale: float | None) ->
     suspects = list(_wrong_taxa(detector, data, scale))
     for image, found in zip(data.images, detector.search_labelled(data.images, scale), strict=True):
         guesses = found.distinct(detector.config.detect.suppression_iou)
-        suspects += _wrong_boxes(image, detector.calibration.uncounted(guesses, detector.taxa), detector.taxa)
+        suspects += _wrong_boxes(
+            image, detector.calibration.uncounted(guesses, detector.taxa), detector.taxa
+        )
     strongest: dict[tuple[str, Edges], Suspect] = {}
     for suspect in sorted(suspects, key=lambda suspect: -suspect.suspicion):
         if suspect.suspicion >= LEAST_SUSPICION:
@@ -73,15 +75,25 @@ def _wrong_boxes(image: LabelledImage, found: Grains, known: tuple[str, ...]) ->
         overlaps = iou(labelled, box)
         inside = share_inside(box, labelled) > 0.9
         # A box that is far too large overlaps its grain little, but holds it and no other.
-        free = [n for n in np.flatnonzero((overlaps >= SAME_GRAIN_IOU) | inside) if n not in claimed]
+        free = [
+            n for n in np.flatnonzero((overlaps >= SAME_GRAIN_IOU) | inside) if n not in claimed
+        ]
         if free:
             claimed.add(nearest := max(free, key=lambda n: overlaps[n]))
             label = image.boxes[nearest]
             if label.role == "grain" and overlaps[nearest] < TIGHT_IOU:
                 suspicion = sureness * (1 - float(overlaps[nearest]))
-                yield Suspect(suspicion, image.name, label, label.taxon, (x1, y1, x2, y2), "loose box")
+                yield Suspect(
+                    suspicion, image.name, label, label.taxon, (x1, y1, x2, y2), "loose box"
+                )
         elif overlaps.max(initial=0) < SAME_GRAIN_IOU and not inside.any():
-            yield Suspect(sureness, image.name, None, found.likeliest[index], (x1, y1, x2, y2), "missed grain")
+            yield Suspect(
+                sureness, image.name, None, found.likeliest[index], (x1, y1, x2, y2), "missed grain"
+            )
     for index, label in enumerate(image.boxes):
-        if label.role == "grain" and label.taxon in known and not (iou(found.boxes, labelled[index]) > 0.1).any():
+        if (
+            label.role == "grain"
+            and label.taxon in known
+            and not (iou(found.boxes, labelled[index]) > 0.1).any()
+        ):
             yield Suspect(0.5, image.name, label, "", None, "no grain seen")

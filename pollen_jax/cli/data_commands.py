@@ -66,7 +66,8 @@ def convert(
 
     written = converting.convert(data, to, out, options)
     say(
-        f"Wrote {len(written.images)} images and {sum(len(i.boxes) for i in written.images)} boxes to {out}."
+        f"Wrote {len(written.images)} images and {sum(len(i.boxes) for i in written.images)} boxes "
+        f"to {out}."
     )
 
 

@@ -59,7 +59,8 @@ def predict(
     ).images
     failed = [image.name for image in images if image.problem]
     say(
-        f"Counted {sum(i.grains for i in images)} grains in {len(images) - len(failed)} images: see {out}."
+        f"Counted {sum(i.grains for i in images)} grains in {len(images) - len(failed)} images: "
+        f"see {out}."
     )
     if failed:
         raise InputError(

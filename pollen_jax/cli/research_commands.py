@@ -4,7 +4,16 @@ from collections import Counter
 from pathlib import Path
 from typing import Literal
 
-from pollen_jax.cli.shared import AS_GIVEN, Flag, Json, Reading, print_scores, print_table, say, shown
+from pollen_jax.cli.shared import (
+    AS_GIVEN,
+    Flag,
+    Json,
+    Reading,
+    print_scores,
+    print_table,
+    say,
+    shown,
+)
 from pollen_jax.console import log
 from pollen_jax.errors import InputError
 
@@ -174,7 +183,9 @@ def audit(
     say(f"Open {out / 'review.html'} to go through them.{rest}")
 
 
-def embed(*runs: Path, data: Path, out: Path, split: str = "test", options: Reading = AS_GIVEN) -> None:
+def embed(
+    *runs: Path, data: Path, out: Path, split: str = "test", options: Reading = AS_GIVEN
+) -> None:
     """Save a vector for each labelled grain, say how well taxa separate, and draw their UMAP.
 
     Parameters
@@ -226,7 +237,7 @@ def experiment(
 
 
 def fetch(config: str, /, *overrides: str) -> None:
-    """Download a config's ImageNet weights ahead of a job that has no network, and print their path.
+    """Download a config's ImageNet weights for a job without network, and print their path.
 
     Parameters
     ----------

@@ -116,7 +116,8 @@ def background_colour(pixels: Pixels) -> Floats:
 @contextlib.contextmanager
 def _opened(path: Path) -> Iterator[Image.Image]:
     too_large = InputError(
-        f"{path} has more than {MAX_PIXELS // 10**6} megapixels. Cut it into smaller images or, to predict, save it as a tiled TIFF."
+        f"{path} has more than {MAX_PIXELS // 10**6} megapixels. Cut it into smaller images or, to "
+        "predict, save it as a tiled TIFF."
     )
     try:
         with Image.open(path, formats=_FORMATS) as image:

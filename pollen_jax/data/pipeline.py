@@ -28,7 +28,8 @@ def training_batches(
     train: LabelledSet, config: Config, process: int = 0, processes: int = 1
 ) -> "grain.MapDataset[Batch]":
     """Each step's batch or, among several processes, this one's equal part of it."""
-    assert config.input.scale and config.input.crop, "fit the config to the data first"
+    assert config.input.scale, "fit the config to the data first"
+    assert config.input.crop
     # Shrinking needs a filter against aliasing, and saves transfer; enlarging is the device's.
     shrink = min(config.input.scale, 1.0)
     enlargement = config.input.scale / shrink

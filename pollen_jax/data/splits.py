@@ -137,6 +137,7 @@ def _check_group_sizes(groups: list[Group], total: int, problems: Problems) -> N
     largest = max(groups, key=len, default=[])
     if len(largest) > max(10, TEST_SHARE * total):
         problems.warn(
-            f"{len(largest)} of {total} images ({some_of([i.name for i in largest], 3)}) look alike "
+            f"{len(largest)} of {total} images ({some_of([i.name for i in largest], 3)}) look "
+            "alike "
             "or share a group, and stay in one split. --split-by random ignores their likeness."
         )

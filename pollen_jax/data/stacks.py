@@ -43,7 +43,8 @@ def stack_hint(names: Iterable[str]) -> str | None:
     for name in names:
         if (other := seen.setdefault(field_name(name, _LIKELY_PLANE), name)) != name:
             return (
-                f"{other} and {name} look like focal planes of one field, but are taken as separate "
+                f"{other} and {name} look like focal planes of one field, but are taken as "
+                "separate "
                 "images. To fuse them, give a pattern such as --stack-pattern '_z[0-9]+'."
             )
     return None

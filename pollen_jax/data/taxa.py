@@ -97,7 +97,7 @@ def with_table(data: LabelledSet, table: dict[str, str]) -> LabelledSet:
 
 
 def with_subset(data: LabelledSet, subset: str) -> LabelledSet:
-    """Keep the images that are empty or hold one of the subset's taxa; ignore other grains there."""
+    """Keep the images that are empty or hold one of its taxa, and ignore other grains there."""
     taxa = SUBSETS[subset]
     if unknown := [t for t, count in data.grain_counts().items() if count and t not in LATIN_NAMES]:
         raise InputError(

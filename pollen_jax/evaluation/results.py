@@ -111,7 +111,7 @@ def _csv(path: Path, options: DataOptions) -> Iterator[Result]:
 
 
 def _coco(path: Path, part: LabelledSet, options: DataOptions) -> Iterator[Result]:
-    """Ids are looked up in the file itself or else in the data's own COCO file, never counted off."""
+    """Ids are looked up in the file or else in the data's COCO labels, never counted off."""
     content, name = read_json(path, options.encoding), str(path)
     splits = {image.split for image in part.images}
     images = {str(i.coco_id): i.name for i in part.images if i.coco_id is not None}
@@ -134,7 +134,8 @@ def _coco(path: Path, part: LabelledSet, options: DataOptions) -> Iterator[Resul
             taxon := item.get("category_name") or taxa.get(text_of(item, "category_id", origin))
         ):
             raise InputError(
-                f"{origin}: nothing names the category_id {item['category_id']}. Give --data the COCO "
+                f"{origin}: nothing names the category_id {item['category_id']}. Give --data the "
+                "COCO "
                 "labels that the ids belong to, or add a category_name to each result."
             )
         box = Box(*corners_of(item, origin), clean_name(str(taxon)), origin=origin)

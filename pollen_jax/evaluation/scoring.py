@@ -79,7 +79,7 @@ def score(
     counted: Sequence[Detections],
     taxa: Sequence[str],
 ) -> Scores:
-    """`ranked` may hold several guesses for a grain; `counted` holds one. `taxa` are the detector's."""
+    """`ranked` may hold several guesses a grain, `counted` one. `taxa` are the detector's."""
     curves = precision_curves(data.images, ranked)
     cells = confusion(data.images, counted)
     summary = {

@@ -20,7 +20,9 @@ class Plan(Section):
     models: Annotated[dict[Name, str | dict[str, Any]], Field(min_length=1)]
     """name → a config, or dotted keys of which `base` names the config"""
 
-    subsets: Annotated[tuple[Literal["all", "pollen20l", "pollen13l", "honey8"], ...], Field(min_length=1)] = ("all",)
+    subsets: Annotated[
+        tuple[Literal["all", "pollen20l", "pollen13l", "honey8"], ...], Field(min_length=1)
+    ] = ("all",)
     seeds: Annotated[tuple[Seed, ...], Field(min_length=1)] = (0, 1, 2, 3, 4)
     split_by: Literal["content", "random"] | None = None
     settings: dict[str, Any] = Field(default_factory=dict)  # dotted keys for every model
@@ -37,28 +39,45 @@ class Cell(NamedTuple):
 
     def key(self, fingerprint: str) -> str:
         """Tells a result of this very config and data from an older one in its folder."""
-        given = self.config.model_dump_json(exclude_defaults=True)  # so a later release's keys do not count
+        given = self.config.model_dump_json(
+            exclude_defaults=True
+        )  # so a later release's keys do not count
         return hashlib.sha256(f"{fingerprint} {given}".encode()).hexdigest()[:16]
 
 
 def load_plan(name: str, overrides: Sequence[str]) -> tuple[Plan, list[Cell]]:
     """Overrides set a key of the plan, such as seeds=[0,1], or else of every model."""
     shipped = {f"experiments/{p.stem}": p for p in (config_folder() / "experiments").glob("*.yaml")}
-    path = Path(name) if Path(name).is_file() else shipped.get(name) or shipped.get(f"experiments/{name}")
+    path = (
+        Path(name)
+        if Path(name).is_file()
+        else shipped.get(name) or shipped.get(f"experiments/{name}")
+    )
     if path is None:
-        raise InputError(f"'{name}' is no file and no shipped experiment. {did_you_mean(name, shipped)}")
+        raise InputError(
+            f"'{name}' is no file and no shipped experiment. {did_you_mean(name, shipped)}"
+        )
     content, given = read_yaml(path), parse_overrides(overrides)
     if not isinstance(content, dict) or "models" not in content:
-        raise InputError(f"{path} is no experiment: it needs `models`, each with a name and a config.")
+        raise InputError(
+            f"{path} is no experiment: it needs `models`, each with a name and a config."
+        )
     if unknown := [str(key) for key in content if key not in Plan.model_fields]:
-        raise InputError(f"{path}: unknown key '{unknown[0]}'. {did_you_mean(unknown[0], Plan.model_fields)}")
+        raise InputError(
+            f"{path}: unknown key '{unknown[0]}'. {did_you_mean(unknown[0], Plan.model_fields)}"
+        )
     try:
-        plan = Plan.model_validate(content | {k: given.pop(k) for k in Plan.model_fields if k in given})
+        plan = Plan.model_validate(
+            content | {k: given.pop(k) for k in Plan.model_fields if k in given}
+        )
     except ValidationError as error:
         causes = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
         raise InputError(f"{path}: {'; '.join(causes)}") from error
     if strange := [model for model in plan.figure if model not in plan.models]:
-        raise InputError(f"{path}: the figure's model '{strange[0]}' is unknown. {did_you_mean(strange[0], plan.models)}")
+        raise InputError(
+            f"{path}: the figure's model '{strange[0]}' is unknown. "
+            f"{did_you_mean(strange[0], plan.models)}"
+        )
 
     configs = {}
     for model, entry in plan.models.items():
@@ -66,6 +85,10 @@ def load_plan(name: str, overrides: Sequence[str]) -> tuple[Plan, list[Cell]]:
         if not isinstance(base := own.pop("base", None), str):
             raise InputError(f"{path}: the model '{model}' needs a `base`, such as quick.")
         beside = path.parent / base
-        configs[model] = load_config(beside if beside.is_file() else base).updated(plan.settings, own, given)
+        configs[model] = load_config(beside if beside.is_file() else base).updated(
+            plan.settings, own, given
+        )
     grid = itertools.product(dict.fromkeys(plan.seeds), dict.fromkeys(plan.subsets), configs)
-    return plan, [Cell(subset, model, configs[model].updated({"seed": seed})) for seed, subset, model in grid]
+    return plan, [
+        Cell(subset, model, configs[model].updated({"seed": seed})) for seed, subset, model in grid
+    ]

@@ -44,7 +44,9 @@ def run_experiment(
     if not part or int(part[1]) >= int(part[2]):
         raise InputError(f"--shard {shard}: write I/N, with I counted from 0, as in 0/4.")
     if options.subset:
-        raise InputError(f"An experiment names its subsets itself: pass subsets=[{options.subset}].")
+        raise InputError(
+            f"An experiment names its subsets itself: pass subsets=[{options.subset}]."
+        )
     if not options.splits and not options.asks_for_new_split:
         options = replace(options, split_by=plan.split_by)
 
@@ -53,7 +55,11 @@ def run_experiment(
         problems.settle()
         sets = {s: whole if s == WHOLE else with_subset(whole, s) for s in plan.subsets}
         prints = {subset: fingerprint(data) for subset, data in sets.items()}
-        if empty := [subset for subset, data in sets.items() if not any(i.grains for i in data.part("test").images)]:
+        if empty := [
+            subset
+            for subset, data in sets.items()
+            if not any(i.grains for i in data.part("test").images)
+        ]:
             raise InputError(f"The test split of the set '{empty[0]}' holds no grain to score.")
 
         def result(cell: Cell) -> dict[str, Any] | None:
@@ -75,18 +81,32 @@ def run_experiment(
             jax.clear_caches()
 
         out.mkdir(parents=True, exist_ok=True)
-        with filelock.FileLock(out / ".tables.lock"), output_folder(out, ("tables", *embedding.OUTPUTS)) as draft:
+        with (
+            filelock.FileLock(out / ".tables.lock"),
+            output_folder(out, ("tables", *embedding.OUTPUTS)) as draft,
+        ):
             done = [(cell, found) for cell in cells if (found := result(cell))]
             split = _split_in_words(options, whole)
-            write_tables([t for s in sets for t in tables_of(s, plan, done, split, is_random=options.split_by == "random")], draft / "tables")
+            write_tables(
+                [
+                    t
+                    for s in sets
+                    for t in tables_of(s, plan, done, split, is_random=options.split_by == "random")
+                ],
+                draft / "tables",
+            )
             _draw_figure(plan, [cell for cell, _ in done], sets, out, draft)
-    log.info(f"{len(done)} of {len(cells)} runs are finished. Their tables are in {out / 'tables'}.")
+    log.info(
+        f"{len(done)} of {len(cells)} runs are finished. Their tables are in {out / 'tables'}."
+    )
     return failures
 
 
 def _run(cell: Cell, data: LabelledSet, key: str, folder: Path) -> None:
     run = train_on(cell.config, data, folder)
-    scores = evaluate_on(Detector.from_run(folder), data.part("test"), "test", folder / "evaluation" / "test").summary
+    scores = evaluate_on(
+        Detector.from_run(folder), data.part("test"), "test", folder / "evaluation" / "test"
+    ).summary
     per_epoch = run.info.train_images / cell.config.train.batch_size
     last = run.metrics()[-1]
     epochs = {"best": scores["step"] / per_epoch, "last": last["step"] / per_epoch}
@@ -103,11 +123,17 @@ def _split_in_words(options: DataOptions, data: LabelledSet) -> str:
     return f"{_SPLITS[data.split_by]}{groups} (split seed {options.split_seed})"
 
 
-def _draw_figure(plan: Plan, done: list[Cell], sets: dict[str, LabelledSet], out: Path, draft: Path) -> None:
+def _draw_figure(
+    plan: Plan, done: list[Cell], sets: dict[str, LabelledSet], out: Path, draft: Path
+) -> None:
     """On the test grains of the first subset, from each model's first seed."""
     subset = plan.subsets[0]
     first = {c.model: c for c in done if (c.subset, c.config.seed) == (subset, plan.seeds[0])}
     test = sets[subset].part("test")
-    if plan.figure and set(plan.figure) <= first.keys() and sum(test.grain_counts().values()) >= embedding.LEAST_GRAINS:
+    if (
+        plan.figure
+        and set(plan.figure) <= first.keys()
+        and sum(test.grain_counts().values()) >= embedding.LEAST_GRAINS
+    ):
         detectors = {model: Detector.from_run(first[model].folder(out)) for model in plan.figure}
         embedding.embed(detectors, test, draft, {} if subset == WHOLE else LATIN_NAMES)

@@ -55,14 +55,21 @@ def spread_ratio(a: Sequence[float], b: Sequence[float]) -> Interval | None:
     return Interval(value, float(low), float(high))
 
 
-def tables_of(subset: str, plan: Plan, done: list[tuple[Cell, Result]], split: str, is_random: bool) -> list[Table]:
-    runs = {model: [r for cell, r in done if (cell.subset, cell.model) == (subset, model)] for model in plan.models}
+def tables_of(
+    subset: str, plan: Plan, done: list[tuple[Cell, Result]], split: str, is_random: bool
+) -> list[Table]:
+    runs = {
+        model: [r for cell, r in done if (cell.subset, cell.model) == (subset, model)]
+        for model in plan.models
+    }
     if not (finished := [result for results in runs.values() for result in results]):
         return []
     published = _published(subset)
     beside = [model for model in plan.models if ("mAP50", model) in published]
 
-    def row(title: str, read: Callable[[Result], float | None], factor: float = 100, decimals: int = 2) -> list[Any]:
+    def row(
+        title: str, read: Callable[[Result], float | None], factor: float = 100, decimals: int = 2
+    ) -> list[Any]:
         cells = []
         for results in runs.values():
             values = [factor * value for value in map(read, results) if value is not None]
@@ -73,18 +80,31 @@ def tables_of(subset: str, plan: Plan, done: list[tuple[Cell, Result]], split: s
     def entry(part: str, key: str) -> Callable[[Result], float | None]:
         return lambda result: result.get(part, {}).get(key)
 
-    names = {taxon: taxon if subset == WHOLE else LATIN_NAMES[taxon] for taxon in finished[0]["per_class"]}
+    names = {
+        taxon: taxon if subset == WHOLE else LATIN_NAMES[taxon]
+        for taxon in finished[0]["per_class"]
+    }
     rows = [
-        *(row(names[taxon], entry("per_class", taxon)) for taxon in sorted(names, key=names.__getitem__)),
+        *(
+            row(names[taxon], entry("per_class", taxon))
+            for taxon in sorted(names, key=names.__getitem__)
+        ),
         row("mAP50", lambda result: result["map50"]),
         row("COCO AP", entry("coco", "ap")),
         *(row(f"{task} s", entry("log_var", task), 1, 3) for task in ("box", "class")),
         *(row(f"{task} σ²", entry("variance", task), 1, 3) for task in ("box", "class")),
         row("epochs to the best", entry("epochs", "best"), 1, 1),
         row("epochs trained", entry("epochs", "last"), 1, 1),
-        ["runs", *(f"{len(results)} of {len(set(plan.seeds))}" for results in runs.values()), *["5"] * len(beside)],
+        [
+            "runs",
+            *(f"{len(results)} of {len(set(plan.seeds))}" for results in runs.values()),
+            *["5"] * len(beside),
+        ],
     ]
-    where = f"{'All taxa' if subset == WHOLE else subset}, on {finished[0]['images']} test images of {split}"
+    where = (
+        f"{'All taxa' if subset == WHOLE else subset}, on {finished[0]['images']} test images of "
+        f"{split}"
+    )
     caption = f"{where}. AP in %; mean ± sd over seeds; s = log σ²."
     if beside:
         caption += " Published figures are those of Khanzhina et al., on their own random split."
@@ -97,12 +117,20 @@ def tables_of(subset: str, plan: Plan, done: list[tuple[Cell, Result]], split: s
             [[100 * read(result) for result in runs[model]] for model in (second, first)]
             for read in (lambda result: result["map50"], lambda result: result["coco"]["ap"])
         )
-        comparisons.append([f"{second} against {first}", difference(*maps), difference(*cocos), spread_ratio(*maps)])
+        comparisons.append(
+            [
+                f"{second} against {first}",
+                difference(*maps),
+                difference(*cocos),
+                spread_ratio(*maps),
+            ]
+        )
     return [
         Table(subset, caption, header, rows),
         Table(
             f"{subset}-comparisons",
-            f"{where}. In points, with 95 % intervals that cover the seeds but not the choice of test images.",
+            f"{where}. In points, with 95 % intervals that cover the seeds but not the choice of "
+            "test images.",
             ["", "gain in mAP50", "gain in COCO AP", "ratio of mAP50's sd"],
             comparisons,  # type: ignore[arg-type]
         ),
@@ -114,7 +142,9 @@ def _published(subset: str) -> dict[tuple[str, str], Spread]:
     lines = (config_folder() / "experiments" / "published.tsv").read_text("utf-8").splitlines()
     return {
         (row["taxon"], model): Spread(float(cell.split("±")[0]), float(cell.split("±")[1]))
-        for row in csv.DictReader((line for line in lines if not line.startswith("#")), delimiter="\t")
+        for row in csv.DictReader(
+            (line for line in lines if not line.startswith("#")), delimiter="\t"
+        )
         if row["set"] == subset
         for model, cell in list(row.items())[2:]
     }

@@ -30,7 +30,9 @@ def _shown(cell: Any) -> str:
     if isinstance(cell, Spread):
         text = " ± ".join(f"{part:.{cell.decimals}f}" for part in cell[:2] if part is not None)
     elif isinstance(cell, Interval):
-        text = f"{cell.value:.2f}" + ("" if cell.low is None else f" ({cell.low:.2f} to {cell.high:.2f})")
+        text = f"{cell.value:.2f}" + (
+            "" if cell.low is None else f" ({cell.low:.2f} to {cell.high:.2f})"
+        )
     else:
         return cell or "–"
     return text.replace("-", "−")
@@ -41,7 +43,9 @@ def _markdown(caption: str, cells: list[list[str]]) -> str:
         return re.sub(r"[\\`*|<>\[\]&$~]|\b_|_\b", r"\\\g<0>", text)
 
     lines = [f"| {' | '.join(map(escaped, row))} |" for row in cells]
-    return "\n".join([escaped(caption), "", lines[0], "|---|" + "--:|" * (len(cells[0]) - 1), *lines[1:], ""])
+    return "\n".join(
+        [escaped(caption), "", lines[0], "|---|" + "--:|" * (len(cells[0]) - 1), *lines[1:], ""]
+    )
 
 
 def _latex(caption: str, cells: list[list[str]]) -> str:
@@ -51,7 +55,11 @@ def _latex(caption: str, cells: list[list[str]]) -> str:
         return text.translate(str.maketrans(_LATEX))
 
     lines = [f"{' & '.join(map(escaped, row))} \\\\" for row in cells]
-    head = [r"\begin{table}", rf"\caption{{{escaped(caption)}}}", rf"\begin{{tabular}}{{l{'r' * (len(cells[0]) - 1)}}}"]
+    head = [
+        r"\begin{table}",
+        rf"\caption{{{escaped(caption)}}}",
+        rf"\begin{{tabular}}{{l{'r' * (len(cells[0]) - 1)}}}",
+    ]
     body = [r"\toprule", lines[0], r"\midrule", *lines[1:], r"\bottomrule"]
     return "\n".join([*head, *body, r"\end{tabular}", r"\end{table}", ""])
 

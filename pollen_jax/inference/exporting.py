@@ -31,7 +31,7 @@ SCORE_TOLERANCE = 0.02
 _OUTPUTS = ("boxes", "scores", "labels", "probabilities", "box_sigmas")
 _DENSE = ("raw_boxes", "raw_scores", "counts", *(f"all_{name}" for name in _OUTPUTS))
 
-# Suppression within each taxon and then across them, as `Detector` does it, with ONNX's own operator.
+# Suppression within each taxon and then across them, as `Detector` does it.
 _SELECTION = """selection () => () {{
     limit = Constant <value_ints = [{limit}]> ()
     everything = Constant <value_ints = [1000000]> ()
@@ -55,8 +55,10 @@ _SELECTION = """selection () => () {{
 }}"""
 
 
-def export(run: Path, out: Path, size: tuple[int, int] | None, scale: float, check: Sequence[Path]) -> tuple[int, float]:
-    """Returns the number of grains that were compared with JAX's, and the largest shift of an edge."""
+def export(
+    run: Path, out: Path, size: tuple[int, int] | None, scale: float, check: Sequence[Path]
+) -> tuple[int, float]:
+    """Returns how many grains were compared with JAX's, and the largest shift of an edge."""
     with needs_extra("export"):
         import onnx
         import onnxruntime
@@ -64,13 +66,20 @@ def export(run: Path, out: Path, size: tuple[int, int] | None, scale: float, che
     if out.exists() and not _is_ours(out):
         raise InputError(f"{out} exists, and pollen-jax did not write it. Name another file.")
     frames = [ImageFiles((path,)).read() for path in check]
-    size = size or ((frames[0].shape[1], frames[0].shape[0]) if frames else detector.info.image_sizes[0])
+    size = size or (
+        (frames[0].shape[1], frames[0].shape[0]) if frames else detector.info.image_sizes[0]
+    )
     working = scaled_size(size, detector.tiling.scale / checked_scale(scale))
     if min(size) < 1 or max(math.prod(size), math.prod(working)) > MAX_PIXELS:
-        raise InputError(f"A frame of {size[0]} × {size[1]} cannot be exported: the limit is {MAX_PIXELS // 10**6} megapixels.")
+        raise InputError(
+            f"A frame of {size[0]} × {size[1]} cannot be exported: the limit is "
+            f"{MAX_PIXELS // 10**6} megapixels."
+        )
     for path, frame in zip(check, frames, strict=True):
         if frame.shape[1::-1] != size:
-            raise InputError(f"{path} is not {size[0]} × {size[1]} pixels, the size that is exported.")
+            raise InputError(
+                f"{path} is not {size[0]} × {size[1]} pixels, the size that is exported."
+            )
     detector.tiling.usual = detector.tiling.canvas_for(working)  # the frame is one tile
 
     model = _graph(detector, size, working)
@@ -84,13 +93,16 @@ def export(run: Path, out: Path, size: tuple[int, int] | None, scale: float, che
         "threshold": detector.calibration.threshold,
         "taxon_thresholds": detector.calibration.taxon_thresholds,
     }
-    onnx.helper.set_model_props(model, {k: json.dumps(v, ensure_ascii=False) for k, v in described.items()})
+    onnx.helper.set_model_props(
+        model, {k: json.dumps(v, ensure_ascii=False) for k, v in described.items()}
+    )
     with replacing(out) as draft:
         onnx.save_model(model, draft, format="protobuf")
         session = onnxruntime.InferenceSession(draft, providers=["CPUExecutionProvider"])
         shifts = [
             shift
-            for frame in frames or [_trial_frame(run, size, detector.tiling.scale / scale, detector)]
+            for frame in frames
+            or [_trial_frame(run, size, detector.tiling.scale / scale, detector)]
             for shift in _compare(session.run(None, {"image": frame}), frame, detector, scale)
         ]
     return len(shifts), max(shifts, default=0.0)
@@ -110,7 +122,12 @@ def _graph(detector: Detector, size: tuple[int, int], working: tuple[int, int]) 
     model = to_onnx(dense, [frame], opset=OPSET, input_names=["image"], output_names=list(_DENSE))
     settings = detector.config.detect
     gathers = "\n".join(f"{name} = Gather (all_{name}, counted)" for name in _OUTPUTS)
-    text = _SELECTION.format(limit=settings.max_detections, overlap=settings.suppression_iou, least=settings.min_score, gathers=gathers)
+    text = _SELECTION.format(
+        limit=settings.max_detections,
+        overlap=settings.suppression_iou,
+        least=settings.min_score,
+        gathers=gathers,
+    )
     model.graph.node.extend(onnx.parser.parse_graph(text).node)
     del model.graph.output[:3]
     for name, output in zip(_OUTPUTS, model.graph.output, strict=True):
@@ -118,14 +135,20 @@ def _graph(detector: Detector, size: tuple[int, int], working: tuple[int, int]) 
     return model
 
 
-def _dense(detector: Detector, size: tuple[int, int], working: tuple[int, int]) -> Callable[[jax.Array], tuple[jax.Array, ...]]:
+def _dense(
+    detector: Detector, size: tuple[int, int], working: tuple[int, int]
+) -> Callable[[jax.Array], tuple[jax.Array, ...]]:
     """What `Tile.read`, `Network.guess` and `Calibration.grains` do, for every anchor at once."""
     network, calibration = replace(detector.network, precision=PORTABLE), detector.calibration
     weights, (canvas_width, canvas_height) = jax.device_get(detector.weights), detector.tiling.usual
     # Resizing is linear, so OpenCV's answer for an identity matrix is its weights.
-    across, down = (resized_to(np.eye(n, dtype=np.float32), (m, n)) for n, m in zip(size, working, strict=True))
+    across, down = (
+        resized_to(np.eye(n, dtype=np.float32), (m, n)) for n, m in zip(size, working, strict=True)
+    )
     factors = np.tile(np.divide(size, working), 2).astype(np.float32)
-    thresholds = np.float32([calibration.taxon_thresholds.get(t, calibration.threshold) for t in detector.taxa])
+    thresholds = np.float32(
+        [calibration.taxon_thresholds.get(t, calibration.threshold) for t in detector.taxa]
+    )
 
     def log_odds(share: jax.Array) -> jax.Array:
         share = jnp.clip(share, 1e-4, 1 - 1e-4)
@@ -135,7 +158,9 @@ def _dense(detector: Detector, size: tuple[int, int], working: tuple[int, int]) 
         planes = jnp.round(down.T @ image.astype(jnp.float32).transpose(2, 0, 1) @ across)
         step = max(1, min(working) // 32)
         sample = jnp.sort(planes[:, ::step, ::step].reshape(3, -1), axis=1)
-        median = jnp.round((sample[:, (sample.shape[1] - 1) // 2] + sample[:, sample.shape[1] // 2]) / 2)
+        median = jnp.round(
+            (sample[:, (sample.shape[1] - 1) // 2] + sample[:, sample.shape[1] // 2]) / 2
+        )
         padding = ((0, canvas_height - working[1]), (0, canvas_width - working[0]), (0, 0))
         canvas = jnp.pad(planes.transpose(1, 2, 0) - median, padding) + median
         raw = Network.guess.__wrapped__(network, weights, canvas[None]).at(0)  # type: ignore[attr-defined]
@@ -148,24 +173,41 @@ def _dense(detector: Detector, size: tuple[int, int], working: tuple[int, int]) 
         counts = (is_grain >= jnp.take(thresholds, likeliest)) & (sizes(boxes).min(axis=1) > 0.5)
         labels = jnp.where(sureness >= SURE_TAXON, likeliest, len(detector.taxa))
         sigmas = raw.sigmas * factors * calibration.sigma_factor
-        return raw.boxes[None], raw.scores.T[None], counts, boxes, is_grain * sureness, labels, probabilities, sigmas
+        return (
+            raw.boxes[None],
+            raw.scores.T[None],
+            counts,
+            boxes,
+            is_grain * sureness,
+            labels,
+            probabilities,
+            sigmas,
+        )
 
     return dense
 
 
-def _trial_frame(run: Path, size: tuple[int, int], working_scale: float, detector: Detector) -> Pixels:
+def _trial_frame(
+    run: Path, size: tuple[int, int], working_scale: float, detector: Detector
+) -> Pixels:
     """The run's picture of a training batch has grains of its own kind, and travels with it."""
     assert detector.config.input.crop
     if not (run / "batch.jpg").exists():
-        raise InputError(f"{run} has no batch.jpg to check the export on. Give images with --check.")
+        raise InputError(
+            f"{run} has no batch.jpg to check the export on. Give images with --check."
+        )
     sheet = ImageFiles((run / "batch.jpg",)).read()
     zoom = sheet.shape[1] / (2 * detector.config.input.crop[0])
     pixels, _ = resized(sheet, 1 / (max(zoom, 1) * working_scale))
-    return np.ascontiguousarray(np.pad(pixels, ((0, size[1]), (0, size[0]), (0, 0)), "wrap")[: size[1], : size[0]])
+    return np.ascontiguousarray(
+        np.pad(pixels, ((0, size[1]), (0, size[0]), (0, 0)), "wrap")[: size[1], : size[0]]
+    )
 
 
-def _compare(outputs: list[np.ndarray], frame: Pixels, detector: Detector, scale: float) -> list[float]:
-    """Each exported grain must be JAX's, and the other way round, but for those on the threshold."""
+def _compare(
+    outputs: list[np.ndarray], frame: Pixels, detector: Detector, scale: float
+) -> list[float]:
+    """Both must find the same grains, but for those on the threshold."""
     boxes, scores, _, probabilities, _ = outputs
     calibration = detector.calibration
 
@@ -180,13 +222,23 @@ def _compare(outputs: list[np.ndarray], frame: Pixels, detector: Detector, scale
 
     def shifts(found: Grains) -> np.ndarray:
         """[JAX's, exported], infinite where the probabilities differ"""
-        gaps = np.abs((found.probabilities * found.grain_probabilities[:, None])[:, None] - probabilities * (scores / probabilities.max(axis=1))[:, None])
-        return np.where(gaps.max(axis=-1) <= SCORE_TOLERANCE, np.abs(found.boxes[:, None] - boxes).max(axis=-1), np.inf)
+        gaps = np.abs(
+            (found.probabilities * found.grain_probabilities[:, None])[:, None]
+            - probabilities * (scores / probabilities.max(axis=1))[:, None]
+        )
+        return np.where(
+            gaps.max(axis=-1) <= SCORE_TOLERANCE,
+            np.abs(found.boxes[:, None] - boxes).max(axis=-1),
+            np.inf,
+        )
 
-    exported, wanted = shifts(perhaps).min(axis=0, initial=np.inf), shifts(surely).min(axis=1, initial=np.inf)
-    if (exported > BOX_TOLERANCE).any() or (wanted > BOX_TOLERANCE).any():
+    exported, wanted = (
+        shifts(perhaps).min(axis=0, initial=np.inf),
+        shifts(surely).min(axis=1, initial=np.inf),
+    )
+    if differing := (np.r_[exported, wanted] > BOX_TOLERANCE).sum():
         raise InputError(
-            f"The exported model disagrees with JAX on {(exported > BOX_TOLERANCE).sum() + (wanted > BOX_TOLERANCE).sum()} "
+            f"The exported model disagrees with JAX on {differing} "
             "grains, so it was not written. Try other versions of jax2onnx and onnxruntime."
         )
     return exported.tolist()

@@ -55,7 +55,9 @@ class Predictions(BaseModel):
     images: list[ImageRecord]
 
     @classmethod
-    def describe(cls, detector: Detector, run: Path, folder: Path, images: list[ImageRecord]) -> Self:
+    def describe(
+        cls, detector: Detector, run: Path, folder: Path, images: list[ImageRecord]
+    ) -> Self:
         return cls(
             folder=str(folder.resolve()),
             run=str(run.resolve()),
@@ -83,7 +85,7 @@ class Predictions(BaseModel):
             raise InputError(f"{path} is damaged: {error}") from error
 
     def write(self, folder: Path, grains: Iterable[Grains]) -> None:
-        """`grains` are those of each image without a problem. Only one image's are held at a time."""
+        """`grains` are those of each image without a problem. They are written as they come."""
         write_json(folder / "predictions.json", self.model_dump(mode="json"))
         rows = [
             (i.name, "failed" if i.problem else "counted", "" if i.problem else i.grains, i.problem)

@@ -14,7 +14,12 @@ from pollen_jax.reports.tallies import POLLEN_SUM, Line
 
 MOST_TAXA = 24
 MOST_SAMPLES = 12
-_HONEY_COLOURS = {"predominant": "#8a4b00", "secondary": "#d98a00", "important minor": "#f0c05a", "minor": "#b9b4a6"}
+_HONEY_COLOURS = {
+    "predominant": "#8a4b00",
+    "secondary": "#d98a00",
+    "important minor": "#f0c05a",
+    "minor": "#b9b4a6",
+}
 
 
 def draw(kind: str, lines: list[Line], path: Path, depth_unit: str) -> None:
@@ -39,13 +44,22 @@ def _daily_concentrations(lines: list[Line], taxa: list[str], path: Path) -> Non
     rows = math.ceil(len(taxa) / columns)
     with figure(path, 4 * columns + 0.5, 2 * rows + 0.8) as drawn:
         for index, taxon in enumerate(taxa):
-            axes, own = drawn.add_subplot(rows, columns, index + 1), [e for e in lines if e["taxon"] == taxon]
+            axes, own = (
+                drawn.add_subplot(rows, columns, index + 1),
+                [e for e in lines if e["taxon"] == taxon],
+            )
             days = [line["date"] for line in own]
             dated = all(days) and len(set(days)) == len(days)  # two traps on one day go by name
             places: Any = days if dated else [line["sample"] for line in own]
             heights = [line["grains_per_m3"] for line in own]
             colour = GREY if taxon == POLLEN_SUM else BLUE
-            axes.bar(places, heights, yerr=_errors(own, "grains_per_m3"), color=colour, error_kw={"lw": 0.7})
+            axes.bar(
+                places,
+                heights,
+                yerr=_errors(own, "grains_per_m3"),
+                color=colour,
+                error_kw={"lw": 0.7},
+            )
             if dated:
                 axes.set_xticks(sorted(days)[:: math.ceil(len(days) / 5)])
                 axes.xaxis.set_major_formatter(dates.DateFormatter("%d %b"))
@@ -59,7 +73,9 @@ def _daily_concentrations(lines: list[Line], taxa: list[str], path: Path) -> Non
 def _spectra(lines: list[Line], path: Path) -> None:
     every = list(dict.fromkeys(line["sample"] for line in lines))
     samples = {
-        name: sorted((e for e in lines if e["sample"] == name and e["percent"]), key=lambda e: e["count"])[-MOST_TAXA:]
+        name: sorted(
+            (e for e in lines if e["sample"] == name and e["percent"]), key=lambda e: e["count"]
+        )[-MOST_TAXA:]
         for name in every[:MOST_SAMPLES]
     }
     columns = min(3, len(samples))
@@ -76,7 +92,11 @@ def _spectra(lines: list[Line], path: Path) -> None:
         if "class" in lines[0]:
             handles = [Patch(color=colour, label=name) for name, colour in _HONEY_COLOURS.items()]
             drawn.legend(handles=handles, loc="outside lower center", ncols=4)
-        part = f" (the first {len(samples)} of {len(every)} samples)" if len(every) > len(samples) else ""
+        part = (
+            f" (the first {len(samples)} of {len(every)} samples)"
+            if len(every) > len(samples)
+            else ""
+        )
         drawn.suptitle(f"Pollen spectrum, with 95 % intervals{part}")
 
 
@@ -89,12 +109,21 @@ def _pollen_diagram(lines: list[Line], taxa: list[str], path: Path, depth_unit: 
     with figure(path, min(16, 2.5 + sum(widths) / 28), 6.5) as drawn:
         panels = drawn.subplots(1, len(taxa), sharey=True, width_ratios=widths, squeeze=False)[0]
         for axes, width, (taxon, own) in zip(panels, widths, curves.items(), strict=True):
-            places, percents = [e["depth" if by_depth else "sample"] for e in own], [e["percent"] for e in own]
+            places, percents = (
+                [e["depth" if by_depth else "sample"] for e in own],
+                [e["percent"] for e in own],
+            )
             axes.fill_betweenx(places, percents, color="#4d7c4a", alpha=0.75, lw=0)
-            axes.errorbar(percents, places, xerr=_errors(own, "percent"), fmt=".", color="#222", lw=0.6, ms=3)
+            axes.errorbar(
+                percents, places, xerr=_errors(own, "percent"), fmt=".", color="#222", lw=0.6, ms=3
+            )
             axes.set(xlim=(0, width), xticks=range(0, int(width) - 2, 10 if width < 50 else 20))
-            axes.set_title(taxon, rotation=55, loc="left", rotation_mode="anchor", size=9).set_in_layout(False)
+            axes.set_title(
+                taxon, rotation=55, loc="left", rotation_mode="anchor", size=9
+            ).set_in_layout(False)
         panels[0].invert_yaxis()
-        panels[0].set_ylabel(f"depth{f', {depth_unit}' if depth_unit else ''}" if by_depth else "sample")
+        panels[0].set_ylabel(
+            f"depth{f', {depth_unit}' if depth_unit else ''}" if by_depth else "sample"
+        )
         drawn.get_layout_engine().set(rect=(0, 0, 0.94, 0.78))  # type: ignore[union-attr, call-arg]
         drawn.supxlabel("% of the pollen sum, with 95 % intervals")

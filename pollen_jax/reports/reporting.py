@@ -24,14 +24,29 @@ from pollen_jax.reports.spreadsheets import write_guarded_csv, write_workbook
 from pollen_jax.reports.tallies import KINDS, Line, Table, Tally
 from pollen_jax.structures import INDETERMINATE, Box, LabelledImage, LabelledSet
 
-_OUTPUTS = ("report.csv", "matrix.csv", "about.csv", "report.xlsx", "figure.png", "review.html", "labels")
-_TITLES = {"counts": "Pollen counts", "air": "Airborne pollen", "honey": "Pollen in honey", "sediment": "Pollen in sediment"}
+_OUTPUTS = (
+    "report.csv",
+    "matrix.csv",
+    "about.csv",
+    "report.xlsx",
+    "figure.png",
+    "review.html",
+    "labels",
+)
+_TITLES = {
+    "counts": "Pollen counts",
+    "air": "Airborne pollen",
+    "honey": "Pollen in honey",
+    "sediment": "Pollen in sediment",
+}
 MOST_PAGE_LINES = 2000
 
 
 def report(folder: Path, out: Path, options: ReportOptions) -> list[Line]:
     predictions = Predictions.read(folder)
-    images = [_located(image, predictions, folder) for image in predictions.images if not image.problem]
+    images = [
+        _located(image, predictions, folder) for image in predictions.images if not image.problem
+    ]
     items = _read_items(folder / "detections.csv", {image.name for image in images})
     decisions = read_decisions(options.decisions, [image.name for image in images], items)
     grains = decided(items, decisions)
@@ -41,7 +56,9 @@ def report(folder: Path, out: Path, options: ReportOptions) -> list[Line]:
         log.warning(warning)
 
     facts = _facts(predictions, decisions, items)
-    about = Table("about", [["what", "value"], *map(list, facts), *(["Warning", w] for w in tally.warnings)])
+    about = Table(
+        "about", [["what", "value"], *map(list, facts), *(["Warning", w] for w in tally.warnings)]
+    )
     table = Table("report", [list(lines[0]), *(list(line.values()) for line in lines)])
     tables = [table, tally.matrix(tally.sheet.samples), about]
     with output_folder(out, _OUTPUTS) as draft:
@@ -53,8 +70,18 @@ def report(folder: Path, out: Path, options: ReportOptions) -> list[Line]:
             _write_labels(images, grains, decisions, draft / "labels")
         if options.page:
             command = "pollen-jax report … --decisions decisions.json"
-            summary = Summary(_TITLES[options.kind], facts, tally.warnings, draft / "figure.png", _readable(lines), command)
-            shown = [Shown(image.name, image.region, functools.partial(_reopened, image)) for image in images]
+            summary = Summary(
+                _TITLES[options.kind],
+                facts,
+                tally.warnings,
+                draft / "figure.png",
+                _readable(lines),
+                command,
+            )
+            shown = [
+                Shown(image.name, image.region, functools.partial(_reopened, image))
+                for image in images
+            ]
             write_page(draft / "review.html", summary, shown, items, decisions, tally.roles)
     return lines
 
@@ -93,7 +120,11 @@ def _read_items(path: Path, images: set[str]) -> list[Item]:
 
 def _tally(predictions: Predictions, grains: list[Added], options: ReportOptions) -> Tally:
     names = [image.name for image in predictions.images]
-    sheet = read_samples(options.samples, names, options.encoding, options.kind) if options.samples else by_folder(names)
+    sheet = (
+        read_samples(options.samples, names, options.encoding, options.kind)
+        if options.samples
+        else by_folder(names)
+    )
     if all("depth" in sample.quantities for sample in sheet.samples):
         sheet.samples.sort(key=lambda sample: sample.quantities["depth"])
     owners = {image: sample.name for sample in sheet.samples for image in sample.images}
@@ -102,11 +133,16 @@ def _tally(predictions: Predictions, grains: list[Added], options: ReportOptions
         if grain.image in owners:
             counts[owners[grain.image]][grain.taxon] += 1
 
-    taxa = [*sorted({*predictions.taxa, *(grain.taxon for grain in grains)} - {INDETERMINATE}), INDETERMINATE]
+    taxa = [
+        *sorted({*predictions.taxa, *(grain.taxon for grain in grains)} - {INDETERMINATE}),
+        INDETERMINATE,
+    ]
     given = read_roles(options.taxa, taxa, options.encoding) if options.taxa else {}
     tally = Tally(sheet, counts, {taxon: given.get(taxon, "sum") for taxon in taxa})
     if unassigned := [name for name in names if name not in owners]:
-        tally.warnings.append(f"{len(unassigned)} images are in no sample, and are left out: {some_of(unassigned)}.")
+        tally.warnings.append(
+            f"{len(unassigned)} images are in no sample, and are left out: {some_of(unassigned)}."
+        )
     failed = {image.name for image in predictions.images if image.problem}
     for sample in sheet.samples:
         if gaps := [image for image in sample.images if image in failed]:
@@ -117,12 +153,21 @@ def _tally(predictions: Predictions, grains: list[Added], options: ReportOptions
     return tally
 
 
-def _facts(predictions: Predictions, decisions: Decisions, items: list[Item]) -> list[tuple[str, str]]:
+def _facts(
+    predictions: Predictions, decisions: Decisions, items: list[Item]
+) -> list[tuple[str, str]]:
     own = "".join(f"; {taxon} {value:g}" for taxon, value in predictions.taxon_thresholds.items())
     validation, error = predictions.validation, "not measured: the run had no validation data"
     if validation and validation["error"] is not None:
-        error = f"the taxa's totals were off by {100 * validation['error']:.1f} % of {validation['grains']} grains"
-        error += "" if predictions.validation_applies else ", at the run's own threshold and not at this one"
+        error = (
+            f"the taxa's totals were off by {100 * validation['error']:.1f} % of "
+            f"{validation['grains']} grains"
+        )
+        error += (
+            ""
+            if predictions.validation_applies
+            else ", at the run's own threshold and not at this one"
+        )
     changed = Counter(
         "confirmed" if taxon == items[id_].taxon else "changed" if taxon else "rejected"
         for id_, taxon in decisions.taxa.items()
@@ -155,10 +200,16 @@ def _readable(lines: list[Line]) -> list[list[str]]:
     keys = [key for key in lines[0] if not key.endswith(("_low", "_high"))]
     rows = [[cell(line, key) for key in keys] for line in lines if line["count"]]
     cut = [["The rest is in report.xlsx."]] if len(rows) > MOST_PAGE_LINES else []
-    return [[key.replace("_", " ").replace("m3", "m³") for key in keys], *rows[:MOST_PAGE_LINES], *cut]
+    return [
+        [key.replace("_", " ").replace("m3", "m³") for key in keys],
+        *rows[:MOST_PAGE_LINES],
+        *cut,
+    ]
 
 
-def _write_labels(images: list[ImageRecord], grains: list[Added], decisions: Decisions, folder: Path) -> None:
+def _write_labels(
+    images: list[ImageRecord], grains: list[Added], decisions: Decisions, folder: Path
+) -> None:
     """As COCO, which can mark an indeterminate grain as neither a taxon nor background."""
     boxes: dict[str, list[Box]] = {name: [] for name in decisions.checked_images}
     for grain in grains:

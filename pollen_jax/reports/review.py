@@ -56,17 +56,28 @@ def read_decisions(path: Path | None, images: Sequence[str], items: Sequence[Ite
     try:
         decisions = Decisions.model_validate(content)
     except ValidationError as error:
-        raise InputError(f"{path} is no file of decisions. Save it from the page again. {error}") from error
+        raise InputError(
+            f"{path} is no file of decisions. Save it from the page again. {error}"
+        ) from error
     if decisions.subject != subject:
-        raise InputError(f"{path} was saved for other grains than these. Use it with the results that its page showed.")
+        raise InputError(
+            f"{path} was saved for other grains than these. Use it with the results that its page "
+            "showed."
+        )
     named = {*decisions.checked_images, *(grain.image for grain in decisions.added)}
     if not named <= set(images) or not decisions.taxa.keys() <= set(range(len(items))):
-        raise InputError(f"{path} names a grain or an image that does not exist. Save it from the page again.")
+        raise InputError(
+            f"{path} names a grain or an image that does not exist. Save it from the page again."
+        )
     return decisions
 
 
 def decided(items: Sequence[Item], decisions: Decisions) -> list[Added]:
     """The grains that stand after the decisions."""
     taxa = (decisions.taxa.get(id_, item.taxon) for id_, item in enumerate(items))
-    kept = [Added(image=item.image, box=item.box, taxon=t) for item, t in zip(items, taxa, strict=True) if t]
+    kept = [
+        Added(image=item.image, box=item.box, taxon=t)
+        for item, t in zip(items, taxa, strict=True)
+        if t
+    ]
     return kept + decisions.added

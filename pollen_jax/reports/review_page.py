@@ -71,7 +71,9 @@ def write_page(
 
     views, view_of, unread = [], {}, []
     results = in_threads(lambda image: list(_views(image, scale, typical)), images)
-    for number, (image, own) in enumerate(zip(images, tracked(results, len(images), "Drawing the page"), strict=True)):
+    for number, (image, own) in enumerate(
+        zip(images, tracked(results, len(images), "Drawing the page"), strict=True)
+    ):
         ids = np.array(by_image.get(image.name, []), int)
         middles = centres(boxes[ids])
         for view in own:
@@ -92,9 +94,13 @@ def write_page(
         "roles": list((roles | {INDETERMINATE: roles.get(INDETERMINATE, "sum")}).items()),
         "flagged": flagged,
     }
-    templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "page"), autoescape=True)
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "page"), autoescape=True
+    )
     drawn = base64.b64encode(summary.figure.read_bytes()).decode() if summary.figure else ""
-    rendering = templates.get_template("page.html").stream(summary=summary, figure=drawn, data=data, pictures=pictures)
+    rendering = templates.get_template("page.html").stream(
+        summary=summary, figure=drawn, data=data, pictures=pictures
+    )
     rendering.dump(str(path), encoding="utf-8")
 
 
@@ -106,14 +112,28 @@ def _views(image: Shown, scale: float, typical: float) -> Iterator[dict[str, Any
         slide = None
     x1, y1, x2, y2 = image.region
     xs, ys = (
-        np.linspace(low, high, 1 + math.ceil((high - low) * scale / VIEW_SIDE)).round().astype(int).tolist()
+        np.linspace(low, high, 1 + math.ceil((high - low) * scale / VIEW_SIDE))
+        .round()
+        .astype(int)
+        .tolist()
         for low, high in ((x1, x2), (y1, y2))
     )
     margin, (width, height) = round(1.5 * typical), slide.size if slide else (x2, y2)
-    for (top, bottom), (left, right) in itertools.product(itertools.pairwise(ys), itertools.pairwise(xs)):
-        window = max(0, left - margin), max(0, top - margin), min(width, right + margin), min(height, bottom + margin)
+    for (top, bottom), (left, right) in itertools.product(
+        itertools.pairwise(ys), itertools.pairwise(xs)
+    ):
+        window = (
+            max(0, left - margin),
+            max(0, top - margin),
+            min(width, right + margin),
+            min(height, bottom + margin),
+        )
         content = io.BytesIO()
         if slide:
             size = scaled_size((window[2] - window[0], window[3] - window[1]), scale)
             Image.fromarray(slide.read(window, size)).save(content, "JPEG", quality=JPEG_QUALITY)
-        yield {"core": (left, top, right, bottom), "window": window, "picture": base64.b64encode(content.getvalue()).decode()}
+        yield {
+            "core": (left, top, right, bottom),
+            "window": window,
+            "picture": base64.b64encode(content.getvalue()).decode(),
+        }

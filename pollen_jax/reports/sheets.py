@@ -38,7 +38,17 @@ _COLUMNS = {
 }
 # A unit in a heading must be the one that the formulas take.
 _UNITS = {"volume": ("m3", "m³"), "examinedarea": ("mm2", "mm²"), "depositarea": ("mm2", "mm²")}
-_DATE_FORMS = ("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%b-%Y", "%d-%b-%y", "%d %B %Y", "%d %b %Y")
+_DATE_FORMS = (
+    "%Y-%m-%d",
+    "%Y/%m/%d",
+    "%d.%m.%Y",
+    "%d/%m/%Y",
+    "%m/%d/%Y",
+    "%d-%b-%Y",
+    "%d-%b-%y",
+    "%d %B %Y",
+    "%d %b %Y",
+)
 
 
 @dataclass
@@ -70,12 +80,18 @@ def by_folder(images: Sequence[str]) -> SampleSheet:
 def read_samples(path: Path, images: Sequence[str], encoding: str | None, kind: str) -> SampleSheet:
     """A sample may have several rows, if they do not contradict each other."""
     rows = read_rows(path, encoding)
-    header = next((row for row in rows if {"sample", "images"} <= locate(row, _COLUMNS).keys()), None)
+    header = next(
+        (row for row in rows if {"sample", "images"} <= locate(row, _COLUMNS).keys()), None
+    )
     if header is None:
         raise InputError(f"{path} needs a header with the columns sample and images.")
     columns = locate(header, _COLUMNS)
     body = [row for row in rows[rows.index(header) + 1 :] if row.cells != header.cells]
-    if unused := [cell for index, cell in enumerate(header.cells) if cell.strip() and index not in columns.values()]:
+    if unused := [
+        cell
+        for index, cell in enumerate(header.cells)
+        if cell.strip() and index not in columns.values()
+    ]:
         log.warning(f"{header.origin}: these columns are not used: {some_of(unused)}.")
     units = _units(header, columns, kind)
     quantities = [key for key in _QUANTITIES if key in columns]
@@ -85,22 +101,33 @@ def read_samples(path: Path, images: Sequence[str], encoding: str | None, kind: 
 
     for row in body:
         if len(row.cells) > len(header.cells):
-            raise InputError(f"{row.origin}: the row has more cells than the header. Quote any that holds a comma.")
+            raise InputError(
+                f"{row.origin}: the row has more cells than the header. Quote any that holds a "
+                "comma."
+            )
         if not (name := clean_name(row.get(columns["sample"]))):
             raise InputError(f"{row.origin}: the row names no sample. Fill it in on every row.")
         sample = samples.setdefault(name, Sample(name, origin=row.origin))
         for image in _images(row.get(columns["images"]), images, index, row.origin):
             if owners.setdefault(image, name) != name:
-                raise InputError(f"{row.origin}: {image} is in both '{owners[image]}' and '{name}'.")
+                raise InputError(
+                    f"{row.origin}: {image} is in both '{owners[image]}' and '{name}'."
+                )
         for key in quantities:
             if cell := row.get(columns[key]).strip():
                 value = _quantity(key, cell, numbers, row.origin)
                 if sample.quantities.setdefault(key, value) != value:
-                    raise InputError(f"{row.origin}: '{name}' has another {header.cells[columns[key]]} in an earlier row.")
+                    raise InputError(
+                        f"{row.origin}: '{name}' has another {header.cells[columns[key]]} in an "
+                        "earlier row."
+                    )
         date = dates.get(row.get(columns.get("date")).strip())
         if date and sample.date not in (None, date):
             raise InputError(f"{row.origin}: '{name}' has another date in an earlier row.")
-        sample.date, sample.unit = sample.date or date, sample.unit or row.get(columns.get("unit")).strip()
+        sample.date, sample.unit = (
+            sample.date or date,
+            sample.unit or row.get(columns.get("unit")).strip(),
+        )
     if not samples:
         raise InputError(f"{path} lists no sample under its header.")
     for image, name in owners.items():
@@ -122,7 +149,9 @@ def _units(header: Row, columns: dict[str, int], kind: str) -> dict[str, str]:
 def _quantity(key: str, cell: str, numbers: Numbers, origin: str) -> float:
     (value,) = numbers([cell.removesuffix("%") if key == "examinedpercent" else cell], origin)
     if key.startswith("markers") and not value.is_integer() and ("." in cell or "," in cell):
-        raise InputError(f"{origin}: '{cell}' markers is no whole number. Write it without separators.")
+        raise InputError(
+            f"{origin}: '{cell}' markers is no whole number. Write it without separators."
+        )
     if key != "depth" and (value < 0 or (value == 0 and key != "markerscounted")):
         raise InputError(f"{origin}: '{cell}' must be more than 0.")
     return value
@@ -135,15 +164,23 @@ def _images(cell: str, images: Sequence[str], index: ImageIndex, origin: str) ->
         pattern = str(as_path(text)).casefold().replace("[", "[[]")
         forms = (pattern, f"{pattern}/*", f"*/{pattern}", f"*/{pattern}/*")
         for group in (forms[:2], forms[2:]):
-            if found := [i for i in images if any(fnmatch.fnmatchcase(str(as_path(i)).casefold(), f) for f in group)]:
+            if found := [
+                i
+                for i in images
+                if any(fnmatch.fnmatchcase(str(as_path(i)).casefold(), f) for f in group)
+            ]:
                 return found
         return [exact] if (exact := index.find(text, origin)) else []
 
     if cell.strip() and (whole := matching(cell)):
         return whole
     parts = {part: matching(part) for part in cell.replace(",", ";").split(";") if part.strip()}
-    if missing := [part.strip() for part, found in parts.items() if not found] or ([] if parts else [""]):
-        raise InputError(f"{origin}: '{missing[0]}' matches none of the predicted images, such as {images[0]}.")
+    if missing := [part.strip() for part, found in parts.items() if not found] or (
+        [] if parts else [""]
+    ):
+        raise InputError(
+            f"{origin}: '{missing[0]}' matches none of the predicted images, such as {images[0]}."
+        )
     return [image for found in parts.values() for image in found]
 
 
@@ -153,7 +190,9 @@ def _dates(origins: dict[str, str]) -> dict[str, datetime.date]:
 
     def parsed(cell: str, form: str) -> datetime.date | None:
         try:
-            return datetime.datetime.strptime(cell.removesuffix(" 00:00:00").removesuffix(" 00:00"), form).date()
+            return datetime.datetime.strptime(
+                cell.removesuffix(" 00:00:00").removesuffix(" 00:00"), form
+            ).date()
         except ValueError:
             return None
 
@@ -163,7 +202,11 @@ def _dates(origins: dict[str, str]) -> dict[str, datetime.date]:
         return dict(zip(cells, fitting.pop(), strict=True))
     best = max(readings, key=lambda dates: sum(map(bool, dates)))
     cell = cells[best.index(None) if None in best else 0]
-    cause = "may have its day or its month first" if fitting else "is no date, or is written unlike the others"
+    cause = (
+        "may have its day or its month first"
+        if fitting
+        else "is no date, or is written unlike the others"
+    )
     raise InputError(f"{origins[cell]}: '{cell}' {cause}. Write dates as 2026-05-31.")
 
 
@@ -179,5 +222,7 @@ def read_roles(path: Path, taxa: Sequence[str], encoding: str | None) -> dict[st
         if taxon not in taxa:
             log.warning(f"{origin}: nothing is counted as '{taxon}'. {did_you_mean(taxon, taxa)}")
         if roles.setdefault(taxon, role) != role:
-            raise InputError(f"{origin}: '{taxon}' already has the role {roles[taxon]}. Keep one row.")
+            raise InputError(
+                f"{origin}: '{taxon}' already has the role {roles[taxon]}. Keep one row."
+            )
     return roles

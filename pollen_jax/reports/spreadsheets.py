@@ -18,7 +18,9 @@ def write_guarded_csv(path: Path, rows: Sequence[Sequence[Any]]) -> None:
     """With a byte-order mark, without which Excel garbles accents."""
 
     def cell(value: Any) -> Any:
-        if isinstance(value, str) and (value.lstrip().startswith(_FORMULA_STARTS) or value.startswith(("\t", "\r"))):
+        if isinstance(value, str) and (
+            value.lstrip().startswith(_FORMULA_STARTS) or value.startswith(("\t", "\r"))
+        ):
             return f"'{value}"
         return round(value, DECIMALS) if isinstance(value, float) else value
 
@@ -28,7 +30,9 @@ def write_guarded_csv(path: Path, rows: Sequence[Sequence[Any]]) -> None:
 
 def write_workbook(path: Path, tables: Sequence[Table]) -> None:
     with xlsxwriter.Workbook(path) as book:
-        bold, decimal, day = map(book.add_format, ({"bold": True}, {"num_format": "0.00"}, {"num_format": "yyyy-mm-dd"}))
+        bold, decimal, day = map(
+            book.add_format, ({"bold": True}, {"num_format": "0.00"}, {"num_format": "yyyy-mm-dd"})
+        )
         for table in tables:
             sheet = book.add_worksheet(table.name)
             for row, values in enumerate(table.rows):
@@ -38,6 +42,8 @@ def write_workbook(path: Path, tables: Sequence[Table]) -> None:
                     elif isinstance(value, datetime.date):
                         sheet.write_datetime(row, column, value, day)
                     elif value is not None:
-                        sheet.write_number(row, column, value, decimal if isinstance(value, float) else None)
+                        sheet.write_number(
+                            row, column, value, decimal if isinstance(value, float) else None
+                        )
             sheet.freeze_panes(1, 0)
             sheet.autofit()

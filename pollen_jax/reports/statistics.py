@@ -21,7 +21,9 @@ def share(count: int, total: int) -> Estimate:
     """Wilson's interval, known in palynology as Maher's limits."""
     middle = (count + Z**2 / 2) / (total + Z**2)
     half = Z * math.sqrt(count * (total - count) / total + Z**2 / 4) / (total + Z**2)
-    return Estimate(count / total, middle - half if count else 0.0, middle + half if count < total else 1.0)
+    return Estimate(
+        count / total, middle - half if count else 0.0, middle + half if count < total else 1.0
+    )
 
 
 def poisson(count: int) -> Estimate:

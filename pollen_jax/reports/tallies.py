@@ -50,11 +50,16 @@ class Tally:
 
     def warn_if_few(self, sample: Sample, least: int) -> None:
         if (total := self.total(sample)) < least:
-            self.warnings.append(f"{sample.name}: only {total} grains are in the sum; count {least} or more.")
+            self.warnings.append(
+                f"{sample.name}: only {total} grains are in the sum; count {least} or more."
+            )
 
     def matrix(self, samples: Sequence[Sample]) -> Table:
         """Taxa in rows and samples in columns, as Tilia takes it."""
-        rows = [[t, *(self.counts[s.name][t] for s in samples)] for t in self.taxa("sum", "outside", "marker")]
+        rows = [
+            [t, *(self.counts[s.name][t] for s in samples)]
+            for t in self.taxa("sum", "outside", "marker")
+        ]
         return Table("matrix", [["taxon", *(s.name for s in samples)], *rows])
 
 
@@ -68,17 +73,29 @@ def air(tally: Tally) -> list[Line]:
         given = sample.quantities
         if ("examinedarea" in given) == ("examinedpercent" in given):
             raise InputError(
-                f"{sample.origin or '--samples'}: an air sample needs either 'examined area', in mm², "
+                f"{sample.origin or '--samples'}: an air sample needs either 'examined area', in "
+                "mm², "
                 "or 'examined percent'."
             )
-        examined = given.get("examinedpercent", 0) / 100 or given["examinedarea"] / given.get("depositarea", DAY_TAPE)
+        examined = given.get("examinedpercent", 0) / 100 or given["examinedarea"] / given.get(
+            "depositarea", DAY_TAPE
+        )
         if examined > 1:
-            raise InputError(f"{sample.origin}: more than the whole deposit is examined ({examined:.0%}).")
+            raise InputError(
+                f"{sample.origin}: more than the whole deposit is examined ({examined:.0%})."
+            )
         if examined < LEAST_EXAMINED - 1e-9:
-            tally.warnings.append(f"{sample.name}: only {100 * examined:.3g} % of the deposit was examined; examine 10 % or more.")
+            tally.warnings.append(
+                f"{sample.name}: only {100 * examined:.3g} % of the deposit was examined; examine "
+                "10 % or more."
+            )
         volume = given.get("volume", DAY_VOLUME)
-        for line in tally.lines(sample, date=sample.date, examined_percent=100 * examined, volume_m3=volume):
-            lines.append(line | _spread("grains_per_m3", poisson(line["count"]).times(1 / examined / volume)))
+        for line in tally.lines(
+            sample, date=sample.date, examined_percent=100 * examined, volume_m3=volume
+        ):
+            lines.append(
+                line | _spread("grains_per_m3", poisson(line["count"]).times(1 / examined / volume))
+            )
     return lines
 
 
@@ -88,7 +105,9 @@ def honey(tally: Tally) -> list[Line]:
         tally.warn_if_few(sample, LEAST_HONEY_GRAINS)
         for line in tally.lines(sample):
             in_sum = line["percent"] is not None
-            lines.append(line | {"class": honey_class(line["count"], tally.total(sample)) if in_sum else ""})
+            lines.append(
+                line | {"class": honey_class(line["count"], tally.total(sample)) if in_sum else ""}
+            )
     return lines
 
 
@@ -101,9 +120,15 @@ def sediment(tally: Tally) -> list[Line]:
         size = given.get("size", given.get("volume"))
         spiked = "markersadded" in given
         if spiked and size is None:
-            raise InputError(f"{sample.origin}: with 'markers added', give the sample's 'size' too.")
+            raise InputError(
+                f"{sample.origin}: with 'markers added', give the sample's 'size' too."
+            )
         if spiked and markers < LEAST_MARKERS:
-            outcome = "so its concentrations are very unsure" if markers else "so it has no concentrations"
+            outcome = (
+                "so its concentrations are very unsure"
+                if markers
+                else "so it has no concentrations"
+            )
             tally.warnings.append(f"{sample.name}: {markers} markers were counted, {outcome}.")
         unit = sample.unit or tally.sheet.units.get("size") or tally.sheet.units.get("volume", "")
         source = "by eye" if "markerscounted" in given else "the detector"
@@ -112,11 +137,20 @@ def sediment(tally: Tally) -> list[Line]:
             if spiked and size and markers and line["role"] != "marker":
                 per_unit = ratio(line["count"], markers).times(given["markersadded"] / size)
             spike = {"unit": unit, "markers_counted": markers, "markers_from": source}
-            lines.append(line | _spread("grains_per_unit", per_unit) | (spike if spiked else dict.fromkeys(spike)))
+            lines.append(
+                line
+                | _spread("grains_per_unit", per_unit)
+                | (spike if spiked else dict.fromkeys(spike))
+            )
     return lines
 
 
-KINDS: dict[str, Callable[[Tally], list[Line]]] = {"counts": counts, "air": air, "honey": honey, "sediment": sediment}
+KINDS: dict[str, Callable[[Tally], list[Line]]] = {
+    "counts": counts,
+    "air": air,
+    "honey": honey,
+    "sediment": sediment,
+}
 
 
 def _spread(name: str, estimate: Estimate | None) -> Line:

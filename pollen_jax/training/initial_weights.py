@@ -94,7 +94,8 @@ def weights_file(config: ModelConfig) -> Path:
         file = Path(str(config.weights)).expanduser()
         if not file.is_file():
             raise InputError(
-                f"model.weights: {file} is no file. Give a .safetensors file, a run folder, 'imagenet' to "
+                f"model.weights: {file} is no file. Give a .safetensors file, a run folder, "
+                "'imagenet' to "
                 "download one, or null to start from random weights."
             )
         return file

@@ -143,8 +143,10 @@ class Loop:
                 if not math.isfinite(worst[k])
             ]
             raise InputError(
-                f"Training has diverged by step {self.step}: {' and '.join(losses) or 'the gradient'} "
-                f"was not finite (NaN or infinity) for {worst['skipped_in_a_row']:.0f} steps in a row. "
+                f"Training has diverged by step {self.step}: "
+                f"{' and '.join(losses) or 'the gradient'} "
+                f"was not finite (NaN or infinity) for {worst['skipped_in_a_row']:.0f} steps in a "
+                "row. "
                 "Start a new run with a lower optimizer.rate or optimizer.sigma_rate."
             )
         return steps

@@ -99,7 +99,8 @@ def _locked(out: Path) -> Iterator[None]:
         lock.acquire(blocking=False)
     except filelock.Timeout as error:
         raise InputError(
-            f"Another process is training in {out}, and holds its lock. Wait for it, or name another folder."
+            f"Another process is training in {out}, and holds its lock. Wait for it, or name "
+            "another folder."
         ) from error
     try:
         yield

@@ -22,7 +22,9 @@ def test_planted_mistakes_are_found_and_mended(demo, run, tmp_path):
 
     pollen_jax("audit", run, "--data", data, "--out", out := tmp_path / "audit")
     suspects = rows_of(out / "suspects.csv")
-    places = {(row["image"], row["reason"], row["suggested"]): n for n, row in enumerate(suspects[:10])}
+    places = {
+        (row["image"], row["reason"], row["suggested"]): n for n, row in enumerate(suspects[:10])
+    }
     planted = ((wrong, "wrong taxon"), (missed, "missed grain"), (loose, "loose box"))
     cards = [places[row[0], reason, "saccate"] for row, reason in planted]
     assert float(suspects[cards[0]]["x1"]) == float(wrong[1])
@@ -34,7 +36,9 @@ def test_planted_mistakes_are_found_and_mended(demo, run, tmp_path):
             page.keyboard.press("r")
         decisions = save(page, tmp_path / "decisions.json")
     pollen_jax("audit", run, "--data", data, "--out", out, "--decisions", decisions)
-    mended, original = (sorted((b[0], b[5]) for b in boxes_of(f)) for f in (out / "labels", demo / "new_slides"))
+    mended, original = (
+        sorted((b[0], b[5]) for b in boxes_of(f)) for f in (out / "labels", demo / "new_slides")
+    )
     assert mended == original
 
 
@@ -44,13 +48,18 @@ def test_separation_is_scikit_learns():
     taxa = np.r_[rng.integers(0, 4, 300), 4]
     vectors = unit_vectors(rng.normal(size=(301, 6)) + 2 * np.eye(6)[taxa])
     nearest = (vectors @ vectors.T - 9 * np.eye(301)).argmax(axis=1)
-    expected = metrics.silhouette_score(vectors, taxa, metric="cosine"), np.mean(taxa[nearest] == taxa)
+    expected = (
+        metrics.silhouette_score(vectors, taxa, metric="cosine"),
+        np.mean(taxa[nearest] == taxa),
+    )
     assert separation(vectors, taxa) == pytest.approx(expected, abs=1e-5)
 
 
 def test_each_grain_gets_a_vector_and_the_figure_is_drawn(demo, run, tmp_path):
     pollen_jax("embed", run, demo / "run", "--data", demo / "new_slides", "--out", tmp_path / "out")
     saved = np.load(tmp_path / "out" / "embeddings" / "run.npz")
-    assert sorted(zip(saved["images"], *saved["boxes"].T, saved["taxa"], strict=True)) == boxes_of(demo / "new_slides")
+    assert sorted(zip(saved["images"], *saved["boxes"].T, saved["taxa"], strict=True)) == boxes_of(
+        demo / "new_slides"
+    )
     assert separation(saved["vectors"], saved["taxa"]).neighbour_accuracy > 0.7
     assert (tmp_path / "out" / "umap.png").stat().st_size

@@ -15,17 +15,31 @@ def test_the_demo_works_and_a_moved_run_scores_only_its_test_part(demo, run):
     assert (scores["images"], scores["split"]) == (40, "test")
     assert scores["map50"] >= 0.8
     assert set(scores["log_var"]) == {"box", "class"}
-    assert {p.name for p in run.glob("evaluation/test/*.png")} == {"confusion.png", "precision_recall.png", "uncertainty.png"}
+    assert {p.name for p in run.glob("evaluation/test/*.png")} == {
+        "confusion.png",
+        "precision_recall.png",
+        "uncertainty.png",
+    }
 
 
 def test_score_agrees_with_evaluate(demo, run):
     scores = scores_of(run, demo / "new_slides")
     assert (scores["images"], scores["split"]) == (28, "all")
-    again = pollen_jax("score", run / "evaluation/test/candidates.csv", "--data", demo / "new_slides", "--json").json()
+    again = pollen_jax(
+        "score", run / "evaluation/test/candidates.csv", "--data", demo / "new_slides", "--json"
+    ).json()
     assert again["per_class"] == pytest.approx(scores["per_class"])
     assert again["coco"] == pytest.approx(scores["coco"], abs=1e-3)
     for name in ("detections.csv", "coco.json"):
-        counted = pollen_jax("score", demo / "predictions" / name, "--data", demo / "new_slides", "--threshold", 0, "--json")
+        counted = pollen_jax(
+            "score",
+            demo / "predictions" / name,
+            "--data",
+            demo / "new_slides",
+            "--threshold",
+            0,
+            "--json",
+        )
         assert counted.json()["counts"] == scores["counts"]
 
 
@@ -46,7 +60,9 @@ def test_taxa_are_matched_by_name(demo, run, tmp_path):
     (copy / "class_map.csv").write_text("spiny,0\nalder,1\nsmooth,2\nporate,3")
     assert scores_of(run, copy)["per_class"] == expected | {"alder": None}
     (tmp_path / "taxa.csv").write_text("*,pollen")
-    assert "share no taxon" in refusal("evaluate", run, "--data", copy, "--taxa", tmp_path / "taxa.csv")
+    assert "share no taxon" in refusal(
+        "evaluate", run, "--data", copy, "--taxa", tmp_path / "taxa.csv"
+    )
 
 
 def test_a_run_of_a_later_format_is_refused(demo, run):

@@ -47,7 +47,9 @@ def test_processes_share_out_the_same_examples(slides):
     config = fit_to_data(load_config("quick", TINY), train)
     whole = training_batches(train, config)[5]
     for process in range(2):
-        np.testing.assert_array_equal(training_batches(train, config, process, 2)[5].windows, whole.windows[process::2])
+        np.testing.assert_array_equal(
+            training_batches(train, config, process, 2)[5].windows, whole.windows[process::2]
+        )
 
 
 @pytest.mark.parametrize("grain", [10, 40, 400])

@@ -28,7 +28,9 @@ RESAVED = {
     "empty columns after": CLEAN.replace("\n", ",,\n"),
     "file names in other case": CLEAN.replace("a.jpg", "A.JPG"),
     "paths of another machine": CLEAN.replace("a.jpg", r"C:\Users\lab\a.jpg"),
-    "sizes under a header": "label,file,left,top,width,height\nbirch,a.jpg,10,20,40.5,38\nhazel,b.jpg,90,8,36,32",
+    "sizes under a header": (
+        "label,file,left,top,width,height\nbirch,a.jpg,10,20,40.5,38\nhazel,b.jpg,90,8,36,32"
+    ),
 }
 
 
@@ -53,7 +55,9 @@ def test_an_ambiguous_table_is_refused_with_its_cause(tmp_path, content, cause):
 
 
 def test_all_problems_are_listed_at_once(tmp_path):
-    rows = CLEAN + "gone.jpg,1,1,9,9,birch\na.jpg,5,5,5,9,birch\nb.jpg,90,8,126,40,hazel\nb.jpg,1,1,9,9,Hazel"
+    rows = CLEAN + (
+        "gone.jpg,1,1,9,9,birch\na.jpg,5,5,5,9,birch\nb.jpg,90,8,126,40,hazel\nb.jpg,1,1,9,9,Hazel"
+    )
     write_files(tmp_path, IMAGES | {"bboxes.csv": rows})
     problems = "\n".join(pollen_jax("inspect", tmp_path, "--json", status=2).json()["problems"])
     for expected in ("row 3: the image 'gone.jpg'", "row 4", "no area", "repeats", "only by case"):
@@ -118,12 +122,21 @@ def test_labelme_shapes(tmp_path):
 LINE = "0 0.5 0.5 0.2 0.2"
 PARTS = (("train", "a"), ("valid", "b"), ("test", "c"))
 LAYOUTS = {
-    "Roboflow COCO": [{f"{s}/{n}.jpg": None, f"{s}/_annotations.coco.json": _coco(f"{n}.jpg")} for s, n in PARTS],
-    "COCO 2017": [{f"{s}2017/{n}.jpg": None, f"annotations/instances_{s}2017.json": _coco(f"{n}.jpg")} for s, n in PARTS],
+    "Roboflow COCO": [
+        {f"{s}/{n}.jpg": None, f"{s}/_annotations.coco.json": _coco(f"{n}.jpg")} for s, n in PARTS
+    ],
+    "COCO 2017": [
+        {f"{s}2017/{n}.jpg": None, f"annotations/instances_{s}2017.json": _coco(f"{n}.jpg")}
+        for s, n in PARTS
+    ],
     "Roboflow YOLO": [{f"{s}/images/{n}.jpg": None, f"{s}/labels/{n}.txt": LINE} for s, n in PARTS],
     "Ultralytics": [{f"images/{s}/{n}.jpg": None, f"labels/{s}/{n}.txt": LINE} for s, n in PARTS],
     "VOC": [
-        {f"JPEGImages/{n}.jpg": None, f"Annotations/{n}.xml": _voc(_object("x")), f"ImageSets/Main/{s}.txt": n}
+        {
+            f"JPEGImages/{n}.jpg": None,
+            f"Annotations/{n}.xml": _voc(_object("x")),
+            f"ImageSets/Main/{s}.txt": n,
+        }
         for s, n in PARTS
     ],
     "CSV": [{f"images/{n}.jpg": None, f"bboxes_{s}.csv": f"{n}.jpg,1,2,30,40,x"} for s, n in PARTS],
@@ -132,7 +145,9 @@ LAYOUTS = {
 
 @pytest.mark.parametrize(("layout", "zipped"), list(itertools.product(LAYOUTS, (False, True))))
 def test_the_split_layouts_that_tools_export(tmp_path, layout, zipped):
-    source = write_files(tmp_path / "set", {k: v for part in LAYOUTS[layout] for k, v in part.items()})
+    source = write_files(
+        tmp_path / "set", {k: v for part in LAYOUTS[layout] for k, v in part.items()}
+    )
     if zipped:
         source = tmp_path / shutil.make_archive(tmp_path / "export", "zip", tmp_path, "set")
     found = [(image.name, image.split, len(image.boxes)) for image in read(source)[0].images]
@@ -155,7 +170,9 @@ def test_two_formats_in_one_folder_need_a_choice(tmp_path):
 )
 def test_a_taxon_table(tmp_path, table, expected):
     write_files(tmp_path, {"taxa.csv": table})
-    data, _ = read(write_files(tmp_path / "set", IMAGES | {"bboxes.csv": CLEAN}), taxa=tmp_path / "taxa.csv")
+    data, _ = read(
+        write_files(tmp_path / "set", IMAGES | {"bboxes.csv": CLEAN}), taxa=tmp_path / "taxa.csv"
+    )
     assert [box[4:6] for image in data.images for box in image.boxes] == expected
 
 
@@ -169,7 +186,10 @@ def test_nothing_outside_a_zip_or_an_xml_file_is_touched(tmp_path):
     write_files(tmp_path / "voc", {"a.jpg": None, "a.xml": entity + _voc(_object("&e;"))})
     assert "cannot be read as XML" in refusal("inspect", tmp_path / "voc")
 
-    write_files(tmp_path, {"outside.jpg": None, "csv/a.jpg": None, "csv/bboxes.csv": "../outside.jpg,1,1,9,9,x"})
+    write_files(
+        tmp_path,
+        {"outside.jpg": None, "csv/a.jpg": None, "csv/bboxes.csv": "../outside.jpg,1,1,9,9,x"},
+    )
     assert "is missing" in refusal("inspect", tmp_path / "csv")
 
 

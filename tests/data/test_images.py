@@ -42,11 +42,17 @@ def test_orientation_is_as_a_viewer_shows_it(tmp_path, orientation, suffix):
 def test_a_stack_takes_each_part_from_its_sharpest_plane(tmp_path):
     sharp, _ = draw_slide(np.random.default_rng(0), 8)
     blurred = cv2.GaussianBlur(sharp, (0, 0), 4)
-    planes = [blurred, np.vstack([sharp[:128], blurred[128:]]), np.vstack([blurred[:128], sharp[128:]])]
+    planes = [
+        blurred,
+        np.vstack([sharp[:128], blurred[128:]]),
+        np.vstack([blurred[:128], sharp[128:]]),
+    ]
     tifffile.imwrite(tmp_path / "stack.tif", np.stack(planes), photometric="rgb")
     assert np.abs(pixels_of(tmp_path / "stack.tif") - sharp).mean() < 0.5
 
-    write_files(folder := tmp_path / "set", {"bboxes.csv": "a_z1.png,1,1,30,30,x\na_z2.png,2,1,30,31,x"})
+    write_files(
+        folder := tmp_path / "set", {"bboxes.csv": "a_z1.png,1,1,30,30,x\na_z2.png,2,1,30,31,x"}
+    )
     for number, plane in enumerate(planes):
         Image.fromarray(plane).save(folder / f"a_z{number}.png")
     assert "--stack-pattern" in " ".join(read(folder)[1].warnings)
@@ -63,18 +69,28 @@ def test_too_many_pixels_are_refused(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     "layout",
-    [{}, {"byteorder": ">"}, {"tile": (64, 48)}, {"tile": (32, 32), "compression": "lzw"}, {"rowsperstrip": 7, "compression": "zlib"}],
+    [
+        {},
+        {"byteorder": ">"},
+        {"tile": (64, 48)},
+        {"tile": (32, 32), "compression": "lzw"},
+        {"rowsperstrip": 7, "compression": "zlib"},
+    ],
 )
 @pytest.mark.parametrize("stored", [PICTURE, PICTURE[..., 0].astype(np.uint16) * 16])
 def test_a_large_tiff_reads_in_parts_as_it_does_whole(tmp_path, monkeypatch, layout, stored):
-    tifffile.imwrite(path := tmp_path / "a.tif", stored, resolution=(4e4, 4e4), resolutionunit=3, **layout)
+    tifffile.imwrite(
+        path := tmp_path / "a.tif", stored, resolution=(4e4, 4e4), resolutionunit=3, **layout
+    )
     whole = ImageFiles((path,)).read()
     monkeypatch.setattr(slides, "WHOLE_PIXELS", 0)
     slide = slides.open_slide(ImageFiles((path,)))
     assert isinstance(slide, slides.TiffSlide)
     assert slide.microns_per_pixel == 0.25
     for x1, y1, x2, y2 in ((0, 0, 160, 120), (50, 3, 159, 120), (70, 65, 71, 66)):
-        np.testing.assert_array_equal(slide.read((x1, y1, x2, y2), (x2 - x1, y2 - y1)), whole[y1:y2, x1:x2])
+        np.testing.assert_array_equal(
+            slide.read((x1, y1, x2, y2), (x2 - x1, y2 - y1)), whole[y1:y2, x1:x2]
+        )
 
 
 @pytest.mark.parametrize("suffix", [".tif", ".svs"])

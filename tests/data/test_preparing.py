@@ -30,7 +30,9 @@ def test_both_routes_build_each_config(tmp_path, subset, count):
 
 def test_a_subset_without_images_is_refused(tmp_path):
     archive = write_kaggle_zip(tmp_path / "kaggle.zip", ("birch", "alder"), 8)
-    assert "No image holds" in refusal("prepare", archive, "--subset", "honey8", "--out", tmp_path / "out")
+    assert "No image holds" in refusal(
+        "prepare", archive, "--subset", "honey8", "--out", tmp_path / "out"
+    )
 
 
 def test_a_changed_source_is_prepared_anew(slides, tmp_path):
@@ -38,7 +40,9 @@ def test_a_changed_source_is_prepared_anew(slides, tmp_path):
     pollen_jax("prepare", source, "--out", out)
     assert {row["split"] for row in rows_of(out / "splits.csv")} == {"train", "val", "test"}
     noise(1, (256, 256)).save(source / "images" / "slide_000.jpg")
-    (source / "bboxes.csv").write_text((slides / "bboxes.csv").read_text().replace("spiny", "ragweed"))
+    (source / "bboxes.csv").write_text(
+        (slides / "bboxes.csv").read_text().replace("spiny", "ragweed")
+    )
     pollen_jax("prepare", source, "--out", out)
     assert boxes_of(out) == boxes_of(source)
     assert (read(out)[0].images[0].picture.read() == read(source)[0].images[0].picture.read()).all()
@@ -48,7 +52,9 @@ def test_tfds_too_builds_a_changed_source_anew(tmp_path):
     for images in (12, 16):
         write_kaggle_zip(tmp_path / "kaggle.zip", images=images)
         builder = tfds.builder("pollen20ldet/pollen20l", data_dir=tmp_path / "built")
-        builder.download_and_prepare(download_config=tfds.download.DownloadConfig(manual_dir=tmp_path / "kaggle.zip"))
+        builder.download_and_prepare(
+            download_config=tfds.download.DownloadConfig(manual_dir=tmp_path / "kaggle.zip")
+        )
         assert len(read(tmp_path / "built")[0].images) == images
 
 

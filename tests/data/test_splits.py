@@ -21,7 +21,9 @@ def twinned(tmp_path_factory):
         pixels, boxes = draw_slide(rng, 1 + number % 5)
         twin = np.roll(cv2.GaussianBlur(pixels, (0, 0), 2), (3, -2), axis=(0, 1))
         for index, picture, shift in ((number, pixels, (0, 0)), (number + PAIRS, twin, (-2, 3))):
-            Image.fromarray(picture).save(folder / (name := f"d{index % 8}_{index}.jpg"), quality=70)
+            Image.fromarray(picture).save(
+                folder / (name := f"d{index % 8}_{index}.jpg"), quality=70
+            )
             rows += [(name, *np.add(box[:4], shift * 2), box.taxon, index % 8) for box in boxes]
     write_csv(folder / "bboxes.csv", rows)
     return folder
@@ -64,9 +66,14 @@ def test_groups_stay_together(twinned, option):
 
 def test_a_given_split_is_kept_and_its_leaks_are_reported(twinned, tmp_path):
     given = {n: ("train", "val", "test")[n % 3] for n in range(2 * PAIRS)}
-    write_csv(tmp_path / "s.csv", [("Image", "Split"), *((f"d{n % 8}_{n}.jpg", s) for n, s in given.items())])
+    write_csv(
+        tmp_path / "s.csv",
+        [("Image", "Split"), *((f"d{n % 8}_{n}.jpg", s) for n, s in given.items())],
+    )
     assert splits_of(twinned, splits=tmp_path / "s.csv") == given
-    assert "same field of view" in " ".join(read(twinned, True, splits=tmp_path / "s.csv")[1].warnings)
+    assert "same field of view" in " ".join(
+        read(twinned, True, splits=tmp_path / "s.csv")[1].warnings
+    )
 
 
 def test_a_copy_of_a_training_image_leaves_the_test_split(tmp_path):

@@ -13,20 +13,35 @@ A, B = [96.2, 96.5, 96.3, 96.4, 96.45], [95.1, 96.4, 95.9, 96.2]
 
 def test_the_papers_grid():
     plan, cells = load_plan("experiments/paper", [])
-    assert (len({(c.subset, c.model, c.config.seed) for c in cells}), plan.split_by) == (60, "random")
+    assert (len({(c.subset, c.model, c.config.seed) for c in cells}), plan.split_by) == (
+        60,
+        "random",
+    )
 
 
 def test_intervals():
-    assert difference(A, B)[1:] == pytest.approx(stats.ttest_ind(A, B, equal_var=False).confidence_interval())
+    assert difference(A, B)[1:] == pytest.approx(
+        stats.ttest_ind(A, B, equal_var=False).confidence_interval()
+    )
     value, low, high = spread_ratio(A, B)
     assert value == pytest.approx(statistics.stdev(A) / statistics.stdev(B))
-    assert stats.f.cdf([(value / high) ** 2, (value / low) ** 2], 4, 3) == pytest.approx([0.025, 0.975])
+    assert stats.f.cdf([(value / high) ** 2, (value / low) ** 2], 4, 3) == pytest.approx(
+        [0.025, 0.975]
+    )
 
 
 def test_a_failed_run_loses_no_other_and_the_grid_resumes(slides, tmp_path):
     models = {"broken": {"base": "quick", "loss.classification": "none"}, "sound_one": "quick"}
     (tmp_path / "plan.yaml").write_text(json.dumps({"models": models, "seeds": [0, 1]}))
-    command = ("experiment", tmp_path / "plan.yaml", "--data", slides, "--out", out := tmp_path / "out", *TINY)
+    command = (
+        "experiment",
+        tmp_path / "plan.yaml",
+        "--data",
+        slides,
+        "--out",
+        out := tmp_path / "out",
+        *TINY,
+    )
     assert "2 runs have failed" in refusal(*command)
     results = [json.loads(path.read_text()) for path in sorted(out.rglob("result.json"))]
     assert len({(path.parent / "splits.csv").read_text() for path in out.rglob("result.json")}) == 1

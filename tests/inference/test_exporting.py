@@ -15,7 +15,9 @@ def test_onnx_runtime_finds_the_grains_that_jax_finds(run, tmp_path):
     path.unlink()
     pollen_jax("export", run, "--out", path, "--size", 250, 200)
     session, detector = onnxruntime.InferenceSession(path), load_detector(run)
-    inside = {key: json.loads(text) for key, text in session.get_modelmeta().custom_metadata_map.items()}
+    inside = {
+        key: json.loads(text) for key, text in session.get_modelmeta().custom_metadata_map.items()
+    }
     assert inside["threshold"] == detector.calibration.threshold
 
     rng = np.random.default_rng(3)

@@ -29,7 +29,9 @@ def detector(demo):
 def found_in(folder):
     rows = rows_of(folder / "detections.csv")
     boxes = [[float(row[edge]) for edge in ("x1", "y1", "x2", "y2")] for row in rows]
-    return Detections.of(boxes, [float(row["score"]) for row in rows], [row["taxon"] for row in rows])
+    return Detections.of(
+        boxes, [float(row["score"]) for row in rows], [row["taxon"] for row in rows]
+    )
 
 
 def missed_and_extra(found, boxes):
@@ -87,7 +89,9 @@ def test_a_slide_in_tiles_and_blocks_counts_each_grain_once_and_resumes(run, tmp
     for status in (130, 0):
         pollen_jax("predict", run, path, "--out", tmp_path / "resumed", status=status)
     assert len(blocks) == 1 + 6
-    assert rows_of(tmp_path / "resumed" / "detections.csv") == rows_of(tmp_path / "whole" / "detections.csv")
+    assert rows_of(tmp_path / "resumed" / "detections.csv") == rows_of(
+        tmp_path / "whole" / "detections.csv"
+    )
 
     halves = []
     for region in ("0,0,1000,1500", "1000,0,9999,9999"):
@@ -98,8 +102,12 @@ def test_a_slide_in_tiles_and_blocks_counts_each_grain_once_and_resumes(run, tmp
 
 def test_scale_comes_from_microns_a_pixel(run, tmp_path):
     doubled = PIXELS.repeat(2, 0).repeat(2, 1)
-    tifffile.imwrite(path := tmp_path / "a.tif", doubled, imagej=True, resolution=(4, 4), metadata={"unit": "um"})
-    assert "--training-microns" in refusal("predict", run, path, "--out", tmp_path / "o", "--microns-per-pixel", 1)
+    tifffile.imwrite(
+        path := tmp_path / "a.tif", doubled, imagej=True, resolution=(4, 4), metadata={"unit": "um"}
+    )
+    assert "--training-microns" in refusal(
+        "predict", run, path, "--out", tmp_path / "o", "--microns-per-pixel", 1
+    )
     pollen_jax("predict", run, path, "--out", tmp_path / "o", "--training-microns-per-pixel", 0.5)
     twice = [(*np.multiply(box[:4], 2), box.taxon) for box in BOXES]
     assert missed_and_extra(found_in(tmp_path / "o"), twice) == [0, 0]

@@ -11,7 +11,12 @@ from scipy import integrate
 
 from pollen_jax import losses
 
-NAMES = ("bayesian_smooth_l1", "bayesian_sigmoid_focal", "bayesian_softmax_focal", "bayesian_softmax_focal_uniform")
+NAMES = (
+    "bayesian_smooth_l1",
+    "bayesian_sigmoid_focal",
+    "bayesian_softmax_focal",
+    "bayesian_softmax_focal_uniform",
+)
 RNG = np.random.default_rng(0)
 LOGITS, LABELS = RNG.normal(0, 3, (50, 5)).astype(np.float32), RNG.integers(0, 5, 50)
 TARGETS = np.eye(5)[LABELS]
@@ -46,17 +51,23 @@ def test_gradients_are_finite_at_the_extremes(s, gamma):
 
 def test_at_zero_they_are_plain_focal_loss():
     expected = optax.sigmoid_focal_loss(LOGITS, TARGETS, alpha=0.25)
-    np.testing.assert_allclose(losses.bayesian_sigmoid_focal(LOGITS, TARGETS, 0.0), expected, atol=1e-6)
+    np.testing.assert_allclose(
+        losses.bayesian_sigmoid_focal(LOGITS, TARGETS, 0.0), expected, atol=1e-6
+    )
     entropy = optax.softmax_cross_entropy(LOGITS, TARGETS)
     expected = 0.25 * (1 - np.exp(-entropy)) ** 2 * entropy
-    np.testing.assert_allclose(losses.bayesian_softmax_focal(LOGITS, LABELS, 0.0), expected, atol=1e-6)
+    np.testing.assert_allclose(
+        losses.bayesian_softmax_focal(LOGITS, LABELS, 0.0), expected, atol=1e-6
+    )
 
 
 @pytest.mark.parametrize("s", [-1.0, 0.7])
 def test_the_uniform_form_written_out(s):
     p = np.exp(LOGITS.astype(float)) / np.exp(LOGITS.astype(float)).sum(1, keepdims=True)
     q = p ** math.exp(-s) * math.exp(-s / 2)
-    each = np.where(TARGETS, -((1 - q) ** 2) * np.log(q), q**2 * (s / 2 - math.exp(-s) * np.log(1 - p)))
+    each = np.where(
+        TARGETS, -((1 - q) ** 2) * np.log(q), q**2 * (s / 2 - math.exp(-s) * np.log(1 - p))
+    )
     got = losses.bayesian_softmax_focal_uniform(LOGITS, TARGETS, s)
     np.testing.assert_allclose(got, 0.25 * each.sum(1), rtol=1e-4, atol=1e-6)
 
@@ -74,10 +85,15 @@ def test_the_box_loss_has_the_tail_of_its_gaussian(s):
 @pytest.mark.parametrize(
     ("module", "absent"),
     [
-        ("losses", {"flax", "optax", "orbax", "pydantic", "matplotlib", "PIL", "tensorflow_datasets"}),
+        (
+            "losses",
+            {"flax", "optax", "orbax", "pydantic", "matplotlib", "PIL", "tensorflow_datasets"},
+        ),
         ("cli, pollen_jax.inference.predicting", {"tensorflow_datasets", "grain", "array_record"}),
     ],
 )
 def test_light_imports(module, absent):
     program = f"import sys, pollen_jax.{module}; print(*sys.modules)"
-    assert not absent & set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
+    assert not absent & set(
+        subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    )

@@ -34,17 +34,27 @@ def test_winograd_is_convolution(shape):
 @pytest.mark.parametrize(("size", "stride"), [(1, 1), (1, 2), (3, 1), (3, 2)])
 @pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-5), ("bfloat16", 1e-2)])
 def test_products_are_convolution(size, stride, precision, tolerance):
-    assert_same_as_plain(lambda x, k: by_products(x, k, stride, precision), (2, 7, 10, 5), size, stride, tolerance)
+    assert_same_as_plain(
+        lambda x, k: by_products(x, k, stride, precision), (2, 7, 10, 5), size, stride, tolerance
+    )
 
 
 @pytest.mark.parametrize(
     ("name", "published"),
-    [("resnet18", 11_689_512), ("resnet34", 21_797_672), ("resnet50", 25_557_032), ("resnet101", 44_549_160)],
+    [
+        ("resnet18", 11_689_512),
+        ("resnet34", 21_797_672),
+        ("resnet50", 25_557_032),
+        ("resnet101", 44_549_160),
+    ],
 )
 def test_backbones_have_their_published_number_of_weights(name, published):
     shapes = weight_shapes(build_model(load_config("paper/sigmoid", [f"model.backbone={name}"]), 2))
     classifier = 1000 * (shapes["pyramid/lateral5/kernel"].shape[2] + 1)
-    assert sum(w.size for path, w in shapes.items() if path.startswith("backbone/")) + classifier == published
+    assert (
+        sum(w.size for path, w in shapes.items() if path.startswith("backbone/")) + classifier
+        == published
+    )
 
 
 def test_a_weights_file_is_transposed_and_its_batch_norm_folded(tmp_path):
@@ -57,11 +67,15 @@ def test_a_weights_file_is_transposed_and_its_batch_norm_folded(tmp_path):
             tensors[f"{name}.weight"] = rng.random(np.array(shape.shape)[[3, 2, 0, 1]], np.float32)
         elif key.endswith("scale"):
             parts = {"weight": 6, "bias": 1, "running_mean": 5, "running_var": 4}
-            tensors |= {f"{name}.{k}": np.full(shape.shape, v, np.float32) for k, v in parts.items()}
+            tensors |= {
+                f"{name}.{k}": np.full(shape.shape, v, np.float32) for k, v in parts.items()
+            }
     safetensors.numpy.save_file(tensors, path)
     weights = pretrained_backbone(model.config, shapes)
     assert weights["backbone/conv1/kernel"][5, 6, 2, 3] == tensors["conv1.weight"][3, 2, 5, 6]
-    assert 7 * weights["backbone/bn1/scale"] + weights["backbone/bn1/shift"] == pytest.approx(7, abs=1e-4)
+    assert 7 * weights["backbone/bn1/scale"] + weights["backbone/bn1/shift"] == pytest.approx(
+        7, abs=1e-4
+    )
 
 
 def test_weights_that_cannot_be_had_are_an_error_with_a_way_out(monkeypatch):
@@ -77,8 +91,13 @@ def test_weights_that_cannot_be_had_are_an_error_with_a_way_out(monkeypatch):
 def test_eight_views_give_the_same_answer_for_a_turned_image():
     overrides = ("detect.views=8", "model.anchor_sizes=[20,50]", "model.anchor_ratios=[0.5,2]")
     config = load_config("quick", [*TINY, *overrides])
-    weights, image = initial_weights(build_model(config, 2), ("a", "b"), 0), np.asarray(noise(0, (64, 64)))
-    upright, turned = (Network(config, 2).guess(weights, pixels[None]).at(0) for pixels in (image, np.rot90(image)))
+    weights, image = (
+        initial_weights(build_model(config, 2), ("a", "b"), 0),
+        np.asarray(noise(0, (64, 64))),
+    )
+    upright, turned = (
+        Network(config, 2).guess(weights, pixels[None]).at(0) for pixels in (image, np.rot90(image))
+    )
     x1, y1, x2, y2 = turned.boxes.T
     back = np.column_stack([64 - y2, x1, 64 - y1, x2])
     partners = np.abs(np.array(upright.boxes)[:, None] - back).sum(-1).argmin(1)

@@ -18,7 +18,9 @@ ANCHORS = np.concatenate(LEVELS)
 def test_iou_is_that_of_pycocotools():
     boxes = random_boxes(np.random.default_rng(0), 40)
     sized = np.hstack([boxes[:, :2], sizes(boxes)])
-    np.testing.assert_allclose(iou(boxes[:, None], boxes), mask.iou(sized, sized, [0] * 40), atol=1e-9)
+    np.testing.assert_allclose(
+        iou(boxes[:, None], boxes), mask.iou(sized, sized, [0] * 40), atol=1e-9
+    )
 
 
 def test_offsets_are_in_fifths_of_the_anchor():
@@ -34,15 +36,24 @@ def test_the_papers_anchors():
 
 def test_the_papers_matching():
     box = np.float32([[100, 90, 150, 150]])
-    labels, overlap = match(LEVELS, jnp.array(box), jnp.array([4]), LossConfig(), 9).labels, iou(ANCHORS, box)
-    np.testing.assert_array_equal(labels, np.select([overlap >= 0.5, overlap >= 0.4], [4, IGNORED], BACKGROUND))
+    labels, overlap = (
+        match(LEVELS, jnp.array(box), jnp.array([4]), LossConfig(), 9).labels,
+        iou(ANCHORS, box),
+    )
+    np.testing.assert_array_equal(
+        labels, np.select([overlap >= 0.5, overlap >= 0.4], [4, IGNORED], BACKGROUND)
+    )
 
 
 @pytest.mark.parametrize("matcher", ["iou", "atss"])
 def test_a_tiny_grain_is_learnt_and_an_ignored_box_or_padding_is_not(matcher):
     boxes = jnp.array([[30.0, 30, 40, 40], [150, 150, 220, 220], [0, 0, 0, 0]])
-    targets = match(LEVELS, boxes, jnp.array([2, IGNORED, BACKGROUND]), LossConfig(matcher=matcher), 9)
-    assert {tuple(box) for box in np.array(targets.boxes[targets.labels >= 0])} == {(30, 30, 40, 40)}
+    targets = match(
+        LEVELS, boxes, jnp.array([2, IGNORED, BACKGROUND]), LossConfig(matcher=matcher), 9
+    )
+    assert {tuple(box) for box in np.array(targets.boxes[targets.labels >= 0])} == {
+        (30, 30, 40, 40)
+    }
     assert set(targets.labels[iou(ANCHORS, np.array(boxes[1])) > 0.5].tolist()) == {IGNORED}
 
 
@@ -51,10 +62,17 @@ def test_both_suppressions_are_the_greedy_one(seed):
     rng = np.random.default_rng(seed)
     boxes, scores = random_boxes(rng, 150, 120), rng.random((150, 3))
     expected = []
-    for anchor, taxon in sorted(np.argwhere(scores > 0.05).tolist(), key=lambda pair: -scores[tuple(pair)]):
+    for anchor, taxon in sorted(
+        np.argwhere(scores > 0.05).tolist(), key=lambda pair: -scores[tuple(pair)]
+    ):
         if all(t != taxon or iou(boxes[a], boxes[anchor]) <= 0.5 for a, t in expected):
             expected.append((anchor, taxon))
-    kept = suppress_within_taxa(jnp.array(boxes), jnp.array(scores), DetectConfig(max_detections=450))
-    assert list(zip(kept.anchors.tolist(), kept.taxa.tolist(), strict=True))[: (kept.scores > 0).sum()] == expected
+    kept = suppress_within_taxa(
+        jnp.array(boxes), jnp.array(scores), DetectConfig(max_detections=450)
+    )
+    assert (
+        list(zip(kept.anchors.tolist(), kept.taxa.tolist(), strict=True))[: (kept.scores > 0).sum()]
+        == expected
+    )
     on_host = suppress(boxes.repeat(3, axis=0), scores.ravel(), 0.5, np.tile(np.arange(3), 150))
     assert [divmod(index, 3) for index in on_host.tolist()][: len(expected)] == expected

@@ -17,14 +17,26 @@ def write_predictions(folder, counts):
     for number, (name, own) in enumerate(counts.items()):
         noise(number, SIZE).save(path := folder / f"{number}.jpg")
         problem = "" if own is not None else "cut short"
-        records.append(ImageRecord(name=name, files=[str(path)], size=SIZE, region=(0, 0, *SIZE), problem=problem))
+        records.append(
+            ImageRecord(
+                name=name, files=[str(path)], size=SIZE, region=(0, 0, *SIZE), problem=problem
+            )
+        )
         if own is not None:
             labels = np.array([taxon for taxon, count in own.items() for _ in range(count)], object)
             corner, scores = rng.uniform(0, 420, (len(labels), 2)), rng.uniform(0.5, 1, len(labels))
             probabilities = (labels[:, None] == np.array(taxa, object)).astype(float)
             boxes = np.hstack([corner, corner + 50])
-            found.append(Grains(boxes, scores, labels, taxa, probabilities, scores, np.ones_like(boxes)))
+            found.append(
+                Grains(boxes, scores, labels, taxa, probabilities, scores, np.ones_like(boxes))
+            )
     validation = {"grains": 200, "error": 0.035, "per_class": {}}
-    settings = {"run": "runs/alpha", "step": 9, "threshold": 0.45, "taxon_thresholds": {}, "validation": validation}
+    settings = {
+        "run": "runs/alpha",
+        "step": 9,
+        "threshold": 0.45,
+        "taxon_thresholds": {},
+        "validation": validation,
+    }
     Predictions(folder=str(folder), taxa=taxa, images=records, **settings).write(folder, found)
     return folder

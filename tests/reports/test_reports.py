@@ -19,7 +19,15 @@ def report(tmp_path):
     def make(kind, sheet, roles=ROLES, status=0):
         (tmp_path / "samples.csv").write_text(sheet, "utf-8")
         (tmp_path / "taxa.csv").write_text(roles, "utf-8")
-        options = ("--kind", kind, "--samples", tmp_path / "samples.csv", "--taxa", tmp_path / "taxa.csv", "--no-page")
+        options = (
+            "--kind",
+            kind,
+            "--samples",
+            tmp_path / "samples.csv",
+            "--taxa",
+            tmp_path / "taxa.csv",
+            "--no-page",
+        )
         warnings = pollen_jax("report", folder, *options, status=status).err
         rows = [] if status else rows_of(folder / "report" / "report.csv")
         return {(row["sample"], row["taxon"]): row for row in rows}, warnings
@@ -31,14 +39,19 @@ def report(tmp_path):
     "sheet",
     [
         "sample,images,date,examined percent\nA,may 1,2026-05-01,10\nB,may 2/*.jpg,2026-05-02,5",
-        "Trap 3\n\nSample;Images;Date;Examined area (mm²);Volume (m³)\r\nA;may 1\\a.jpg;01.05.2026;67,2;14,4\r\n"
+        "Trap 3\n\nSample;Images;Date;Examined area (mm²);Volume (m³)\r\nA;may "
+        "1\\a.jpg;01.05.2026;67,2;14,4\r\n"
         "A;b;;;\r\nB;MAY 2;02.05.2026;33,6;\r\n",
     ],
 )
 def test_air(report, sheet):
     lines, warnings = report("air", sheet)
     birch = lines["A", "birch"]
-    assert [round(float(birch[f"grains_per_m3{end}"]), 1) for end in ("", "_low", "_high")] == [83.3, 69.1, 99.6]
+    assert [round(float(birch[f"grains_per_m3{end}"]), 1) for end in ("", "_low", "_high")] == [
+        83.3,
+        69.1,
+        99.6,
+    ]
     assert (birch["date"], lines["A", "pollen sum"]["count"]) == ("2026-05-01", "500")
     assert "B: only 5 %" in warnings
     assert "A:" not in warnings
@@ -47,7 +60,11 @@ def test_air(report, sheet):
 def test_honey(report):
     lines, warnings = report("honey", "sample,images\nA,may 1\nB,may 2")
     grass, absent = lines["A", "grass"], lines["B", "birch"]
-    assert [round(float(grass[f"percent{end}"]), 2) for end in ("", "_low", "_high")] == [45, 40.69, 49.38]
+    assert [round(float(grass[f"percent{end}"]), 2) for end in ("", "_low", "_high")] == [
+        45,
+        40.69,
+        49.38,
+    ]
     assert (grass["class"], round(float(absent["percent_high"]), 2)) == ("secondary", 1.26)
     assert "B: only 300 grains" in warnings
     lines, _ = report("honey", "sample,images\nA,may 1\nB,may 2", ROLES + "pine;outside")
@@ -55,11 +72,18 @@ def test_honey(report):
 
 
 def test_sediment(report, tmp_path):
-    sheet = "sample,images,depth (cm),size (cm³),markers added,markers counted\nA,may 1,20,2,10000,\nB,may 2,5,1,10000,150"
+    sheet = (
+        "sample,images,depth (cm),size (cm³),markers added,markers counted\nA,may 1,20,2,10000,\n"
+        "B,may 2,5,1,10000,150"
+    )
     lines, _ = report("sediment", sheet)
     assert float(lines["A", "birch"]["grains_per_unit"]) == 120 * 10000 / 40 / 2
     assert float(lines["B", "grass"]["grains_per_unit"]) == 300 * 10000 / 150
-    assert rows_of(tmp_path / "found/report/matrix.csv")[0] == {"taxon": "birch", "B": "0", "A": "120"}
+    assert rows_of(tmp_path / "found/report/matrix.csv")[0] == {
+        "taxon": "birch",
+        "B": "0",
+        "A": "120",
+    }
     about = {row["what"]: row["value"] for row in rows_of(tmp_path / "found/report/about.csv")}
     assert (about["Model"], about["Threshold"]) == ("alpha, step 9", "0.45")
     assert "3.5 %" in about["Validation error"]
@@ -81,13 +105,24 @@ def test_a_doubtful_sheet_is_refused(report, rows, cause):
 
 
 def test_names_stay_text_and_gaps_are_shown(tmp_path):
-    folder = write_predictions(tmp_path / "found", {"@x/a.jpg": {"=1+1": 2, "$a_b$": 1}, "@x/b.jpg": None})
+    folder = write_predictions(
+        tmp_path / "found", {"@x/a.jpg": {"=1+1": 2, "$a_b$": 1}, "@x/b.jpg": None}
+    )
     assert "1 of 2 images could not be read" in pollen_jax("report", folder).err
-    assert {"'@x", "'=1+1"} < {cell for row in rows_of(folder / "report/report.csv") for cell in row.values()}
-    cells = [cell for sheet in openpyxl.load_workbook(folder / "report/report.xlsx") for row in sheet for cell in row]
+    assert {"'@x", "'=1+1"} < {
+        cell for row in rows_of(folder / "report/report.csv") for cell in row.values()
+    }
+    cells = [
+        cell
+        for sheet in openpyxl.load_workbook(folder / "report/report.xlsx")
+        for row in sheet
+        for cell in row
+    ]
     assert {cell.data_type for cell in cells if cell.value == "=1+1"} == {"s"}
 
 
 def test_decisions_for_other_grains_are_refused(tmp_path):
     (tmp_path / "d.json").write_text('{"format": 1, "subject": "other"}')
-    assert "other grains" in refusal("report", write_predictions(tmp_path / "f", COUNTS), "--decisions", tmp_path / "d.json")
+    assert "other grains" in refusal(
+        "report", write_predictions(tmp_path / "f", COUNTS), "--decisions", tmp_path / "d.json"
+    )

@@ -7,7 +7,13 @@ from tests.reports.made_up import write_predictions
 
 
 def counts_in(folder):
-    return Counter({row["taxon"]: int(row["count"]) for row in rows_of(folder / "report.csv") if row["role"] != "total"})
+    return Counter(
+        {
+            row["taxon"]: int(row["count"])
+            for row in rows_of(folder / "report.csv")
+            if row["role"] != "total"
+        }
+    )
 
 
 def test_three_corrections_change_the_tables_by_exactly_those(demo, tmp_path):
@@ -55,7 +61,9 @@ def test_names_stay_text(tmp_path):
 
 
 def test_only_the_cards_in_sight_are_painted_among_ten_thousand(tmp_path):
-    folder = write_predictions(tmp_path / "found", {f"{n}.jpg": {"a": 150, "b": 100} for n in range(40)})
+    folder = write_predictions(
+        tmp_path / "found", {f"{n}.jpg": {"a": 150, "b": 100} for n in range(40)}
+    )
     pollen_jax("report", folder)
     with opened(folder / "report" / "review.html") as page:
         page.click("#counts tr:has-text('b')")

@@ -4,14 +4,18 @@ from scipy import stats
 from pollen_jax.reports.statistics import honey_class, poisson, ratio, share
 
 
-@pytest.mark.parametrize(("count", "total", "low", "high"), [(225, 500, 40.69, 49.38), (0, 300, 0, 1.26)])
+@pytest.mark.parametrize(
+    ("count", "total", "low", "high"), [(225, 500, 40.69, 49.38), (0, 300, 0, 1.26)]
+)
 def test_worked_shares(count, total, low, high):
     assert [round(100 * end, 2) for end in share(count, total)[1:]] == [low, high]
 
 
 @pytest.mark.parametrize("count", [0, 1, 7, 120, 300])
 def test_intervals_by_their_definitions(count):
-    assert share(count, 300)[1:] == pytest.approx(stats.binomtest(count, 300).proportion_ci(method="wilson"), abs=1e-7)
+    assert share(count, 300)[1:] == pytest.approx(
+        stats.binomtest(count, 300).proportion_ci(method="wilson"), abs=1e-7
+    )
     _, low, high = poisson(count)
     assert stats.poisson.cdf(count, high) == pytest.approx(0.025)
     assert stats.poisson.sf(count - 1, low) == pytest.approx(0.025 if count else 1)
@@ -20,5 +24,12 @@ def test_intervals_by_their_definitions(count):
 
 
 def test_the_borders_of_honeys_classes():
-    expected = ["predominant", "secondary", "secondary", "important minor", "important minor", "minor"]
+    expected = [
+        "predominant",
+        "secondary",
+        "secondary",
+        "important minor",
+        "important minor",
+        "minor",
+    ]
     assert [honey_class(count, 1000) for count in (451, 450, 160, 159, 30, 29)] == expected

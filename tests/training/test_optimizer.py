@@ -15,7 +15,9 @@ def moves(config, losses):
     optimizer = make_optimizer(config, steps_per_epoch=2)
     state, update, sizes = optimizer.init(WEIGHTS), jax.jit(optimizer.update), []
     for loss in losses:
-        updates, state = update(WEIGHTS, state, WEIGHTS, log_var_grads={"box": 1.0, "class": -1.0}, value=loss)
+        updates, state = update(
+            WEIGHTS, state, WEIGHTS, log_var_grads={"box": 1.0, "class": -1.0}, value=loss
+        )
         sizes.append(-float(updates["head/kernel"][0, 0]))
     return sizes, state
 
@@ -39,12 +41,16 @@ def test_a_measuring_sigma_finds_the_noise_and_leaves_the_network_alone():
     offsets = jnp.array(rng.normal(0, 0.03, (1, count, 4)))
 
     def total(logits, offsets, log_var):
-        sums = objective(logits, offsets, 0 * offsets, anchors, targets, log_var, load_config("quick"), 2)
+        sums = objective(
+            logits, offsets, 0 * offsets, anchors, targets, log_var, load_config("quick"), 2
+        )
         return (sums.box + sums.classification + sums.noise) / count
 
     entropy = -(0.8 * np.log(0.8) + 0.2 * np.log(0.2))
     truth = {"box": 2 * np.log(0.03), "class": np.log(2 * entropy)}
-    at_truth, elsewhere = (jax.grad(total, (0, 1, 2))(logits, offsets, s) for s in (truth, {"box": 0.0, "class": 2.0}))
+    at_truth, elsewhere = (
+        jax.grad(total, (0, 1, 2))(logits, offsets, s) for s in (truth, {"box": 0.0, "class": 2.0})
+    )
     assert at_truth[2] == pytest.approx({"box": 0, "class": 0}, abs=0.02)
     assert min(elsewhere[2].values()) > 0.4
     jax.tree.map(np.testing.assert_array_equal, at_truth[:2], elsewhere[:2])

@@ -53,7 +53,15 @@ def copy(unbroken, tmp_path):
 
 
 def test_a_run_leaves_its_files_and_learns_its_sigmas(unbroken):
-    names = {"config.yaml", "run.json", "metrics.jsonl", "checkpoints", "curves.png", "batch.jpg", "splits.csv"}
+    names = {
+        "config.yaml",
+        "run.json",
+        "metrics.jsonl",
+        "checkpoints",
+        "curves.png",
+        "batch.jpg",
+        "splits.csv",
+    }
     assert {p.name for p in unbroken.glob("[!.]*")} == names
     last = Run.open(unbroken).metrics()[-1]
     assert last["step"] == 12
@@ -63,7 +71,10 @@ def test_a_run_leaves_its_files_and_learns_its_sigmas(unbroken):
 
 
 def test_four_devices_make_the_update_of_one_which_can_go_on_from_it(slides, unbroken, tmp_path):
-    assert "shared by 4 devices" in finish(start(*command(slides, tmp_path, "train.batch_size=6"), devices=4), 2).err
+    assert (
+        "shared by 4 devices"
+        in finish(start(*command(slides, tmp_path, "train.batch_size=6"), devices=4), 2).err
+    )
     finish(start(*command(slides, tmp_path), devices=4))
     assert json.loads((tmp_path / "run.json").read_text())["devices"] == 4
     assert_close(tmp_path, unbroken)
@@ -81,7 +92,11 @@ def test_two_processes_make_the_update_of_one(slides, unbroken, tmp_path):
 
 
 def test_accumulating_makes_the_update_of_a_whole_batch(slides, unbroken, tmp_path):
-    pollen_jax(*command(slides, tmp_path, "train.accumulate=2", "train.tensorboard=true", "train.profile=true"))
+    pollen_jax(
+        *command(
+            slides, tmp_path, "train.accumulate=2", "train.tensorboard=true", "train.profile=true"
+        )
+    )
     assert_close(tmp_path, unbroken)
     assert b"log_var_box" in next(tmp_path.glob("tensorboard/events*")).read_bytes()
     assert next(tmp_path.glob("profile/**/*.xplane.pb")).stat().st_size
@@ -89,9 +104,15 @@ def test_accumulating_makes_the_update_of_a_whole_batch(slides, unbroken, tmp_pa
 
 @pytest.mark.parametrize(
     ("number", "status", "moment"),
-    [(signal.SIGTERM, 143, "metrics.jsonl"), (signal.SIGINT, 130, "batch.jpg"), (signal.SIGKILL, -9, "checkpoints/latest/6*")],
+    [
+        (signal.SIGTERM, 143, "metrics.jsonl"),
+        (signal.SIGINT, 130, "batch.jpg"),
+        (signal.SIGKILL, -9, "checkpoints/latest/6*"),
+    ],
 )
-def test_a_stopped_run_ends_where_an_unbroken_one_does(slides, unbroken, tmp_path, number, status, moment):
+def test_a_stopped_run_ends_where_an_unbroken_one_does(
+    slides, unbroken, tmp_path, number, status, moment
+):
     process = start(*command(slides, tmp_path))
     while not any(tmp_path.glob(moment)) and process.poll() is None:
         time.sleep(0.002)
@@ -101,9 +122,14 @@ def test_a_stopped_run_ends_where_an_unbroken_one_does(slides, unbroken, tmp_pat
     assert_identical(tmp_path, unbroken)
 
 
-@pytest.mark.parametrize("damage", [lambda content: content[: len(content) // 2], lambda content: content[::-1]])
+@pytest.mark.parametrize(
+    "damage", [lambda content: content[: len(content) // 2], lambda content: content[::-1]]
+)
 def test_a_damaged_latest_checkpoint_costs_no_earlier_one(slides, unbroken, copy, damage):
-    largest = max((p for p in copy.glob("checkpoints/latest/12/**/*") if p.is_file()), key=lambda p: p.stat().st_size)
+    largest = max(
+        (p for p in copy.glob("checkpoints/latest/12/**/*") if p.is_file()),
+        key=lambda p: p.stat().st_size,
+    )
     largest.write_bytes(damage(largest.read_bytes()))
     with (copy / "metrics.jsonl").open("a") as file:
         file.write('{"step": 1')
@@ -124,7 +150,9 @@ def test_a_full_disk_costs_no_checkpoint(slides, unbroken, copy, monkeypatch):
 
 def test_what_cannot_be_resumed_is_refused_with_the_difference(slides, unbroken, copy, tmp_path):
     assert "seed was 0 and is now 1" in refusal(*command(slides, copy, "seed=1"))
-    noise(0, (256, 256)).save(shutil.copytree(slides, tmp_path / "other") / "images" / "slide_003.jpg")
+    noise(0, (256, 256)).save(
+        shutil.copytree(slides, tmp_path / "other") / "images" / "slide_003.jpg"
+    )
     assert "other pixels (slide_003.jpg)" in refusal(*command(tmp_path / "other", copy))
     with filelock.FileLock(copy / ".lock"):
         assert "Another process" in refusal(*command(slides, copy))
@@ -148,7 +176,13 @@ def test_early_stopping(slides, tmp_path):
 
 def test_starting_from_another_run_keeps_the_taxa_that_it_knows(slides, unbroken, tmp_path):
     (tmp_path / "taxa.csv").write_text("furrowed,willow\nporate,ignore")
-    settings = (f"model.weights={unbroken}", "optimizer.rate=1e-12", "train.steps=1", "--taxa", tmp_path / "taxa.csv")
+    settings = (
+        f"model.weights={unbroken}",
+        "optimizer.rate=1e-12",
+        "train.steps=1",
+        "--taxa",
+        tmp_path / "taxa.csv",
+    )
     pollen_jax(*command(slides, tmp_path / "new", *settings))
     columns = []
     for run in (Run.open(unbroken), Run.open(tmp_path / "new")):
@@ -161,9 +195,18 @@ def test_one_taxon_a_tiny_grain_and_batches_without_any(tmp_path):
     (data := tmp_path / "data").mkdir()
     for number in range(10):
         noise(number, (100 + 30 * number, 90)).save(data / f"{number}.png")
-    write_csv(data / "bboxes.csv", [("0.png", 20, 20, 30, 30, "x"), *((f"{n}.png", *[""] * 5) for n in range(1, 10))])
-    assert "at least 2 taxa" in refusal("train", "paper/softmax", "--data", data, "--out", tmp_path / "run")
-    pollen_jax(*command(data, tmp_path / "run", "train.log_every=1", "train.batch_size=1", "augment.paste=0"))
+    write_csv(
+        data / "bboxes.csv",
+        [("0.png", 20, 20, 30, 30, "x"), *((f"{n}.png", *[""] * 5) for n in range(1, 10))],
+    )
+    assert "at least 2 taxa" in refusal(
+        "train", "paper/softmax", "--data", data, "--out", tmp_path / "run"
+    )
+    pollen_jax(
+        *command(
+            data, tmp_path / "run", "train.log_every=1", "train.batch_size=1", "augment.paste=0"
+        )
+    )
     lines = Run.open(tmp_path / "run").metrics()
     assert all(math.isfinite(line["loss"]) for line in lines)
     assert {line["positives"] > 0 for line in lines} == {True, False}
