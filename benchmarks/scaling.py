@@ -1,4 +1,4 @@
-"""Time and memory of `prepare`, and memory of `train`, for a set and for one ten times as large."""
+"""Time and memory of `prepare`, for a set and for one ten times as large."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -33,20 +33,8 @@ def rows(work: Path) -> Iterator[tuple[object, ...]]:
         source, prepared = work / f"source-{count}", work / f"prepared-{count}"
         write_set(source, count)
         made = ours("prepare", source, "--out", prepared)
-        settings = ("train.steps=100", "detect.views=1")
-        trained = ours(
-            "train",
-            "quick",
-            "--data",
-            prepared,
-            "--out",
-            work / f"run-{count}",
-            *settings,
-            JAX_ENABLE_COMPILATION_CACHE="false",
-        )
-        yield count, round(made.seconds, 1), made.peak_gb, trained.peak_gb
+        yield count, round(made.seconds, 1), made.peak_gb
 
 
 if __name__ == "__main__":
-    header = ("images", "prepare, seconds", "prepare, peak GB", "100 steps of quick, peak GB")
-    table(header, rows(work_folder(parser(__doc__).parse_args())))
+    table(("images", "seconds", "peak GB"), rows(work_folder(parser(__doc__).parse_args())))

@@ -5,4 +5,4 @@ set -euo pipefail
 POLLEN_EXTRAS="${POLLEN_EXTRAS:-test}"
 source "$(dirname "$0")/environment.sh"
 cd "$root"
-"$python" -m pytest "$@"
+"$python" -m pytest --numprocesses=2 --dist=worksteal "$@"

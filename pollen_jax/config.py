@@ -197,8 +197,9 @@ def _read(name: str) -> dict[str, Any]:
     if not isinstance(content, dict):
         raise InputError(f"{path}: a config holds `key: value` lines, such as `base: quick`.")
     values = _flatten(content)
-    if (base := values.pop("base", None)) is None:
+    if "base" not in values:
         return values
+    base = values.pop("base")
     if str(base) not in shipped:
         raise InputError(
             f"{path}: base must be a shipped config. {did_you_mean(str(base), shipped)}"

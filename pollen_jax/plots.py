@@ -7,6 +7,7 @@ from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
 from pollen_jax.files import replacing
 
@@ -19,7 +20,7 @@ _STYLE: Any = {
     "axes.titlesize": 10,
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "axes.prop_cycle": matplotlib.cycler(color=[BLUE, ORANGE, GREY]),
+    "axes.prop_cycle": cycler(color=[BLUE, ORANGE, GREY]),
     "legend.frameon": False,
 }
 

@@ -5,11 +5,12 @@ import shutil
 import tempfile
 from pathlib import Path
 
+import filelock
 import pytest
 
 # Before JAX loads, here and in every child process: many tests compile the same few programs.
 _cache = tempfile.TemporaryDirectory()
-os.environ["JAX_COMPILATION_CACHE_DIR"] = _cache.name
+os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", _cache.name)
 os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.2"
 os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["COLUMNS"] = "200"
@@ -28,8 +29,11 @@ def shared():
 @pytest.fixture(scope="session")
 def demo(tmp_path_factory):
     """The demo's folder: drawn data, a run that really works, and its predictions."""
-    folder = tmp_path_factory.mktemp("demo")
-    pollen_jax("demo", "--out", folder)
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "demo"
+    with filelock.FileLock(f"{folder}.lock"):  # one for all workers
+        if not (folder / "report").exists():
+            pollen_jax("demo", "--out", folder)
     return folder
 
 

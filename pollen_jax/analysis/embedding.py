@@ -72,7 +72,7 @@ def embed(
             f"This split has {len(grains)} grains, and embedding needs {LEAST_GRAINS}."
         )
     taxa = np.array([box.taxon for _, box in grains])
-    described = {
+    described: dict[str, Any] = {
         "images": np.array([name for name, _ in grains]),
         "boxes": corners([box for _, box in grains]),
     }

@@ -32,7 +32,7 @@ def guesses_at_labels(
                 seen = seen._replace(
                     boxes=tile.to_slide(seen.boxes), sigmas=seen.sigmas * tile.factors
                 )
-                for index in owned:
+                for index in owned.tolist():
                     weights = (
                         iou(seen.boxes, boxes[index]) ** 4 * (seen.scores.max(axis=1) + 1e-3)
                         + 1e-30

@@ -64,7 +64,7 @@ def augment(scene: Scene, layout: Layout, config: AugmentConfig, rng: np.random.
     visible = whole.clip(0, np.tile(crop, 2))
     shown = area(visible) > 0
     labels = np.where(area(visible) >= MIN_VISIBLE_SHARE * area(whole), scene.labels, IGNORED)
-    padding = layout.max_boxes - shown.sum()
+    padding = layout.max_boxes - int(shown.sum())
 
     return Batch(
         windows=window,

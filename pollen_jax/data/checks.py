@@ -1,6 +1,7 @@
 """Checking every image and box, and mending what can be mended without guessing."""
 
 import hashlib
+import re
 from collections import Counter
 from dataclasses import replace
 
@@ -20,6 +21,7 @@ RARE_GRAINS = 10
 REPEAT_IOU = 0.9
 DECIMALS = 3  # far below a pixel, and above the rounding of formats that store fractions
 MAX_OUTSIDE_SHARE = 0.2  # more boxes than this off their images are not slips of the hand
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def checked(data: LabelledSet, problems: Problems) -> LabelledSet:
@@ -29,10 +31,10 @@ def checked(data: LabelledSet, problems: Problems) -> LabelledSet:
             f"The labels have {len(data.taxa):,} classes; the limit is {MAX_TAXA:,}. "
             f"Is the right column read as the class? It holds {some_of(data.taxa)}."
         )
-    for image in data.images:
-        if len(image.boxes) > MAX_BOXES:
+    for claimed in data.images:
+        if len(claimed.boxes) > MAX_BOXES:
             raise InputError(
-                f"{image.name} has {len(image.boxes):,} boxes; the limit for one image is "
+                f"{claimed.name} has {len(claimed.boxes):,} boxes; the limit for one image is "
                 f"{MAX_BOXES:,}. Cut it into smaller images."
             )
     images = []
@@ -114,7 +116,7 @@ def _mended(image: LabelledImage, problems: Problems) -> tuple[Box, ...]:
             fault = "lies outside the image" if x1 < x2 and y1 < y2 else "has no area"
             problems.warn(f"{where} {fault}, and is dropped.")
             continue
-        if not box.taxon or not box.taxon.replace("\xa0", " ").isprintable():
+        if not box.taxon or _CONTROL_CHARACTER.search(box.taxon):
             problems.refuse(f"{where} has no usable class ({box.taxon[:40]!r}). Give it one.")
         if (x1, y1) != (box.x1, box.y1):
             problems.warn(f"{where} ends before it begins; its corners are swapped.")

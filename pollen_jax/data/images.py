@@ -5,6 +5,7 @@ import io
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePath
+from typing import Any
 
 import cv2
 import numpy as np
@@ -159,7 +160,7 @@ def _orientation(image: Image.Image) -> int:
     return image.getexif().get(ExifTags.Base.Orientation, 1)
 
 
-def _has_deep_colour(image: Image.Image) -> bool:
+def _has_deep_colour(image: Any) -> bool:
     """Ask before anything loads the pixels, as reading a PNG's orientation does."""
     return (
         image.mode in ("RGB", "RGBA")

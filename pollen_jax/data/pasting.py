@@ -28,7 +28,7 @@ def cutouts(scene: Scene) -> list[Cutout]:
     """The grains that are whole and touch no other box."""
     height, width = scene.pixels.shape[:2]
     found = []
-    for index in np.flatnonzero(scene.labels >= 0):
+    for index in np.flatnonzero(scene.labels >= 0).tolist():
         patch = _patch(scene.boxes[index])
         whole = patch.min() >= 0 and patch[2] <= width and patch[3] <= height
         if whole and np.count_nonzero(intersection(scene.boxes, scene.boxes[index])) == 1:

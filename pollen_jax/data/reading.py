@@ -67,7 +67,7 @@ def read_labels(path: Path, options: DataOptions, problems: Problems) -> Labelle
 
 
 def clean_name(name: str) -> str:
-    return unicodedata.normalize("NFC", name.strip())
+    return unicodedata.normalize("NFC", name.replace("\xa0", " ").strip())
 
 
 def _label_files(source: Source, path: Path) -> tuple[Format, list[Path]]:

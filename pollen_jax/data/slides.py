@@ -115,7 +115,7 @@ class TiffSlide:
         enough = [planes for planes in self._levels if planes[0].imagewidth >= wanted - 1]
         planes = min(enough, key=lambda planes: planes[0].imagewidth)
         factors = np.tile(np.divide((planes[0].imagewidth, planes[0].imagelength), self.size), 2)
-        x1, y1, x2, y2 = (window * factors).round().astype(int).tolist()
+        x1, y1, x2, y2 = np.multiply(window, factors).round().astype(int).tolist()
         window = (min(x1, x2 - 1), min(y1, y2 - 1), x2, y2)
         try:
             fused = fuse(self._window(page, window) for page in planes)

@@ -72,7 +72,8 @@ def _groups(images: Sequence[LabelledImage], by_content: bool) -> list[Group]:
 
 
 def _own_splits(groups: list[Group], problems: Problems) -> dict[str, str]:
-    splits, unassigned = {}, []
+    splits: dict[str, str] = {}
+    unassigned = []
     for group in groups:
         given = {image.split: image for image in group if image.split}
         if len({image.digest for image in given.values()}) > 1:

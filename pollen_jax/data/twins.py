@@ -61,7 +61,9 @@ def _neighbours(images: Sequence[LabelledImage]) -> Iterator[tuple[int, int]]:
 
 def _signature(image: LabelledImage) -> Floats:
     shape = (SIGNATURE_SIDE, SIGNATURE_SIDE)
-    return cv2.resize(_detail(image, blur=2.5), shape, interpolation=cv2.INTER_AREA).ravel()
+    return np.asarray(
+        cv2.resize(_detail(image, blur=2.5), shape, interpolation=cv2.INTER_AREA)
+    ).ravel()
 
 
 def _detail(image: LabelledImage, blur: float = 1.5) -> Floats:

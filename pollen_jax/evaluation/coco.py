@@ -59,7 +59,7 @@ def _annotation(image: int, category: int, edges: Any) -> dict[str, Any]:
 def _indexed(annotations: list[dict[str, Any]], images: int, taxa: int) -> COCO:
     """Built by hand, since `loadRes` fails on no detections."""
     coco = COCO()
-    coco.dataset = {  # type: ignore[assignment]
+    coco.dataset = {
         "images": [{"id": id_ + 1} for id_ in range(images)],
         "categories": [{"id": id_ + 1} for id_ in range(taxa)],
         "annotations": [a | {"id": id_} for id_, a in enumerate(annotations, start=1)],

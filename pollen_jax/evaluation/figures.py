@@ -35,7 +35,7 @@ def draw_precision(curves: dict[str, Curve], path: Path) -> None:
             axes.set(xlim=(0, 1.02), ylim=(0, 1.05), xticks=(0, 0.5, 1), yticks=(0, 0.5, 1))
             axes.set_title(f"{taxon[:26]}\nAP50 {curve.average_precision:.3f}", fontsize=9, y=1)
         drawn.supxlabel("recall")
-        drawn.supylabel("precision")
+        drawn.supylabel("precision", x=0.1 / width)
 
 
 def confusion_table(cells: Confusion) -> tuple[list[str], list[str], np.ndarray]:

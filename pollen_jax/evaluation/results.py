@@ -91,7 +91,7 @@ def _by_image(results: list[Result], data: LabelledSet, path: Path) -> dict[str,
 
 def _csv(path: Path, options: DataOptions) -> Iterator[Result]:
     if not (rows := read_rows(path, options.encoding)):
-        return
+        raise InputError(f"{path} is empty. For no detections, give it a header alone.")
     table = box_table(rows)
     if table and not table.header and any(len(row.cells) == 7 for row in table.rows):
         table = table._replace(columns=table.columns | {"score": 6})

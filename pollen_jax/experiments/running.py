@@ -53,7 +53,9 @@ def run_experiment(
     problems, failures = Problems(), []
     with open_data(source, options, problems, split=True) as whole:
         problems.settle()
-        sets = {s: whole if s == WHOLE else with_subset(whole, s) for s in plan.subsets}
+        sets: dict[str, LabelledSet] = {
+            s: whole if s == WHOLE else with_subset(whole, s) for s in plan.subsets
+        }
         prints = {subset: fingerprint(data) for subset, data in sets.items()}
         if empty := [
             subset

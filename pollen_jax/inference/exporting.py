@@ -116,6 +116,7 @@ def _graph(detector: Detector, size: tuple[int, int], working: tuple[int, int]) 
     import onnx
 
     with needs_extra("export"), contextlib.redirect_stdout(io.StringIO()):
+        import flax.nnx  # noqa: F401 (jax2onnx uses it without importing it)
         from jax2onnx import to_onnx
     frame = jax.ShapeDtypeStruct((*size[::-1], 3), np.uint8)
     dense = _dense(detector, size, working)
@@ -146,7 +147,7 @@ def _dense(
         resized_to(np.eye(n, dtype=np.float32), (m, n)) for n, m in zip(size, working, strict=True)
     )
     factors = np.tile(np.divide(size, working), 2).astype(np.float32)
-    thresholds = np.float32(
+    thresholds = jnp.array(
         [calibration.taxon_thresholds.get(t, calibration.threshold) for t in detector.taxa]
     )
 
@@ -165,7 +166,7 @@ def _dense(
         canvas = jnp.pad(planes.transpose(1, 2, 0) - median, padding) + median
         raw = Network.guess.__wrapped__(network, weights, canvas[None]).at(0)  # type: ignore[attr-defined]
 
-        boxes = jnp.minimum(jnp.maximum(raw.boxes * factors, 0), np.tile(np.float32(size), 2))
+        boxes = jnp.minimum(jnp.maximum(raw.boxes * factors, 0), np.array(size * 2, np.float32))
         best, (a, b, c) = raw.scores.max(axis=1), calibration.grain_weights
         is_grain = jax.nn.sigmoid(a * log_odds(best) + b * log_odds(raw.scores.sum(axis=1)) + c)
         probabilities = jax.nn.softmax(jnp.log(raw.scores + 1e-30) / calibration.temperature)

@@ -172,7 +172,7 @@ def _fail(job: _Job, error: InputError) -> None:
 def _save(path: Path, found: Grains) -> None:
     arrays = {name: value for name, value in vars(found).items() if name != "taxa"}
     with replacing(path) as draft:
-        np.savez(draft, **arrays | {"labels": found.labels.astype(str)})
+        np.savez(draft, allow_pickle=False, **arrays | {"labels": found.labels.astype(str)})
 
 
 def _load(path: Path, taxa: tuple[str, ...]) -> Grains:

@@ -69,7 +69,7 @@ class Head(nn.Module):
             Conv(self.config.width, 3, precision=self.precision, name=f"conv{index}")
             for index in range(self.config.head_depth)
         ]
-        bias = np.tile(np.float32(self.bias), self.config.anchors_per_cell)
+        bias = np.tile(np.array(self.bias, np.float32), self.config.anchors_per_cell)
         last = Conv(
             len(bias),
             3,

@@ -7,6 +7,7 @@ The transforms magnify rounding tenfold: harmless in float32, too much for bfloa
 
 import functools
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -29,8 +30,8 @@ _KERNEL = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4],
 _TILE = np.array(
     [[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]]
 )
-_FROM_KERNEL = np.kron(_KERNEL, _KERNEL).astype(np.float32)  # [36, 9]
-_TO_TILE = np.kron(_TILE, _TILE).astype(np.float32)  # [16, 36]
+_FROM_KERNEL: Any = np.kron(_KERNEL, _KERNEL).astype(np.float32)  # [36, 9]
+_TO_TILE: Any = np.kron(_TILE, _TILE).astype(np.float32)  # [16, 36]
 
 
 @jax.custom_vjp

@@ -120,10 +120,10 @@ def _pollen_diagram(lines: list[Line], taxa: list[str], path: Path, depth_unit: 
             axes.set(xlim=(0, width), xticks=range(0, int(width) - 2, 10 if width < 50 else 20))
             axes.set_title(
                 taxon, rotation=55, loc="left", rotation_mode="anchor", size=9
-            ).set_in_layout(False)
+            )
         panels[0].invert_yaxis()
         panels[0].set_ylabel(
             f"depth{f', {depth_unit}' if depth_unit else ''}" if by_depth else "sample"
         )
-        drawn.get_layout_engine().set(rect=(0, 0, 0.94, 0.78))  # type: ignore[union-attr, call-arg]
+        drawn.get_layout_engine().set(rect=(0, 0, 0.94, 1))  # type: ignore[union-attr, call-arg]
         drawn.supxlabel("% of the pollen sum, with 95 % intervals")

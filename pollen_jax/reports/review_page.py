@@ -69,7 +69,9 @@ def write_page(
     for id_, item in enumerate(items):
         by_image.setdefault(item.image, []).append(id_)
 
-    views, view_of, unread = [], {}, []
+    views: list[dict[str, Any]] = []
+    view_of: dict[int, int] = {}
+    unread = []
     results = in_threads(lambda image: list(_views(image, scale, typical)), images)
     for number, (image, own) in enumerate(
         zip(images, tracked(results, len(images), "Drawing the page"), strict=True)

@@ -172,12 +172,12 @@ def _images(cell: str, images: Sequence[str], index: ImageIndex, origin: str) ->
                 return found
         return [exact] if (exact := index.find(text, origin)) else []
 
-    if cell.strip() and (whole := matching(cell)):
+    if not cell.strip(" ,;"):
+        raise InputError(f"{origin}: the row names no images. Fill them in, or remove the row.")
+    if whole := matching(cell):
         return whole
     parts = {part: matching(part) for part in cell.replace(",", ";").split(";") if part.strip()}
-    if missing := [part.strip() for part, found in parts.items() if not found] or (
-        [] if parts else [""]
-    ):
+    if missing := [part.strip() for part, found in parts.items() if not found]:
         raise InputError(
             f"{origin}: '{missing[0]}' matches none of the predicted images, such as {images[0]}."
         )

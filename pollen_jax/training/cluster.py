@@ -44,7 +44,8 @@ def gathered(own: Sequence[Any]) -> list[Any]:
     np.savez(buffer, *jax.tree.leaves(list(own)))
     lengths = multihost_utils.process_allgather(np.int32(buffer.tell()))
     padded = np.frombuffer(buffer.getvalue().ljust(lengths.max(), b"\0"), np.uint8)
-    shape, items = jax.tree.structure(own[0]), []
+    shape: Any = jax.tree.structure(own[0])
+    items = []
     for process, content in enumerate(multihost_utils.process_allgather(padded)):
         leaves = list(np.load(io.BytesIO(content[: lengths[process]].tobytes())).values())
         for turn, start in enumerate(range(0, len(leaves), shape.num_leaves)):

@@ -173,7 +173,8 @@ class Loop:
 
     def _validate(self) -> float:
         weights = jax.device_get(self.state.weights)
-        notes = validate(self.run, weights, self.val.images) | {"log_var": self._log_var()}
+        notes = validate(self.run, weights, self.val.images)
+        notes["log_var"] = self._log_var()
         self.val_scores.append(notes["val_map50"])
         # Steps that are done again after a kill may find a later best in place already.
         if (notes["val_map50"], self.step) > (

@@ -30,7 +30,8 @@ def monitor(run: Run, start: int) -> Iterator[Callable[[int, dict[str, Any] | No
         disable=not stderr.is_terminal,
     )
     task = bar.add_task("compiling", total=settings.steps, completed=start)
-    began, board, shown = time.monotonic(), None, {}
+    began, board = time.monotonic(), None
+    shown: dict[str, Any] = {}  # the last validation stays on the bar
 
     def show(step: int, line: dict[str, Any] | None) -> None:
         nonlocal began
@@ -50,7 +51,7 @@ def monitor(run: Run, start: int) -> Iterator[Callable[[int, dict[str, Any] | No
             left = (time.monotonic() - began) * (settings.steps - step) / max(1, step - start - 1)
             remaining = datetime.timedelta(seconds=round(left))
             log.info(f"step {step}/{settings.steps}  {_described(line)}  {remaining} left")
-        for key, value in line.items() if board else ():
+        for key, value in line.items():
             if key != "step" and value is not None and board:
                 board.add_scalar(key, value, step)
 

@@ -21,6 +21,7 @@ RESAVED = {
     "old Mac line ends": CLEAN.replace("\n", "\r"),
     "spaces": CLEAN.replace(",", " , "),
     "quoted": "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.splitlines()),
+    "no-break spaces": CLEAN.replace("birch", "\xa0birch"),
     "UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
     "title and shouting header": "Counts of May\n\n" + HEADER.upper() + CLEAN,
     "Excel's separator line": "sep=,\n" + CLEAN,

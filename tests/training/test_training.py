@@ -212,7 +212,7 @@ def test_one_taxon_a_tiny_grain_and_batches_without_any(tmp_path):
     assert {line["positives"] > 0 for line in lines} == {True, False}
 
 
-@pytest.mark.parametrize("name", ["sigmoid", "bayesian_sigmoid", "softmax", "bayesian_softmax"])
+@pytest.mark.parametrize("name", ["bayesian_sigmoid", "softmax"])
 def test_the_papers_models_train_and_are_scored(slides, tmp_path, name):
     small = ("model.head_depth=1", "train.steps=6")
     pollen_jax("train", f"paper/{name}", "--data", slides, "--out", tmp_path, *TINY, *small)

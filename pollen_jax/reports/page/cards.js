@@ -93,6 +93,7 @@ function showCounts() {
     const row = element("tr", count === countsBefore.get(taxon) ? "" : "moved");
     const share = roleOf(taxon) === "sum" ? ((100 * count) / (total || 1)).toFixed(1) : roleOf(taxon);
     row.append(element("td", "", taxon), element("td", "", count), element("td", "", share));
+    row.title = taxon;
     row.onclick = () => {
       const first = headings.get(taxon)?.querySelector(".card");
       if (first) select(itemOfCard.get(first), "center");

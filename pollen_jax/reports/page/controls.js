@@ -1,15 +1,16 @@
 // Selection, the taxon picker, buttons and keys.
 
+function described(item) {
+  if ("added" in item) return `${item.taxon}, boxed by hand`;
+  const sureness = data.flagged ? "as labelled" : `${Math.round(100 * item.score)} % sure`;
+  const before = item.note || `${item.taxon}, ${sureness}`;
+  return isDecided(item) ? `${before} ${captionOf(item, stateOf(item))}` : before;
+}
+
 function showSelection() {
   document.querySelector(".card.selected")?.classList.remove("selected");
   cards.get(selected?.id)?.classList.add("selected");
-  let about = "Click a box to select it.";
-  if (selected) {
-    const now = taxonOf(selected) ?? (isDecided(selected) ? "not a grain" : "no label");
-    const origin = "added" in selected ? "boxed by hand" : selected.note || (data.flagged ? "as labelled" : `found as ${selected.taxon}, ${Math.round(100 * selected.score)} % sure`);
-    about = `${now} — ${origin}`;
-  }
-  byId("about").textContent = about;
+  byId("about").textContent = selected ? described(selected) : "Click a box to select it.";
   byId("suggestion").textContent = selected?.suggestion ? `→ ${selected.suggestion}` : "No second guess";
   byId("suggest").disabled = !selected?.suggestion;
   for (const id of ["confirm", "change", "reject"]) byId(id).disabled = !selected;
