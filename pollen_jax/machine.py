@@ -9,7 +9,7 @@ import jax
 import platformdirs
 
 CACHE_BYTES = 1 << 30
-_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # from glibc's malloc.h
 
 
 def fastest_precision() -> str:
@@ -32,11 +32,12 @@ def keep_compiled_programs() -> None:
 def reuse_freed_memory() -> None:
     """glibc hands large blocks back to the system, so every step would fault its buffers in anew.
 
+    Blocks over 2 GiB still go back, since the heap may come to hold two of a size.
     This must run before other threads start, as each would take a heap of its own.
     """
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
-        for setting in ((_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, -1), (_M_ARENA_MAX, 1)):
+        for setting in ((_M_MMAP_THRESHOLD, 2**31 - 1), (_M_TRIM_THRESHOLD, -1), (_M_ARENA_MAX, 1)):
             mallopt(*setting)
 
 

@@ -1,7 +1,5 @@
 """The `export` command: one ONNX graph from a camera frame to its counted grains."""
 
-import contextlib
-import io
 import json
 import math
 from collections.abc import Callable, Sequence
@@ -18,13 +16,11 @@ from pollen_jax.errors import InputError, needs_extra
 from pollen_jax.files import replacing
 from pollen_jax.inference.calibration import SURE_TAXON
 from pollen_jax.inference.detector import Detector, checked_scale
-from pollen_jax.inference.network import Network
 from pollen_jax.models.convolution import PORTABLE
 from pollen_jax.ops.boxes import sizes
 from pollen_jax.structures import INDETERMINATE, Grains, Pixels
 
 FORMAT = 1
-OPSET = 21
 MAX_PIXELS = 30_000_000  # in a frame, and in what the network sees of it
 BOX_TOLERANCE = 0.5  # pixels
 SCORE_TOLERANCE = 0.02
@@ -115,12 +111,11 @@ def _is_ours(path: Path) -> bool:
 def _graph(detector: Detector, size: tuple[int, int], working: tuple[int, int]) -> Any:
     import onnx
 
-    with needs_extra("export"), contextlib.redirect_stdout(io.StringIO()):
-        import flax.nnx  # noqa: F401 (jax2onnx uses it without importing it)
-        from jax2onnx import to_onnx
+    from pollen_jax.inference.to_onnx import to_onnx
+
     frame = jax.ShapeDtypeStruct((*size[::-1], 3), np.uint8)
     dense = _dense(detector, size, working)
-    model = to_onnx(dense, [frame], opset=OPSET, input_names=["image"], output_names=list(_DENSE))
+    model = to_onnx(dense, frame, "image", _DENSE)
     settings = detector.config.detect
     gathers = "\n".join(f"{name} = Gather (all_{name}, counted)" for name in _OUTPUTS)
     text = _SELECTION.format(
@@ -156,22 +151,27 @@ def _dense(
         return jnp.log(share / (1 - share))
 
     def dense(image: jax.Array) -> tuple[jax.Array, ...]:
-        planes = jnp.round(down.T @ image.astype(jnp.float32).transpose(2, 0, 1) @ across)
+        planes = image.astype(jnp.float32).transpose(2, 0, 1) @ across
+        planes = jnp.round(planes.swapaxes(1, 2) @ down).swapaxes(1, 2)
         step = max(1, min(working) // 32)
-        sample = jnp.sort(planes[:, ::step, ::step].reshape(3, -1), axis=1)
+        sample = jnp.sort(
+            jax.lax.slice(planes, (0, 0, 0), planes.shape, (1, step, step)).reshape(3, -1), axis=1
+        )
         median = jnp.round(
             (sample[:, (sample.shape[1] - 1) // 2] + sample[:, sample.shape[1] // 2]) / 2
         )
         padding = ((0, canvas_height - working[1]), (0, canvas_width - working[0]), (0, 0))
         canvas = jnp.pad(planes.transpose(1, 2, 0) - median, padding) + median
-        raw = Network.guess.__wrapped__(network, weights, canvas[None]).at(0)  # type: ignore[attr-defined]
+        raw = network.guess(weights, canvas[None]).at(0)
 
         boxes = jnp.minimum(jnp.maximum(raw.boxes * factors, 0), np.array(size * 2, np.float32))
         best, (a, b, c) = raw.scores.max(axis=1), calibration.grain_weights
         is_grain = jax.nn.sigmoid(a * log_odds(best) + b * log_odds(raw.scores.sum(axis=1)) + c)
         probabilities = jax.nn.softmax(jnp.log(raw.scores + 1e-30) / calibration.temperature)
         likeliest, sureness = probabilities.argmax(axis=1), probabilities.max(axis=1)
-        counts = (is_grain >= jnp.take(thresholds, likeliest)) & (sizes(boxes).min(axis=1) > 0.5)
+        counts = (
+            is_grain >= (jax.nn.one_hot(likeliest, len(thresholds)) * thresholds).sum(axis=1)
+        ) & (sizes(boxes).min(axis=1) > 0.5)
         labels = jnp.where(sureness >= SURE_TAXON, likeliest, len(detector.taxa))
         sigmas = raw.sigmas * factors * calibration.sigma_factor
         return (
@@ -240,6 +240,6 @@ def _compare(
     if differing := (np.r_[exported, wanted] > BOX_TOLERANCE).sum():
         raise InputError(
             f"The exported model disagrees with JAX on {differing} "
-            "grains, so it was not written. Try other versions of jax2onnx and onnxruntime."
+            "grains, so it was not written. Try other versions of jax and onnxruntime."
         )
     return exported.tolist()

@@ -57,7 +57,7 @@ class ResNet(nn.Module):
         blocks, bottleneck = DEPTHS[self.depth]
         x = Conv(self.width, 7, 2, bias_init=None, precision=self.precision, name="conv1")(x)
         x = nn.relu(FrozenNorm(name="bn1")(x))
-        # Padded apart, since jax2onnx drops a pool's own padding. After a ReLU, zeros do no harm.
+        # Padded apart, which `export` relies on. After a ReLU, zeros do no harm.
         x = nn.max_pool(jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0))), (3, 3), (2, 2))
         features = []
         for stage, count in enumerate(blocks[: self.stages]):

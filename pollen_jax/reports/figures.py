@@ -118,9 +118,7 @@ def _pollen_diagram(lines: list[Line], taxa: list[str], path: Path, depth_unit: 
                 percents, places, xerr=_errors(own, "percent"), fmt=".", color="#222", lw=0.6, ms=3
             )
             axes.set(xlim=(0, width), xticks=range(0, int(width) - 2, 10 if width < 50 else 20))
-            axes.set_title(
-                taxon, rotation=55, loc="left", rotation_mode="anchor", size=9
-            )
+            axes.set_title(taxon, rotation=55, loc="left", rotation_mode="anchor", size=9)
         panels[0].invert_yaxis()
         panels[0].set_ylabel(
             f"depth{f', {depth_unit}' if depth_unit else ''}" if by_depth else "sample"

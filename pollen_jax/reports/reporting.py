@@ -177,7 +177,10 @@ def _facts(
         ("Model", f"{Path(predictions.run).name}, step {predictions.step}"),
         ("Threshold", f"{predictions.threshold:g}{own}"),
         ("Validation error", error),
-        ("Review", f"{review or 'no decisions'}; {len(decisions.checked_images)} images fully checked"),
+        (
+            "Review",
+            f"{review or 'no decisions'}; {len(decisions.checked_images)} images fully checked",
+        ),
         ("Intervals", "95 %, for sampling error alone; the model's error comes on top"),
     ]
 

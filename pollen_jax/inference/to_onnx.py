@@ -1,0 +1,170 @@
+"""From a JAX function of one array to an ONNX graph, for the few operations that our network has.
+
+jax2onnx would do this, but it needs flax.nnx, which does not load on every JAX that we support.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+import onnx
+from jax.extend.core import Literal
+from onnx import helper, numpy_helper, utils
+
+OPSET, IR_VERSION = 18, 9
+_ELEMENTWISE = {
+    **{
+        name: name.title()
+        for name in ("add", "sub", "mul", "div", "max", "min", "neg", "exp", "log", "round", "and")
+    },
+    **{
+        "ge": "GreaterOrEqual",
+        "gt": "Greater",
+        "eq": "Equal",
+        "logistic": "Sigmoid",
+        "stop_gradient": "Identity",
+    },
+}
+_REDUCTIONS = {"reduce_max": "ReduceMax", "reduce_min": "ReduceMin", "reduce_sum": "ReduceSum"}
+_CHANNELS_FIRST, _CHANNELS_LAST = (0, 3, 1, 2), (0, 2, 3, 1)
+
+Value = Any  # the name of a tensor in the graph, or an array that is known already
+
+
+def to_onnx(
+    function: Callable[[jax.Array], Any], example: Any, name: str, outputs: Sequence[str]
+) -> onnx.ModelProto:
+    traced, graph = jax.make_jaxpr(function)(example), _Graph()
+    for value, output in zip(graph.run(traced, [name]), outputs, strict=True):
+        graph.nodes.append(helper.make_node("Identity", [value], [output]))
+    described = [
+        helper.make_tensor_value_info(
+            label, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape
+        )
+        for label, array in zip((name, *outputs), (example, *traced.out_avals), strict=True)
+    ]
+    whole = helper.make_graph(
+        graph.nodes, "pollen-jax", described[:1], described[1:], graph.constants
+    )
+    model = helper.make_model(
+        whole, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=IR_VERSION
+    )
+    return utils.Extractor(model).extract_model(
+        [name], list(outputs)
+    )  # without what no output needs
+
+
+class _Graph:
+    def __init__(self) -> None:
+        self.nodes: list[onnx.NodeProto] = []
+        self.constants: list[onnx.TensorProto] = []
+
+    def run(self, traced: Any, arguments: Sequence[Value]) -> list[Value]:
+        jaxpr = traced.jaxpr
+        values = dict(
+            zip((*jaxpr.constvars, *jaxpr.invars), (*traced.consts, *arguments), strict=True)
+        )
+
+        def read(atom: Any) -> Value:
+            value = atom.val if isinstance(atom, Literal) else values[atom]
+            return value if isinstance(value, str) else np.asarray(value, atom.aval.dtype)
+
+        for step in jaxpr.eqns:
+            inputs = [read(atom) for atom in step.invars]
+            if inner := step.params.get("jaxpr") or step.params.get("call_jaxpr"):
+                results = self.run(inner, inputs)
+            elif any(isinstance(value, str) for value in inputs):
+                results = [self._translate(step, inputs)]
+            else:
+                results = jax.tree.leaves(step.primitive.bind(*inputs, **step.params))
+            values.update(zip(step.outvars, results, strict=True))
+        return [read(atom) for atom in jaxpr.outvars]
+
+    def node(self, operator: str, *inputs: Value, outputs: int = 1, **attributes: Any) -> str:
+        names = []
+        for value in inputs:
+            if not isinstance(value, str):
+                array = np.asarray(value, np.int64 if isinstance(value, list | tuple) else None)
+                self.constants.append(numpy_helper.from_array(array, f"c{len(self.constants)}"))
+            names.append(value if isinstance(value, str) else self.constants[-1].name)
+        results = [f"v{len(self.nodes)}_{number}" for number in range(outputs)]
+        self.nodes.append(helper.make_node(operator, names, results, **attributes))
+        return results[0]
+
+    def _translate(self, step: Any, inputs: list[Value]) -> str:
+        name, params, node, x = step.primitive.name, step.params, self.node, inputs[0]
+        before, result = step.invars[0].aval.shape, step.outvars[0].aval
+        dtype = helper.np_dtype_to_tensor_dtype(result.dtype)
+        match name:
+            case _ if name in _ELEMENTWISE:
+                return node(_ELEMENTWISE[name], *inputs)
+            case _ if name in _REDUCTIONS:
+                return node(_REDUCTIONS[name], x, params["axes"], keepdims=0)
+            case "argmax":
+                return node("Cast", node("ArgMax", x, axis=params["axes"][0], keepdims=0), to=dtype)
+            case "convert_element_type":
+                return node("Cast", x, to=dtype)
+            case "select_n":
+                return node("Where", x, inputs[2], inputs[1])
+            case "reshape" | "squeeze":
+                return node("Reshape", x, result.shape)
+            case "broadcast_in_dim":
+                kept = dict(zip(params["broadcast_dimensions"], before, strict=True))
+                return node(
+                    "Expand",
+                    node("Reshape", x, [kept.get(axis, 1) for axis in range(result.ndim)]),
+                    result.shape,
+                )
+            case "transpose":
+                return node("Transpose", x, perm=params["permutation"])
+            case "concatenate":
+                return node("Concat", *inputs, axis=params["dimension"])
+            case "slice":
+                axes, strides = list(range(len(before))), params["strides"] or [1] * len(before)
+                return node(
+                    "Slice", x, params["start_indices"], params["limit_indices"], axes, strides
+                )
+            case "rev":
+                axes = params["dimensions"]
+                return node(
+                    "Slice", x, [-1] * len(axes), [-(2**62)] * len(axes), axes, [-1] * len(axes)
+                )
+            case "pad":
+                low, high, _ = zip(*params["padding_config"], strict=True)
+                return node("Pad", x, low + high, inputs[1])
+            case "sort":
+                return node(
+                    "TopK",
+                    x,
+                    [before[params["dimension"]]],
+                    outputs=2,
+                    axis=params["dimension"],
+                    largest=0,
+                )
+            case "dot_general":  # of a stack of matrices by one matrix
+                return node("MatMul", *inputs)
+            case "conv_general_dilated":
+                low, high = zip(*params["padding"], strict=True)
+                x, kernel = (
+                    node("Transpose", x, perm=_CHANNELS_FIRST),
+                    inputs[1].transpose(3, 2, 0, 1),
+                )
+                return node(
+                    "Transpose",
+                    node("Conv", x, kernel, pads=low + high, strides=params["window_strides"]),
+                    perm=_CHANNELS_LAST,
+                )
+            case "reduce_window_max":  # without padding
+                window = {
+                    "kernel_shape": params["window_dimensions"][1:3],
+                    "strides": params["window_strides"][1:3],
+                }
+                pooled = node("MaxPool", node("Transpose", x, perm=_CHANNELS_FIRST), **window)
+                return node("Transpose", pooled, perm=_CHANNELS_LAST)
+            case "gather" | "tile" if not any(isinstance(value, str) for value in inputs[1:]):
+                # It only moves elements, so doing it to their positions says which goes where.
+                positions = np.arange(np.prod(before), dtype=np.int32).reshape(before)
+                moved = np.asarray(step.primitive.bind(positions, *inputs[1:], **params))
+                return node("Gather", node("Reshape", x, [-1]), moved)
+        raise NotImplementedError(f"JAX's operation '{name}' has no translation to ONNX here.")
