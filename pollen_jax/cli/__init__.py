@@ -6,6 +6,7 @@ Commands import what they need when they run, so that `predict` never waits for 
 import logging
 import signal
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib.metadata import version
 
@@ -54,6 +55,7 @@ def run(arguments: Sequence[str]) -> int:
 def main() -> None:
     from pollen_jax import machine
 
+    warnings.filterwarnings("ignore", "Image size .* exceeds limit")  # Pillow's; we have our own
     machine.reuse_freed_memory()
     machine.keep_compiled_programs()
     sys.exit(run(sys.argv[1:]))

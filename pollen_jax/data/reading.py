@@ -14,7 +14,7 @@ from pollen_jax.data.options import DataOptions
 from pollen_jax.data.problems import Problems
 from pollen_jax.data.stacks import stack_hint
 from pollen_jax.errors import InputError, some_of
-from pollen_jax.files import input_files
+from pollen_jax.files import MANIFEST, input_files
 from pollen_jax.ops.boxes import iou
 from pollen_jax.structures import SPLITS, Box, LabelledImage, LabelledSet, corners
 
@@ -32,6 +32,17 @@ def read_labels(path: Path, options: DataOptions, problems: Problems) -> Labelle
     source = Source(root, files, options, problems)
     if not source.images:
         raise InputError(f"{path} holds no images. Name the folder with both labels and images.")
+
+    for manifest in root.glob(f"*/{MANIFEST}"):
+        is_read = any(manifest.parent in file.parents for file in files)
+        if not is_read and any(
+            (manifest.parent / f.image_folder).is_dir() for f in FORMATS.values()
+        ):
+            problems.warn(
+                f"{manifest.parent} is a set that pollen-jax wrote, and is taken for a copy and "
+                "not "
+                f"read. To read it too, remove its {MANIFEST}."
+            )
 
     format_, label_files = _label_files(source, path)
     labels = format_.read(source, label_files)

@@ -14,6 +14,7 @@ from pollen_jax.structures import Floats, LabelledImage, Pixels, corners
 SIDE = 96  # of a thumbnail
 SIGNATURE_SIDE = 24
 MAX_SHIFT = 5  # thumbnail pixels: a twentieth of the image
+RIM = 3  # thumbnail pixels that are left out, since a shift may have filled them with anything
 NEIGHBOURS = 6
 MIN_SIGNATURE_LIKENESS = 0.5
 MIN_LIKENESS = 0.8
@@ -68,7 +69,7 @@ def _signature(image: LabelledImage) -> Floats:
 
 def _detail(image: LabelledImage, blur: float = 1.5) -> Floats:
     """Without what focus changes (the finest detail) and what lighting does (the coarsest)."""
-    grey = np.asarray(image.thumbnail, np.float32)
+    grey = np.pad(np.asarray(image.thumbnail, np.float32)[RIM:-RIM, RIM:-RIM], RIM, "edge")
     return np.asarray(cv2.GaussianBlur(grey, (0, 0), blur) - cv2.blur(grey, (25, 25)))
 
 
@@ -82,6 +83,8 @@ def _are_twins(first: LabelledImage, second: LabelledImage) -> bool:
     _, best, _, (x, y) = cv2.minMaxLoc(cv2.matchTemplate(b, a[inner, inner], cv2.TM_CCOEFF_NORMED))
     if best < MIN_LIKENESS:
         return False
+    if not first.boxes and not second.boxes:  # only their debris can tell
+        return best > MIN_LIKENESS_OF_FEW
 
     shift = np.array([x, y]) - MAX_SHIFT  # what is at p in the first is at p + shift in the second
     patches = np.vstack([_patches(first), _patches(second) - np.tile(shift, 2)])

@@ -212,3 +212,10 @@ def test_converting_never_replaces_the_users_files(tmp_path):
 def test_contact_sheets(slides, tmp_path):
     classes = pollen_jax("inspect", slides, "--sheets", tmp_path, "--json").json()["classes"]
     assert [p.stem[3:] for p in sorted((tmp_path / "sheets").iterdir())] == sorted(classes)
+
+
+def test_a_converted_copy_inside_the_set_is_passed_over_aloud(tmp_path):
+    write_files(tmp_path, IMAGES | {"bboxes.csv": CLEAN})
+    pollen_jax("convert", tmp_path, "--to", "coco", "--out", tmp_path / "copy")
+    assert boxes_of(tmp_path) == BOXES
+    assert "taken for a copy" in " ".join(read(tmp_path)[1].warnings)

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from pollen_jax.data.twins import twin_pairs
 from pollen_jax.demo.slides import draw_slide
 from pollen_jax.files import write_csv
 from tests.helpers import read, write_files
@@ -18,13 +19,15 @@ def twinned(tmp_path_factory):
     folder, rng = tmp_path_factory.mktemp("twins"), np.random.default_rng(0)
     rows = [("image", "x1", "y1", "x2", "y2", "taxon", "day")]
     for number in range(PAIRS):
-        pixels, boxes = draw_slide(rng, 1 + number % 5)
+        pixels, boxes = draw_slide(rng, number % 6)
         twin = np.roll(cv2.GaussianBlur(pixels, (0, 0), 2), (3, -2), axis=(0, 1))
+        twin[:3] = 0
         for index, picture, shift in ((number, pixels, (0, 0)), (number + PAIRS, twin, (-2, 3))):
             Image.fromarray(picture).save(
                 folder / (name := f"d{index % 8}_{index}.jpg"), quality=70
             )
-            rows += [(name, *np.add(box[:4], shift * 2), box.taxon, index % 8) for box in boxes]
+            moved = [(*np.add(box[:4], shift * 2), box.taxon) for box in boxes]
+            rows += [(name, *box, index % 8) for box in moved or [("",) * 5]]
     write_csv(folder / "bboxes.csv", rows)
     return folder
 
@@ -84,3 +87,17 @@ def test_a_copy_of_a_training_image_leaves_the_test_split(tmp_path):
     data, problems = read(tmp_path, split=True)
     assert [image.name for image in data.part("test").images] == ["c.png"]
     assert "same picture is in two splits" in " ".join(problems.warnings)
+
+
+def test_a_shared_background_joins_nothing(tmp_path):
+    rng, rows = np.random.default_rng(0), []
+    dusty, _ = draw_slide(rng, 0)
+    for number in range(40):
+        pixels, (source, boxes) = dusty.copy(), draw_slide(rng, number % 2)
+        for x1, y1, x2, y2, *_ in boxes:
+            pixels[y1:y2, x1:x2] = source[y1:y2, x1:x2]
+        noisy = (pixels + rng.normal(0, 2, pixels.shape)).clip(0, 255).astype(np.uint8)
+        Image.fromarray(noisy).save(tmp_path / f"{number}.png")
+        rows += [(f"{number}.png", *box[:5]) for box in boxes or [("",) * 5]]
+    write_csv(tmp_path / "bboxes.csv", rows)
+    assert twin_pairs(read(tmp_path)[0].images) == []

@@ -8,6 +8,7 @@ from pollen_jax.config import load_config
 from pollen_jax.errors import InputError
 from pollen_jax.inference.network import Network, build_model
 from pollen_jax.models.convolution import by_products, plain
+from pollen_jax.models.retinanet import forward
 from pollen_jax.models.winograd import by_winograd
 from pollen_jax.training.initial_weights import initial_weights, pretrained_backbone, weight_shapes
 from tests.helpers import TINY, noise
@@ -103,3 +104,19 @@ def test_eight_views_give_the_same_answer_for_a_turned_image():
     partners = np.abs(np.array(upright.boxes)[:, None] - back).sum(-1).argmin(1)
     np.testing.assert_allclose(back[partners], upright.boxes, atol=1e-3)
     np.testing.assert_allclose(turned.scores[partners], upright.scores, rtol=1e-4)
+
+
+def test_the_accelerators_route_in_bfloat16_is_near_float32(monkeypatch):
+    config = load_config("quick", TINY)
+    weights = initial_weights(build_model(config, 2), ("a", "b"), 0)
+    images = np.float32(noise(0, (64, 64)))[None]
+
+    def gradient(precision):
+        model = build_model(config, 2, precision)
+        return jax.jit(jax.grad(lambda w: (forward(model, w, images).offsets ** 2).sum()))(weights)
+
+    exact = gradient("float32")["backbone/conv1/kernel"]
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    rounded = gradient("bfloat16")["backbone/conv1/kernel"]
+    assert rounded.dtype == np.float32
+    assert 0 < np.linalg.norm(rounded - exact) < 0.2 * np.linalg.norm(exact)

@@ -2,7 +2,7 @@ import shutil
 from collections import Counter
 
 from tests.browser import choose, counts_on, opened, save
-from tests.helpers import pollen_jax, read, rows_of
+from tests.helpers import boxes_of, pollen_jax, read, rows_of
 from tests.reports.made_up import write_predictions
 
 
@@ -48,6 +48,11 @@ def test_three_corrections_change_the_tables_by_exactly_those(demo, tmp_path):
     assert [round(edge / 2) for edge in image.boxes[-1][:4]] == [32, 32, 64, 64]
     with opened(report / "review.html") as page:
         assert counts_on(page) == expected
+
+    # The manual's way to grow a set, here with a file name that both parts have.
+    pollen_jax("convert", demo / "data", "--to", "coco", "--out", tmp_path / "all")
+    shutil.copytree(report / "labels", tmp_path / "all" / "second")
+    assert len(boxes_of(tmp_path / "all")) == len(boxes_of(demo / "data")) + len(image.boxes)
 
 
 def test_names_stay_text(tmp_path):
