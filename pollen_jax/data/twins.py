@@ -18,7 +18,7 @@ RIM = 3  # thumbnail pixels that are left out, since a shift may have filled the
 NEIGHBOURS = 6
 MIN_SIGNATURE_LIKENESS = 0.5
 MIN_LIKENESS = 0.8
-MIN_LIKENESS_OF_FEW = 0.95  # one or two grains look like many others of their taxon
+MIN_LIKENESS_OF_FEW = 0.965  # one or two grains look like many others of their taxon
 MIN_AGREEING_SHARE = 2 / 3  # of the grains; the others may have moved out of focus
 
 
@@ -62,9 +62,8 @@ def _neighbours(images: Sequence[LabelledImage]) -> Iterator[tuple[int, int]]:
 
 def _signature(image: LabelledImage) -> Floats:
     shape = (SIGNATURE_SIDE, SIGNATURE_SIDE)
-    return np.asarray(
-        cv2.resize(_detail(image, blur=2.5), shape, interpolation=cv2.INTER_AREA)
-    ).ravel()
+    small = cv2.resize(_detail(image, blur=2.5), shape, interpolation=cv2.INTER_AREA)
+    return np.asarray(small, np.float32).ravel()
 
 
 def _detail(image: LabelledImage, blur: float = 1.5) -> Floats:
@@ -81,10 +80,10 @@ def _are_twins(first: LabelledImage, second: LabelledImage) -> bool:
     a, b = _detail(first), _detail(second)
     inner = slice(MAX_SHIFT, -MAX_SHIFT)
     _, best, _, (x, y) = cv2.minMaxLoc(cv2.matchTemplate(b, a[inner, inner], cv2.TM_CCOEFF_NORMED))
-    if best < MIN_LIKENESS:
-        return False
     if not first.boxes and not second.boxes:  # only their debris can tell
-        return best > MIN_LIKENESS_OF_FEW
+        return best > MIN_LIKENESS
+    if best < (MIN_LIKENESS_OF_FEW if few else MIN_LIKENESS):
+        return False
 
     shift = np.array([x, y]) - MAX_SHIFT  # what is at p in the first is at p + shift in the second
     patches = np.vstack([_patches(first), _patches(second) - np.tile(shift, 2)])
@@ -95,7 +94,7 @@ def _are_twins(first: LabelledImage, second: LabelledImage) -> bool:
         for x1, y1, x2, y2 in patches.clip(np.tile(low, 2), np.tile(high, 2))
         if min(x2 - x1, y2 - y1) > 2
     ]
-    agreeing = np.greater(likeness, MIN_LIKENESS_OF_FEW if few else MIN_LIKENESS)
+    agreeing = np.greater(likeness, MIN_LIKENESS)
     return bool(len(agreeing) and agreeing.mean() >= MIN_AGREEING_SHARE)
 
 
