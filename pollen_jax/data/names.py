@@ -88,4 +88,5 @@ def _rank(candidate: str, wanted: PurePosixPath, near: PurePosixPath) -> tuple[i
         split_named_in(*path.parent.parts) == split_named_in(*near.parts),
         bool({"images", "jpegimages"} & {part.lower() for part in path.parent.parts}),
         path.parent == near.parent,
+        path == near.parent / "images" / wanted,
     )
