@@ -23,6 +23,8 @@ from torchvision.ops.feature_pyramid_network import LastLevelP6P7  # noqa: E402
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 torch.backends.cudnn.benchmark = True
+# A processor without bfloat16 emulates it, far slower than float32.
+FASTEST = "bfloat16" if DEVICE == "cuda" or torch.cpu._is_avx512_bf16_supported() else "float32"
 
 
 def network(kind: str, taxa: int, side: int) -> torch.nn.Module:
@@ -85,9 +87,10 @@ def throughput(side: str, batch: str, precision: str, repeats: str) -> dict[str,
         times = []
         for _ in range(2 + int(repeats)):
             start = time.perf_counter()
-            learn(
-                model, optimizer, [(i, target) for i in images], precision
-            ) if model.training else infer()
+            if model.training:
+                learn(model, optimizer, [(image, target) for image in images], precision)
+            else:
+                infer()
             if DEVICE == "cuda":
                 torch.cuda.synchronize()
             times.append(time.perf_counter() - start)
@@ -130,12 +133,8 @@ def train(kind: str, folder: str, seconds: str, rate: str, out: str) -> dict[str
     while (done := (time.monotonic() - first) / (STARTED + float(seconds) - first)) < 1:
         factor = min(0.05 + done / 0.05, (1 + math.cos(math.pi * done)) / 2)
         optimizer.param_groups[0]["lr"] = float(rate) * factor
-        learn(
-            model,
-            optimizer,
-            [next(examples) for _ in range(2 if kind == "stock" else 4)],
-            "bfloat16",
-        )
+        batch = [next(examples) for _ in range(2 if kind == "stock" else 4)]
+        learn(model, optimizer, batch, FASTEST)
         steps += 1
     model.score_thresh = 0.02
     names = [*labels_of(data, "val"), *labels_of(data, "test")]
@@ -153,7 +152,7 @@ def predict(folder: str, out: str) -> dict[str, float]:
 
 def _detect(model: torch.nn.Module, paths: list[Path], taxa: list[str], out: Path) -> None:
     model.eval()
-    with out.open("w", newline="") as file, torch.inference_mode(), mixed("bfloat16"):
+    with out.open("w", newline="") as file, torch.inference_mode(), mixed(FASTEST):
         writer = csv.writer(file)
         writer.writerow(("image", "x1", "y1", "x2", "y2", "taxon", "score"))
         for start in range(0, len(paths), 2):

@@ -20,6 +20,6 @@ if __name__ == "__main__":
         "one image, second start, seconds": second.seconds,
         f"ours, images a second over {len(paths)}, with start-up and pictures": len(paths)
         / whole.seconds,
-        "torchvision in bfloat16, images a second, without either": other,
+        "torchvision, images a second, without either": other,
     }
     table(("measure", "value"), rows.items())

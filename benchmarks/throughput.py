@@ -4,6 +4,7 @@ On a GPU: python benchmarks/throughput.py --side 800 --batch 8 --repeats 30
 """
 
 import json
+import os
 import statistics
 import sys
 import time
@@ -67,7 +68,7 @@ def measure(side: int, size: int, precision: str, repeats: int) -> dict[str, flo
 
 
 def rows(side: int, batch: int, repeats: int) -> Iterator[tuple[object, ...]]:
-    for precision in ("float32", "bfloat16"):
+    for precision in dict.fromkeys(("float32", machine.fastest_precision())):
         options = ("--side", side, "--batch", batch, "--repeats", repeats)
         own = timed(sys.executable, __file__, *options, "--only", precision).json()
         other = peer("throughput", side, batch, precision, repeats).json()
@@ -84,5 +85,6 @@ if __name__ == "__main__":
     if given.only:
         print(json.dumps(measure(given.side, given.batch, given.only, given.repeats)))
     else:
+        os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # leave a GPU to the children
         header = ("task", "precision", "ours, s", "torchvision, s", "our speed ÷ its")
         table(header, rows(given.side, given.batch, given.repeats))

@@ -12,7 +12,6 @@ model:
   width: 32
 optimizer:
   rate: 3.0e-3
-  backbone_rate_factor: 1.0
 train:
   steps: 800
   batch_size: 8

@@ -28,8 +28,8 @@ loss:
   iou_weight: 1.0
   matcher: atss
 optimizer:
+  kernels: muon
   rate: 1.5e-3
-  backbone_rate_factor: 0.5
   sigma_rate: 0.05
   weight_decay: 0.05
   clip_norm: 0.05

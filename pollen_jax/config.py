@@ -101,6 +101,7 @@ class LossConfig(Section):
 
 
 class OptimizerConfig(Section):
+    kernels: Literal["adam", "muon"] = "adam"
     rate: PositiveFloat = 1e-5
     backbone_rate_factor: PositiveFloat = 1.0
     sigma_rate: NonNegativeFloat = 1e-5

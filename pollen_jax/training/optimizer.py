@@ -1,14 +1,14 @@
-"""Adam for the weights and the two log-variances, which live in its state."""
+"""The optimiser of the weights and of the two log-variances, which live in its state."""
 
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import optax
 
 from pollen_jax.config import Config
 from pollen_jax.losses.objective import INITIAL_LOG_VAR, LogVar
 from pollen_jax.models.retinanet import Weights
+from pollen_jax.training.muon import muon
 
 ADAM_EPSILON = 1e-7  # Keras's; it matters once gradients are clipped to a norm of 0.001
 LOG_VAR_LIMIT = 12.0  # a task without error (one taxon, say) would drive s down for ever
@@ -17,7 +17,7 @@ WARM_UP_SHARE = 0.05
 
 class SigmaState(NamedTuple):
     log_var: LogVar
-    inner: optax.OptState  # holds the Adam moments of both the weights and `log_var`
+    inner: optax.OptState  # holds the moments of both the weights and `log_var`
 
 
 def with_log_variances(
@@ -52,20 +52,18 @@ def make_optimizer(config: Config, steps_per_epoch: int) -> optax.GradientTransf
     """Its `update` also takes the step's loss, as `value`."""
     settings = config.optimizer
 
-    def adam(rate: float, decay: float) -> optax.GradientTransformation:
-        return optax.adamw(
-            rate,
-            eps=ADAM_EPSILON,
-            weight_decay=decay,
-            mask=lambda params: jax.tree.map(lambda w: w.ndim > 1, params),
-        )
+    def for_kernels(rate: float) -> optax.GradientTransformation:
+        if settings.kernels == "muon":
+            return muon(rate, settings.weight_decay)
+        return optax.adamw(rate, eps=ADAM_EPSILON, weight_decay=settings.weight_decay)
 
     def parts(pair: tuple[Weights, LogVar]) -> tuple[dict[str, str], str]:
-        return {p: "backbone" if p.startswith("backbone/") else "heads" for p in pair[0]}, "sigma"
+        return {path: _part_of(path) for path in pair[0]}, "sigma"
 
     optimizers = {
-        "backbone": adam(settings.rate * settings.backbone_rate_factor, settings.weight_decay),
-        "heads": adam(settings.rate, settings.weight_decay),
+        "backbone": for_kernels(settings.rate * settings.backbone_rate_factor),
+        "heads": for_kernels(settings.rate),
+        "biases": optax.adam(settings.rate, eps=ADAM_EPSILON),
         # A short memory, since the gradient of s shrinks by orders of magnitude as it settles.
         "sigma": optax.adam(settings.sigma_rate, b2=0.99, eps=ADAM_EPSILON),
     }
@@ -76,6 +74,12 @@ def make_optimizer(config: Config, steps_per_epoch: int) -> optax.GradientTransf
             _schedule(config, steps_per_epoch),
         )
     )
+
+
+def _part_of(path: str) -> str:
+    if path.endswith("/bias"):
+        return "biases"
+    return "backbone" if path.startswith("backbone/") else "heads"
 
 
 def _clip_each_tensor(norm: float) -> optax.GradientTransformation:

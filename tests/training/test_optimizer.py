@@ -6,6 +6,7 @@ import pytest
 from pollen_jax.config import load_config
 from pollen_jax.losses.objective import objective
 from pollen_jax.ops.matching import Targets
+from pollen_jax.training.muon import evened_out
 from pollen_jax.training.optimizer import make_optimizer
 
 WEIGHTS = {"head/kernel": jnp.ones((2, 2))}
@@ -31,6 +32,23 @@ def test_the_log_variances_have_a_rate_of_their_own():
 def test_the_rate_falls_tenfold_after_two_epochs_without_gain():
     sizes, _ = moves(load_config("paper/sigmoid"), [3.0, 3.0, 2.0, 2.0, 2.0, 2.0, 2.0, 2.0, 2.0])
     assert sizes == pytest.approx([1e-5] * 7 + [1e-6] * 2, rel=1e-2)
+
+
+@pytest.mark.parametrize("shape", [(3, 3, 8, 16), (1, 1, 16, 72)])
+@pytest.mark.parametrize("size", [1e-6, 1e3])
+def test_muon_keeps_the_singular_vectors_and_evens_out_the_values(shape, size):
+    matrix = np.random.default_rng(0).normal(size=shape).reshape(-1, shape[-1])
+    left, _, right = np.linalg.svd(matrix, full_matrices=False)
+    uneven = (left * np.geomspace(size, size / 50, 16)) @ right
+    even = np.asarray(evened_out(jnp.array(uneven.reshape(shape)))).reshape(matrix.shape)
+    values = left.T @ even @ right.T
+    np.testing.assert_allclose(values, np.diag(np.diag(values)), atol=0.01)
+    assert 0 < np.diag(values).max() < 2 * np.diag(values).min()
+    assert np.mean(even**2) == pytest.approx(1, rel=1e-4)
+
+
+def test_muon_makes_nothing_of_nothing():
+    assert not evened_out(jnp.zeros((3, 3, 4, 4))).any()
 
 
 def test_a_measuring_sigma_finds_the_noise_and_leaves_the_network_alone():
