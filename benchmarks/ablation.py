@@ -8,6 +8,8 @@ WITHOUT = {
     "nothing": [],
     "ATSS matching": ["loss.matcher=iou"],
     "the IoU box loss": ["loss.iou_weight=0", "loss.box_weight=0.25"],
+    "Muon": ["optimizer.kernels=adam", "optimizer.backbone_rate_factor=0.5"],
+    "free rotation": ["augment.rotation=0"],
     "pasting": ["augment.paste=0"],
     "weight averaging": ["optimizer.average=0"],
     "frozen stages": ["model.frozen_stages=0"],

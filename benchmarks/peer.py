@@ -40,11 +40,11 @@ def network(kind: str, taxa: int, side: int) -> torch.nn.Module:
         backbone = with_pyramid(body, layers, [512, 1024, 2048], 256, LastLevelP6P7(2048, 256))
         model = detection.RetinaNet(backbone, taxa, side, side)
     else:
-        backbone = with_pyramid(body, {"layer2": "0", "layer3": "1"}, [128, 256], 96)
+        backbone = with_pyramid(body, {"layer2": "0", "layer3": "1"}, [128, 256], 64)
         backbone.fpn.extra_blocks = None
         # Its matcher needs an IoU of 0.5, so it gets three sizes a level where ours has one.
         anchors = detection.anchor_utils.AnchorGenerator(
-            ((20, 28, 40), (56, 80, 112)), ((1.0,),) * 2
+            ((26, 36, 52), (72, 104, 144)), ((1.0,),) * 2
         )
         model = detection.RetinaNet(backbone, taxa, side, side, anchor_generator=anchors)
         for head in (model.head.classification_head, model.head.regression_head):
@@ -127,7 +127,7 @@ def train(kind: str, folder: str, seconds: str, rate: str, out: str) -> dict[str
     random.seed(0)
     torch.manual_seed(0)
     taxa = sorted({row[4] for rows in labels_of(data, "train").values() for row in rows})
-    model = network(kind, len(taxa), 416 if kind == "stock" else 256).train()
+    model = network(kind, len(taxa), 416 if kind == "stock" else 320).train()
     optimizer = torch.optim.AdamW([w for w in model.parameters() if w.requires_grad], fused=True)
     examples, steps, first = examples_of(data, taxa), 0, time.monotonic()
     while (done := (time.monotonic() - first) / (STARTED + float(seconds) - first)) < 1:

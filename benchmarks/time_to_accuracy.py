@@ -55,7 +55,7 @@ def rows() -> Iterator[tuple[object, ...]]:
 
 if __name__ == "__main__":
     options = parser(__doc__, "grains23")
-    options.add_argument("--steps", type=int, default=450)
+    options.add_argument("--steps", type=int, default=300)
     options.add_argument("--seeds", type=int, default=2)
     options.add_argument(
         "--factor", type=float, default=25, help="the stock model's time over ours"

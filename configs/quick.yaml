@@ -1,10 +1,10 @@
 # Minutes on a laptop's CPU, for any number of taxa. Scale and anchors are fitted to the grains.
 seed: 0
 input:
-  grain_pixels: 40
+  grain_pixels: 52
   crop: [224, 224]
 augment:
-  rotation: 0.0
+  rotation: 0.785  # with the quarter turns, any angle
   shear: 0.0
   round_grains: true
   paste: 10
@@ -12,7 +12,7 @@ model:
   backbone: resnet18
   frozen_stages: 2
   top_level: 4
-  width: 96
+  width: 64
   head_depth: 1
   head_leak: 0.1
   anchor_sizes: null
@@ -36,7 +36,7 @@ optimizer:
   schedule: cosine
   average: 0.1
 train:
-  steps: 2000
+  steps: 1500
   batch_size: 4
   log_every: 20
   checkpoint_every: 500
