@@ -39,8 +39,8 @@ train:
   steps: 1500
   batch_size: 4
   log_every: 20
-  checkpoint_every: 500
-  validate_every: 500
+  checkpoint_every: 375
+  validate_every: 750
   patience: null
 detect:
   min_score: 0.02

@@ -56,6 +56,7 @@ class Loop:
             self.step, state = 0, initial_state(weights, config, optimizer)
         best = run.checkpoints("best").newest()
         self.best = {"step": best.step, **best.notes} if best else {}
+        self.validated = self.best  # the last validation, which a checkpoint of its step keeps
         self.val_scores = [
             m["val_map50"] for m in run.metrics() if "val_map50" in m and m["step"] <= self.step
         ]
@@ -176,12 +177,13 @@ class Loop:
         notes = validate(self.run, weights, self.val.images)
         notes["log_var"] = self._log_var()
         self.val_scores.append(notes["val_map50"])
+        self.validated = {"step": self.step, **notes}
         # Steps that are done again after a kill may find a later best in place already.
         if (notes["val_map50"], self.step) > (
             self.best.get("val_map50", -1),
             self.best.get("step", 0),
         ):
-            self.best = {"step": self.step, **notes}
+            self.best = self.validated
             if cluster.is_first():
                 self.run.checkpoints("best").save(
                     Checkpoint(self.step, {"weights": weights}, notes)
@@ -190,8 +192,8 @@ class Loop:
 
     def _save_latest(self) -> None:
         notes = {"unlogged": self._fetched(), "log_var": self._log_var()}
-        if self.best.get("step") == self.step:
-            notes |= self.best
+        if self.validated.get("step") == self.step:
+            notes |= self.validated
         if cluster.is_first():
             self.run.checkpoints("latest").save(Checkpoint(self.step, to_arrays(self.state), notes))
             if not self.is_done:

@@ -70,6 +70,16 @@ def test_a_run_leaves_its_files_and_learns_its_sigmas(unbroken):
     assert not any("log_var" in path for path in state_of(unbroken)["weights"])
 
 
+def test_a_validated_checkpoint_is_calibrated_though_it_is_not_the_best(slides, copy):
+    run = Run.open(copy)
+    best = run.checkpoint("best")
+    run.checkpoints("best").save(best._replace(notes=best.notes | {"val_map50": 1.0}))
+    pollen_jax(*command(slides, copy, "train.steps=13"))
+    assert run.checkpoint("best").step == best.step
+    assert run.checkpoint("latest").notes["val_map50"] == run.metrics()[-1]["val_map50"]
+    assert "threshold" in run.checkpoint("latest").notes["calibration"]
+
+
 def test_four_devices_make_the_update_of_one_which_can_go_on_from_it(slides, unbroken, tmp_path):
     assert (
         "shared by 4 devices"
