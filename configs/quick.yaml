@@ -6,6 +6,8 @@ input:
 augment:
   rotation: 0.785  # with the quarter turns, any angle
   shear: 0.0
+  zoom: 0.05  # little, since size tells taxa apart
+  colour: 0.2
   round_grains: true
   paste: 10
 model:
@@ -36,11 +38,11 @@ optimizer:
   schedule: cosine
   average: 0.1
 train:
-  steps: 1500
+  steps: 1000
   batch_size: 4
   log_every: 20
-  checkpoint_every: 375
-  validate_every: 750
+  checkpoint_every: 250
+  validate_every: 500
   patience: null
 detect:
   min_score: 0.02
