@@ -20,7 +20,7 @@ def fastest_precision() -> str:
 
 def keep_compiled_programs() -> None:
     """Unless JAX_COMPILATION_CACHE_DIR names a place, or JAX_ENABLE_COMPILATION_CACHE is false."""
-    if jax.config.jax_compilation_cache_dir is None:
+    if jax.config.values["jax_compilation_cache_dir"] is None:
         # A cluster shares one home among processors that cannot run each other's programs.
         processor = hashlib.sha256(" ".join(_cpu_flags()).encode()).hexdigest()[:8]
         folder = platformdirs.user_cache_path("pollen-jax") / f"compiled-{processor}"

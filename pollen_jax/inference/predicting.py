@@ -153,7 +153,7 @@ class _Search:
             suppress(found.boxes, found.scores, self.detector.config.detect.suppression_iou)
         )
         middles, region = centres(found.boxes), job.record.region
-        found = found.select(((middles >= region[:2]) & (middles < region[2:])).all(axis=1))
+        found = found.select(np.all((middles >= region[:2]) & (middles < region[2:]), axis=1))
         job.record.grains = len(found)
         _save(self.work / f"{job.key}.npz", found)
         if self.options.pictures and isinstance(job.slide, WholeImage):

@@ -51,7 +51,7 @@ class Tile(NamedTuple):
 
     def owns(self, boxes: Floats) -> np.ndarray:
         middles = centres(boxes)
-        return ((middles >= self.core[:2]) & (middles <= self.core[2:])).all(axis=-1)
+        return np.all((middles >= self.core[:2]) & (middles <= self.core[2:]), axis=-1)
 
 
 class Tiling:
