@@ -118,7 +118,7 @@ def audit() -> Iterator[Row]:
 if __name__ == "__main__":
     checks = {check.__name__: check for check in (noise, unknown_taxa, audit)}
     options = parser(__doc__, "grains23")
-    options.add_argument("--steps", type=int, default=900)
+    options.add_argument("--steps", type=int, default=1000)
     options.add_argument("--noise-steps", type=int, default=300)
     options.add_argument("--only", choices=checks, nargs="+", default=list(checks))
     given = options.parse_args()
