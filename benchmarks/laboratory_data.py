@@ -8,6 +8,7 @@ import numpy as np
 from common import ours, parser, table, work_folder
 from PIL import Image, ImageChops, ImageFilter
 
+from pollen_jax.config import load_config
 from pollen_jax.data.opening import open_data
 from pollen_jax.data.options import DataOptions
 from pollen_jax.data.problems import Problems
@@ -94,7 +95,7 @@ def frames(data: LabelledSet, folder: Path) -> Iterator[tuple[str, object]]:
 
 if __name__ == "__main__":
     options = parser(__doc__, "grains23")
-    options.add_argument("--steps", type=int, default=1000)
+    options.add_argument("--steps", type=int, default=load_config("quick").train.steps)
     given = options.parse_args()
     work, whole = work_folder(given), read(given.grains23)
     checks = (

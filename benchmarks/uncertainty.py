@@ -10,6 +10,7 @@ from common import ours, parser, table, work_folder
 from scipy.stats import mannwhitneyu
 
 from pollen_jax import load_detector
+from pollen_jax.config import load_config
 from pollen_jax.data.opening import open_data
 from pollen_jax.data.options import DataOptions
 from pollen_jax.data.problems import Problems
@@ -118,7 +119,7 @@ def audit() -> Iterator[Row]:
 if __name__ == "__main__":
     checks = {check.__name__: check for check in (noise, unknown_taxa, audit)}
     options = parser(__doc__, "grains23")
-    options.add_argument("--steps", type=int, default=1000)
+    options.add_argument("--steps", type=int, default=load_config("quick").train.steps)
     options.add_argument("--noise-steps", type=int, default=300)
     options.add_argument("--only", choices=checks, nargs="+", default=list(checks))
     given = options.parse_args()
