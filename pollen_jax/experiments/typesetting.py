@@ -28,9 +28,9 @@ def write_tables(tables: Sequence[Table], folder: Path) -> None:
 
 def _shown(cell: Any) -> str:
     if isinstance(cell, Spread):
-        text = " ± ".join(f"{part:.{cell.decimals}f}" for part in cell[:2] if part is not None)
+        text = " ± ".join(f"{part:z.{cell.decimals}f}" for part in cell[:2] if part is not None)
     elif isinstance(cell, Interval):
-        text = f"{cell.value:.2f}" + (
+        text = f"{cell.value:z.2f}" + (
             "" if cell.low is None else f" ({cell.low:.2f} to {cell.high:.2f})"
         )
     else:

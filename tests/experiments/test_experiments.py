@@ -5,7 +5,8 @@ import pytest
 from scipy import stats
 
 from pollen_jax.experiments.plan import load_plan
-from pollen_jax.experiments.tables import difference, spread_ratio
+from pollen_jax.experiments.tables import Interval, Spread, Table, difference, spread_ratio
+from pollen_jax.experiments.typesetting import write_tables
 from tests.helpers import TINY, pollen_jax, refusal, rows_of
 
 A, B = [96.2, 96.5, 96.3, 96.4, 96.45], [95.1, 96.4, 95.9, 96.2]
@@ -28,6 +29,13 @@ def test_intervals():
     assert stats.f.cdf([(value / high) ** 2, (value / low) ** 2], 4, 3) == pytest.approx(
         [0.025, 0.975]
     )
+
+
+def test_a_value_that_rounds_to_zero_has_no_sign(tmp_path):
+    row = ["s", Spread(-1e-5, 0.5), Interval(-1e-5, -1, 1)]
+    write_tables([Table("t", "", ["", "a", "b"], [row])], tmp_path / "tables")
+    page = (tmp_path / "tables" / "t.md").read_text("utf-8")
+    assert "| s | 0.00 ± 0.50 | 0.00 (−1.00 to 1.00) |" in page
 
 
 def test_a_failed_run_loses_no_other_and_the_grid_resumes(slides, tmp_path):
