@@ -99,6 +99,15 @@ class LossConfig(Section):
     iou_weight: NonNegativeFloat = 0.0
     matcher: Literal["iou", "atss"] = "iou"
 
+    @model_validator(mode="after")
+    def _learns_background(self) -> Self:
+        if self.classification == "sigmoid" and self.alpha >= 1:
+            raise ValueError(
+                f"the sigmoid loss weighs background by 1 − alpha, so at alpha={self.alpha:g} it "
+                "would find grains everywhere: set loss.alpha below 1, such as 0.25"
+            )
+        return self
+
 
 class OptimizerConfig(Section):
     kernels: Literal["adam", "muon"] = "adam"
@@ -130,6 +139,7 @@ class DetectConfig(Section):
     suppression_iou: Share = 0.5
     max_detections: Annotated[int, Field(ge=1, le=10_000)] = 300
     views: Literal[1, 2, 4, 8] = 1
+    border: Annotated[int, Field(ge=0, le=256)] = 0
 
 
 class Config(Section):

@@ -18,6 +18,7 @@ from tests.helpers import ROOT, refusal
             "train quick --data . --out x train.steps=-3",
             "train.steps: Input should be greater than 0",
         ),
+        ("train quick --data . --out x loss.classification=sigmoid", "set loss.alpha below 1"),
         ("train quick --data nowhere --out x", "nowhere: no such file"),
         ("train quick --out x", "--data"),
         ("train quick --data . --out x --process 1", "--coordinator"),

@@ -137,6 +137,7 @@ def _dense(
     """What `Tile.read`, `Network.guess` and `Calibration.grains` do, for every anchor at once."""
     network, calibration = replace(detector.network, precision=PORTABLE), detector.calibration
     weights, (canvas_width, canvas_height) = jax.device_get(detector.weights), detector.tiling.usual
+    border = detector.tiling.border
     # Resizing is linear, so OpenCV's answer for an identity matrix is its weights.
     across, down = (
         resized_to(np.eye(n, dtype=np.float32), (m, n)) for n, m in zip(size, working, strict=True)
@@ -160,11 +161,12 @@ def _dense(
         median = jnp.round(
             (sample[:, (sample.shape[1] - 1) // 2] + sample[:, sample.shape[1] // 2]) / 2
         )
-        padding = ((0, canvas_height - working[1]), (0, canvas_width - working[0]), (0, 0))
+        right, below = canvas_width - working[0] - border, canvas_height - working[1] - border
+        padding = ((border, below), (border, right), (0, 0))
         canvas = jnp.pad(planes.transpose(1, 2, 0) - median, padding) + median
         raw = network.guess(weights, canvas[None]).at(0)
 
-        boxes = jnp.minimum(jnp.maximum(raw.boxes * factors, 0), np.array(size * 2, np.float32))
+        boxes = jnp.clip((raw.boxes - border) * factors, 0, np.array(size * 2, np.float32))
         best, (a, b, c) = raw.scores.max(axis=1), calibration.grain_weights
         is_grain = jax.nn.sigmoid(a * log_odds(best) + b * log_odds(raw.scores.sum(axis=1)) + c)
         probabilities = jax.nn.softmax(jnp.log(raw.scores + 1e-30) / calibration.temperature)

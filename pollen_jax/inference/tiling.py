@@ -30,6 +30,7 @@ class Field:
 class Tile(NamedTuple):
     canvas: tuple[int, int]  # width, height: what the network sees
     size: tuple[int, int]  # the part of the canvas that the window fills
+    border: int  # the canvas's pixels above that part, and to its left
     window: Window  # of the slide
     core: Floats  # [4] of the slide: a grain with its middle here is whole in the window
 
@@ -37,7 +38,7 @@ class Tile(NamedTuple):
         part = slide.read(self.window, self.size)
         pixels = np.empty((*self.canvas[::-1], 3), np.uint8)
         pixels[:] = background_colour(part)
-        pixels[: self.size[1], : self.size[0]] = part
+        pixels[self.border :, self.border :][: self.size[1], : self.size[0]] = part
         return pixels
 
     @property
@@ -47,7 +48,7 @@ class Tile(NamedTuple):
 
     def to_slide(self, boxes: Floats) -> Floats:
         low, high = np.tile(self.window[:2], 2), np.tile(self.window[2:], 2)
-        return (boxes * self.factors + low).clip(low, high)
+        return ((boxes - self.border) * self.factors + low).clip(low, high)
 
     def owns(self, boxes: Floats) -> np.ndarray:
         middles = centres(boxes)
@@ -59,6 +60,9 @@ class Tiling:
         assert config.input.scale
         assert config.input.crop
         self.scale = config.input.scale
+        # In training, a slide's edge shows as plain background, and only a crop's as the canvas's.
+        # With a border, the network treats grains that the slide's edge cuts as the labels did.
+        self.border = config.detect.border
         # Mirrored views need anchors that lie symmetrically on the canvas.
         self._cell = max(32, config.model.strides[-1] if config.detect.views > 1 else 0)
         self._margin = 0.6 * info.largest_grain * self.scale + 2 * SLACK
@@ -68,7 +72,8 @@ class Tiling:
         self.usual = usual if math.prod(usual) <= 2 * math.prod(self.large) else self.large
 
     def canvas_for(self, size: "tuple[int, int] | list[float]") -> tuple[int, int]:
-        width, height = (self._cell * math.ceil(side / self._cell) for side in size)
+        cells = (math.ceil((side + 2 * self.border) / self._cell) for side in size)
+        width, height = (self._cell * count for count in cells)
         return width, height
 
     def tiles(self, field: Field) -> Iterator[Tile]:
@@ -77,18 +82,18 @@ class Tiling:
         margin = math.ceil(self._margin / scale)
         low = np.maximum(region[:2] - margin, 0)
         high = np.minimum(region[2:] + margin, field.slide.size)
-        fits = np.less_equal(scaled_size(tuple((high - low).tolist()), scale), self.usual).all()
-        canvas = self.usual if fits else self.large
+        needed = self.canvas_for(scaled_size(tuple((high - low).tolist()), scale))
+        canvas = self.usual if np.less_equal(needed, self.usual).all() else self.large
+        reach = (np.array(canvas) - 2 * self.border + 0.49) / scale
         columns, rows = (
-            _spans(low[axis], high[axis], (canvas[axis] + 0.49) / scale, margin, region[axis::2])
-            for axis in (0, 1)
+            _spans(low[axis], high[axis], reach[axis], margin, region[axis::2]) for axis in (0, 1)
         )
         slack = SLACK / scale * np.array([-1, -1, 1, 1])
         for top, bottom, core_top, core_bottom in rows:
             for left, right, core_left, core_right in columns:
                 size = scaled_size((right - left, bottom - top), scale)
                 core = np.array([core_left, core_top, core_right, core_bottom]) + slack
-                yield Tile(canvas, size, (left, top, right, bottom), core)
+                yield Tile(canvas, size, self.border, (left, top, right, bottom), core)
 
 
 def _spans(

@@ -1,15 +1,21 @@
 import json
+import shutil
 
 import numpy as np
 import onnxruntime
 import pytest
 
 from pollen_jax import load_detector
+from pollen_jax.config import load_config
 from pollen_jax.demo.slides import draw_slide
 from tests.helpers import pollen_jax, refusal
 
 
-def test_onnx_runtime_finds_the_grains_that_jax_finds(run, tmp_path):
+@pytest.mark.parametrize("border", [0, 16])
+def test_onnx_runtime_finds_the_grains_that_jax_finds(run, tmp_path, border):
+    run = shutil.copytree(run, tmp_path / "run")
+    settings = load_config(run / "config.yaml", [f"detect.border={border}"])
+    (run / "config.yaml").write_text(settings.to_yaml())
     (path := tmp_path / "model.onnx").write_text("mine")
     assert "did not write" in refusal("export", run, "--out", path)
     path.unlink()
