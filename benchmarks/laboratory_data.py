@@ -12,7 +12,7 @@ from pollen_jax.config import load_config
 from pollen_jax.data.opening import open_data
 from pollen_jax.data.options import DataOptions
 from pollen_jax.data.problems import Problems
-from pollen_jax.data.twins import twin_pairs
+from pollen_jax.data.splits.twins import twin_pairs
 from pollen_jax.files import write_csv
 from pollen_jax.structures import SPLITS, LabelledSet
 

@@ -7,7 +7,7 @@ import numpy as np
 from common import ours, parser, table, work_folder
 from PIL import Image
 
-from pollen_jax.demo.slides import draw_slide
+from pollen_jax.data.images.drawn import draw_slide
 from pollen_jax.files import write_csv
 
 HALF = 208  # images are 416 pixels a side, as POLLEN20L-det's are

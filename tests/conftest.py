@@ -15,7 +15,7 @@ os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.2"
 os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["COLUMNS"] = "200"
 
-from pollen_jax.demo.slides import write_slides  # noqa: E402
+from pollen_jax.data.images.drawn import write_slides  # noqa: E402
 from tests.helpers import SHARED, pollen_jax  # noqa: E402
 
 

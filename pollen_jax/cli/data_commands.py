@@ -20,9 +20,9 @@ def inspect(
     sheets
         A folder to draw a contact sheet of each taxon into.
     """
-    from pollen_jax.data import inspecting
+    from pollen_jax.workflows import inspect as workflow
 
-    inspection = inspecting.inspect(data, options, sheets)
+    inspection = workflow.inspect(data, options, sheets)
     summary, problems = inspection.summary(), inspection.problems
     if as_json:
         print_json(summary)
@@ -62,9 +62,9 @@ def convert(
     out
         The folder to write into.
     """
-    from pollen_jax.data import converting
+    from pollen_jax.workflows import convert as workflow
 
-    written = converting.convert(data, to, out, options)
+    written = workflow.convert(data, to, out, options)
     say(
         f"Wrote {len(written.images)} images and {sum(len(i.boxes) for i in written.images)} boxes "
         f"to {out}."
@@ -81,9 +81,9 @@ def prepare(data: Path, /, *, out: Path, options: Reading = AS_GIVEN) -> None:
     out
         The folder for the data set and its splits.csv.
     """
-    from pollen_jax.data import preparing
+    from pollen_jax.workflows import prepare as workflow
 
-    prepared = preparing.prepare(data, out, options)
+    prepared = workflow.prepare(data, out, options)
     sizes = ", ".join(f"{len(prepared.part(split).images)} {split}" for split in SPLITS)
     say(f"Prepared {len(prepared.taxa)} taxa in {out}: {sizes} images.")
 

@@ -21,7 +21,7 @@ def demo(*, out: Path = Path("demo")) -> None:
     out
         The folder for everything that it makes.
     """
-    from pollen_jax.demo.running import run_demo
+    from pollen_jax.workflows.demo import run_demo
 
     print_scores(run_demo(out).summary, as_json=False)
     say(f"\nPictures with boxes and counts: {out / 'predictions' / 'pictures'}")
@@ -49,14 +49,12 @@ def predict(
     views
         Average over 1, 2, 4 or 8 flips and turns, in place of the run's detect.views.
     """
-    from pollen_jax.inference import predicting
     from pollen_jax.inference.detector import Detector
+    from pollen_jax.workflows import predict as workflow
 
     if not paths:
         raise InputError("Name the images or folders to count in, after the run folder.")
-    images = predicting.predict(
-        Detector.from_run(run, views=views), run, paths, out, options
-    ).images
+    images = workflow.predict(Detector.from_run(run, views=views), run, paths, out, options).images
     failed = [image.name for image in images if image.problem]
     say(
         f"Counted {sum(i.grains for i in images)} grains in {len(images) - len(failed)} images: "
@@ -85,10 +83,10 @@ def report(
     out
         The folder for the report; by default PREDICTIONS/report.
     """
-    from pollen_jax.reports import reporting
+    from pollen_jax.workflows import report as workflow
 
     out = out or predictions / "report"
-    lines = reporting.report(predictions, out, options)
+    lines = workflow.report(predictions, out, options)
     totals = ((line["sample"], line["count"]) for line in lines if line["role"] == "total")
     print_table(("sample", "pollen sum"), totals)
     say(f"The report is in {out}." + (" Open review.html to check it." if options.page else ""))
@@ -119,9 +117,9 @@ def export(
     check
         Images to compare the two on; by default the run's picture of a training batch.
     """
-    from pollen_jax.inference import exporting
+    from pollen_jax.workflows import export as workflow
 
-    grains, shift = exporting.export(run, out, size, scale, check)
+    grains, shift = workflow.export(run, out, size, scale, check)
     say(f"Wrote {out}. It agrees with JAX on {grains} grains, within {shift:.3f} pixels.")
 
 

@@ -59,9 +59,9 @@ def train(
     if distributed or (coordinator, processes, process) != (None, None, None):
         cluster.join(coordinator, processes, process)
 
-    from pollen_jax.training import train as training
+    from pollen_jax.workflows import train as workflow
 
-    best = training.train(settings, data, options, out).info.best
+    best = workflow.train(settings, data, options, out).info.best
     if cluster.is_first():
         reached = (
             f" Its best validation mAP50 is {shown(best['val_map50'])}, at step {best['step']}."
@@ -104,14 +104,14 @@ def evaluate(
     views
         Average over 1, 2, 4 or 8 flips and turns, in place of the run's detect.views.
     """
-    from pollen_jax.analysis import evaluating
     from pollen_jax.files import safe_file_name
     from pollen_jax.inference.detector import Detector
+    from pollen_jax.workflows import evaluate as workflow
 
     detector = Detector.from_run(run, checkpoint, views)
     out = out or run / "evaluation" / safe_file_name(split)
     print_scores(
-        evaluating.evaluate(detector, run, data, options, split, out, scale).summary, as_json
+        workflow.evaluate(detector, run, data, options, split, out, scale).summary, as_json
     )
     log.info(f"Tables and figures are in {out}.")
 
@@ -142,7 +142,7 @@ def score(
     threshold
         The least score that counts in the confusion matrix and the count errors.
     """
-    from pollen_jax.evaluation.results import score_results
+    from pollen_jax.workflows.score import score_results
 
     print_scores(score_results(detections, data, options, split, threshold, out).summary, as_json)
 
@@ -175,9 +175,9 @@ def audit(
     decisions
         The file that the review page saves. The corrected labels go to OUT/labels.
     """
-    from pollen_jax.analysis import auditing
+    from pollen_jax.workflows import audit as workflow
 
-    suspects = auditing.audit(run, data, options, split, out, scale, decisions)
+    suspects = workflow.audit(run, data, options, split, out, scale, decisions)
     print_table(("reason", "suspects"), Counter(s.reason for s in suspects).most_common())
     rest = "" if split == "all" else " --split all takes in every split."
     say(f"Open {out / 'review.html'} to go through them.{rest}")
@@ -199,7 +199,7 @@ def embed(
     split
         train, val, test or all.
     """
-    from pollen_jax.analysis.embedding import embed_runs
+    from pollen_jax.workflows.embed import embed_runs
 
     results = embed_runs(runs, data, options, split, out)
     rows = ((name, *result) for name, result in results.items())
@@ -230,7 +230,7 @@ def experiment(
     shard
         I/N: do every Nth run, from number I. Start one shard on each GPU.
     """
-    from pollen_jax.experiments.running import run_experiment
+    from pollen_jax.workflows.experiment import run_experiment
 
     if failures := run_experiment(config, overrides, data, options, out, shard):
         raise InputError("\n".join([f"{len(failures)} runs have failed:", *failures]))

@@ -13,11 +13,12 @@ import numpy as np
 import tensorflow_datasets as tfds
 
 from pollen_jax.console import in_threads, tracked
+from pollen_jax.data.fingerprint import fingerprint
 from pollen_jax.data.opening import open_data
 from pollen_jax.data.options import DataOptions
-from pollen_jax.data.prepared import FORMAT, UNLEARNT_ROLES, fingerprint
 from pollen_jax.data.problems import Problems
 from pollen_jax.data.taxa import LATIN_NAMES, SUBSETS
+from pollen_jax.data.tfds.records import FORMAT, UNLEARNT_ROLES
 from pollen_jax.errors import InputError
 from pollen_jax.structures import SPLITS, Box, LabelledImage, LabelledSet
 

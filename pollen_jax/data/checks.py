@@ -8,9 +8,9 @@ from dataclasses import replace
 import numpy as np
 
 from pollen_jax.console import in_threads, tracked
-from pollen_jax.data.images import ImageFiles
+from pollen_jax.data.images.frames import ImageFiles
 from pollen_jax.data.problems import Problems
-from pollen_jax.data.twins import thumbnail
+from pollen_jax.data.splits.twins import thumbnail
 from pollen_jax.errors import InputError, some_of
 from pollen_jax.ops.boxes import iou, share_inside
 from pollen_jax.structures import SPLITS, Box, LabelledImage, LabelledSet, corners

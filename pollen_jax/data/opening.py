@@ -8,13 +8,13 @@ from pathlib import Path
 
 from pollen_jax.data.archives import unpack
 from pollen_jax.data.checks import check_taxa, checked
-from pollen_jax.data.given_splits import read_split_table
-from pollen_jax.data.images import is_image
-from pollen_jax.data.names import ImageIndex
+from pollen_jax.data.images.frames import is_image
+from pollen_jax.data.images.names import ImageIndex
+from pollen_jax.data.labels.reader import read_labels
 from pollen_jax.data.options import DataOptions
 from pollen_jax.data.problems import Problems
-from pollen_jax.data.reading import read_labels
-from pollen_jax.data.splits import assign_splits
+from pollen_jax.data.splits.assignment import assign_splits
+from pollen_jax.data.splits.given import read_split_table
 from pollen_jax.data.taxa import read_taxon_table, with_subset, with_table
 from pollen_jax.errors import InputError
 from pollen_jax.files import input_files
@@ -80,7 +80,9 @@ def _read(path: Path, options: DataOptions, problems: Problems) -> LabelledSet:
             problems.refuse(f"The labels in {path} name no image.")
         return data
 
-    from pollen_jax.data.prepared import read_prepared  # TFDS is slow to load, and not everywhere
+    from pollen_jax.data.tfds.records import (
+        read_prepared,
+    )  # TFDS is slow to load, and not everywhere
 
     if options.group_by or options.group_pattern or options.stack_pattern:
         raise InputError(f"{path} is prepared already. Group and stack when preparing the source.")

@@ -3,8 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
+from pollen_jax.data.labels.reader import clean_name
 from pollen_jax.data.problems import Problems
-from pollen_jax.data.reading import clean_name
 from pollen_jax.data.tables import CLASS_HEADINGS, read_pairs
 from pollen_jax.errors import InputError, did_you_mean, some_of
 from pollen_jax.structures import Box, LabelledSet

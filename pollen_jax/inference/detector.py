@@ -12,12 +12,12 @@ import numpy as np
 
 from pollen_jax.config import Config
 from pollen_jax.console import in_threads, log, tracked
-from pollen_jax.data.images import ImageFiles
-from pollen_jax.data.slides import Slide, WholeImage, open_slide
+from pollen_jax.data.images.frames import ImageFiles
+from pollen_jax.data.images.slides import Slide, WholeImage, open_slide
 from pollen_jax.errors import InputError
 from pollen_jax.inference.calibration import Calibration
 from pollen_jax.inference.network import Guesses, Network
-from pollen_jax.inference.tiling import Field, Tile, Tiling
+from pollen_jax.inference.slicer import Field, Tile, Tiling
 from pollen_jax.models.retinanet import Weights
 from pollen_jax.ops.boxes import sizes
 from pollen_jax.ops.suppression import suppress

@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
-from pollen_jax.data.slides import Window
+from pollen_jax.data.images.slides import Window
 from pollen_jax.errors import InputError
 from pollen_jax.files import read_json, require_format, write_csv, write_json
 from pollen_jax.inference.detector import Detector

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from pollen_jax.console import log
-from pollen_jax.data.names import ImageIndex, as_path
-from pollen_jax.data.reading import clean_name
+from pollen_jax.data.images.names import ImageIndex, as_path
+from pollen_jax.data.labels.reader import clean_name
 from pollen_jax.data.tables import Numbers, Row, heading, locate, read_pairs, read_rows
 from pollen_jax.errors import InputError, did_you_mean, some_of
 

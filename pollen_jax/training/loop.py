@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from pollen_jax.console import log
-from pollen_jax.data.pipeline import prefetched, training_batches
+from pollen_jax.data.pipeline.batches import prefetched, training_batches
 from pollen_jax.errors import InputError, Stopped
 from pollen_jax.inference.network import build_model
 from pollen_jax.machine import fastest_precision
@@ -23,7 +23,7 @@ from pollen_jax.training.optimizer import make_optimizer
 from pollen_jax.training.preview import draw_batch
 from pollen_jax.training.saving import from_arrays, to_arrays
 from pollen_jax.training.step import initial_state, make_step, replicated
-from pollen_jax.training.validating import is_out_of_patience, validate
+from pollen_jax.training.validation import is_out_of_patience, validate
 
 MAX_SKIPPED = 20  # steps in a row with a non-finite gradient
 STEPS_AHEAD = 4  # that the host may be of the device

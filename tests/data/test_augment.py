@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 
 from pollen_jax.config import AugmentConfig, load_config
-from pollen_jax.data.augment import Layout, Scene, augment, window_reach
-from pollen_jax.data.pasting import cutouts, paste
-from pollen_jax.data.pipeline import training_batches
+from pollen_jax.data.pipeline.augment import Layout, Scene, augment, window_reach
+from pollen_jax.data.pipeline.batches import training_batches
+from pollen_jax.data.pipeline.pasting import cutouts, paste
 from pollen_jax.ops.warping import render
 from pollen_jax.structures import Box, LabelledImage, LabelledSet
 from pollen_jax.training.fitting import fit_to_data

@@ -4,9 +4,9 @@ import pytest
 import tifffile
 from PIL import Image, ImageOps
 
-from pollen_jax.data import images, slides
-from pollen_jax.data.images import ImageFiles, decode
-from pollen_jax.demo.slides import draw_slide
+from pollen_jax.data.images import frames, slides
+from pollen_jax.data.images.drawn import draw_slide
+from pollen_jax.data.images.frames import ImageFiles, decode
 from pollen_jax.errors import InputError
 from tests.helpers import noise, read, write_files
 
@@ -62,7 +62,7 @@ def test_a_stack_takes_each_part_from_its_sharpest_plane(tmp_path):
 
 
 def test_too_many_pixels_are_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(images, "MAX_PIXELS", 1000)
+    monkeypatch.setattr(frames, "MAX_PIXELS", 1000)
     with pytest.raises(InputError, match="megapixels"):
         pixels_of(write_files(tmp_path, {"a.png": None}) / "a.png")
 

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from pollen_jax.data.twins import twin_pairs
-from pollen_jax.demo.slides import draw_slide
+from pollen_jax.data.images.drawn import draw_slide
+from pollen_jax.data.splits.twins import twin_pairs
 from pollen_jax.files import write_csv
 from tests.helpers import read, write_files
 

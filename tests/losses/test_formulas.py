@@ -89,7 +89,7 @@ def test_the_box_loss_has_the_tail_of_its_gaussian(s):
             "losses",
             {"flax", "optax", "orbax", "pydantic", "matplotlib", "PIL", "tensorflow_datasets"},
         ),
-        ("cli, pollen_jax.inference.predicting", {"tensorflow_datasets", "grain", "array_record"}),
+        ("cli, pollen_jax.workflows.predict", {"tensorflow_datasets", "grain", "array_record"}),
     ],
 )
 def test_light_imports(module, absent):

@@ -1,0 +1,190 @@
+"""From a folder or a label file, in any format, to one `LabelledSet`."""
+
+import os
+import re
+import unicodedata
+from collections import Counter
+from pathlib import Path, PurePosixPath
+
+from pollen_jax.data.images.frames import is_image
+from pollen_jax.data.images.stacks import stack_hint
+from pollen_jax.data.labels import FORMATS
+from pollen_jax.data.labels.source import Entry, Format, Labels, Source
+from pollen_jax.data.options import DataOptions
+from pollen_jax.data.problems import Problems
+from pollen_jax.data.splits.given import splits_in_layout
+from pollen_jax.errors import InputError, some_of
+from pollen_jax.files import MANIFEST, input_files
+from pollen_jax.ops.boxes import iou
+from pollen_jax.structures import SPLITS, Box, LabelledImage, LabelledSet, corners
+
+SAME_GRAIN_IOU = 0.5  # for the boxes that two focal planes give one grain
+
+
+def read_labels(path: Path, options: DataOptions, problems: Problems) -> LabelledSet:
+    """The set as its files have it. No image is decoded, and no box is checked yet."""
+    path = Path(os.path.abspath(path))  # noqa: PTH100 (a link must stay where the user put it)
+    root = path if path.is_dir() else path.parent
+    files = input_files(root)
+    if path.is_file() and not any(map(is_image, files)):  # as in annotations/train.json
+        root = root.parent
+        files = input_files(root)
+    source = Source(root, files, options, problems)
+    if not source.images:
+        raise InputError(f"{path} holds no images. Name the folder with both labels and images.")
+
+    for manifest in root.glob(f"*/{MANIFEST}"):
+        is_read = any(manifest.parent in file.parents for file in files)
+        if not is_read and any(
+            (manifest.parent / f.image_folder).is_dir() for f in FORMATS.values()
+        ):
+            problems.warn(
+                f"{manifest.parent} is a set that pollen-jax wrote, and is taken for a copy and "
+                "not "
+                f"read. To read it too, remove its {MANIFEST}."
+            )
+
+    format_, label_files = _label_files(source, path)
+    labels = format_.read(source, label_files)
+    splits_in_layout(source, labels.entries, use_table=path.is_dir())
+    entries = _one_for_each_field(source, labels.entries)
+    if path.is_dir() and not problems.errors:
+        _report_unlabelled(source, entries)
+    if not options.stack_pattern and (hint := stack_hint(source.images)):
+        problems.warn(hint)
+
+    spellings = _spellings(labels, problems)
+    names = _short_names([entry.field for entry in entries])
+    is_split = len({entry.split for entry in entries}) > 1
+    images = [
+        LabelledImage(
+            name=names[entry.field],
+            picture=source.fields[entry.field],
+            boxes=tuple(box._replace(taxon=spellings[box.taxon]) for box in entry.boxes),
+            split=entry.split if is_split else None,
+            size=entry.size,
+            group=_group(entry, options, problems),
+            coco_id=entry.coco_id,
+        )
+        for entry in entries
+    ]
+    declared = [spellings[name] for name in labels.declared]
+    used = sorted({box.taxon for image in images for box in image.boxes})
+    return LabelledSet(
+        images=tuple(sorted(images, key=lambda image: image.name)),
+        taxa=tuple(filter(None, dict.fromkeys([*declared, *used]))),
+        coco_categories={key: clean_name(name) for key, name in labels.coco_categories.items()},
+    )
+
+
+def clean_name(name: str) -> str:
+    return unicodedata.normalize("NFC", name.replace("\xa0", " ").strip())
+
+
+def _label_files(source: Source, path: Path) -> tuple[Format, list[Path]]:
+    chosen = source.options.format
+    if path.is_file() and (chosen == "csv" or path.suffix.lower() in (".csv", ".tsv")):
+        return FORMATS["csv"], [path]
+    if path.suffix.lower() in (".yaml", ".yml") and path.is_file():
+        chosen, path = "yolo", source.root
+    found = {}
+    for name in [chosen] if chosen else list(FORMATS):
+        if files := [f for f in FORMATS[name].label_files(source) if path.is_dir() or f == path]:
+            found[name] = files
+    if len(found) > 1:
+        kinds = ", ".join(f"{name} ({source.name(files[0])})" for name, files in found.items())
+        raise InputError(f"{path} holds labels in several formats: {kinds}. Choose with --format.")
+    if not found and path.is_file() and path.suffix.lower() == ".txt":  # Excel's "Unicode text"
+        return FORMATS["csv"], [path]
+    if not found:
+        raise InputError(
+            f"{path} holds no labels in {chosen or 'CSV, COCO, VOC, YOLO or Labelme'} format. "
+            "A CSV needs the columns image, x1, y1, x2, y2 and taxon; save an Excel workbook as "
+            "'CSV UTF-8'. " + " ".join(source.problems.warnings)
+        )
+    name, files = found.popitem()
+    return FORMATS[name], files
+
+
+def _one_for_each_field(source: Source, entries: list[Entry]) -> list[Entry]:
+    merged: dict[str, Entry] = {}
+    for entry in entries:
+        if len(source.fields[entry.field].paths) > 1:
+            entry.boxes = _distinct_grains(entry.boxes)
+        first = merged.setdefault(entry.field, entry)
+        if first is entry:
+            continue
+        if len(source.fields[entry.field].paths) > 1 or first.label_file == entry.label_file:
+            first.boxes = _distinct_grains(first.boxes + entry.boxes)
+        elif {box[:6] for box in first.boxes} != {box[:6] for box in entry.boxes}:
+            source.problems.refuse(
+                f"{entry.field} has different labels in {source.name(first.label_file)} and "
+                f"{source.name(entry.label_file)}. Remove one, or name the label file to read."
+            )
+        splits = [split for split in SPLITS if split in (first.split, entry.split)]
+        if len(splits) > 1:
+            source.problems.warn(
+                f"{entry.field} is in two splits, {' and '.join(splits)}. It stays in {splits[0]}."
+            )
+        first.split = splits[0] if splits else None
+    return list(merged.values())
+
+
+def _distinct_grains(boxes: list[Box]) -> list[Box]:
+    """Each plane of a stack may box the same grain. Two taxa for it stay, to be reported."""
+    edges = corners(boxes)
+    return [
+        box
+        for index, box in enumerate(boxes)
+        if not any(
+            boxes[earlier].taxon == box.taxon
+            for earlier in (iou(edges[:index], edges[index]) > SAME_GRAIN_IOU).nonzero()[0]
+        )
+    ]
+
+
+def _report_unlabelled(source: Source, entries: list[Entry]) -> None:
+    if left_out := sorted(source.fields.keys() - {entry.field for entry in entries}):
+        source.problems.warn(
+            f"{len(left_out)} images have no labels and are left out: {some_of(left_out)}. To use "
+            "one as an empty slide, give it a label file with no box, or the CSV row `name,,,,,`."
+        )
+
+
+def _spellings(labels: Labels, problems: Problems) -> dict[str, str]:
+    """Each class as written → its name. Only spaces around it are safe to mend."""
+    first_use = {box.taxon: box.origin for e in labels.entries[::-1] for box in e.boxes[::-1]}
+    alike: dict[str, list[str]] = {}
+    for written in first_use:
+        alike.setdefault(re.sub(r"[\s_]", "", clean_name(written).casefold()), []).append(written)
+    for group in alike.values():
+        if len(group) > 1:
+            outcome = (
+                "They are read as one."
+                if len(set(map(clean_name, group))) == 1
+                else "They are kept apart: correct them, or merge them with a --taxa table."
+            )
+            where = " and ".join(f"'{name}' ({first_use[name]})" for name in sorted(group))
+            problems.warn(f"The classes {where} differ only by case or spaces. {outcome}")
+    return {written: clean_name(written) for written in (*labels.declared, *first_use)}
+
+
+def _short_names(fields: list[str]) -> dict[str, str]:
+    """File names alone or, if two are the same, paths from the folder that all share."""
+    names = {field: PurePosixPath(field).name for field in fields}
+    if max(Counter(name.casefold() for name in names.values()).values(), default=1) == 1:
+        return names
+    shared = os.path.commonpath([PurePosixPath(field).parent for field in fields])
+    return {field: PurePosixPath(field).relative_to(shared).as_posix() for field in fields}
+
+
+def _group(entry: Entry, options: DataOptions, problems: Problems) -> str:
+    if options.group_pattern:
+        # Without an anchor the pattern may name a folder; with one it usually means the file.
+        for name in (PurePosixPath(entry.field).name, entry.field):
+            if match := re.search(options.group_pattern, name):
+                return "/".join(map(str, match.groups())) or match[0]
+        problems.refuse(f"{entry.field} does not match --group-pattern '{options.group_pattern}'.")
+    elif options.group_by and not entry.group:
+        problems.refuse(f"{entry.field} has no '{options.group_by}' to group by. Fill it in.")
+    return entry.group

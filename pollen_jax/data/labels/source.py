@@ -1,0 +1,121 @@
+"""What every format's reader is given, and what it gives back."""
+
+import contextlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from pollen_jax.data.images.frames import is_image
+from pollen_jax.data.images.names import ImageIndex, as_path
+from pollen_jax.data.images.stacks import field_name, fields_of_view
+from pollen_jax.data.options import DataOptions
+from pollen_jax.data.problems import Problems
+from pollen_jax.errors import InputError
+from pollen_jax.files import read_text
+from pollen_jax.structures import Box, LabelledSet, Role
+
+
+@dataclass
+class Entry:
+    """What one label file says about one field of view."""
+
+    field: str  # a key of `Source.fields`
+    label_file: Path
+    boxes: list[Box]
+    split: str | None = None
+    size: tuple[int, int] = (0, 0)
+    group: str = ""
+    coco_id: int | str | None = None
+
+
+@dataclass
+class Labels:
+    entries: list[Entry] = field(default_factory=list)
+    declared: list[str] = field(default_factory=list)  # classes that the files list, in order
+    coco_categories: dict[tuple[str | None, int | str], str] = field(default_factory=dict)
+
+
+@dataclass
+class Source:
+    """A folder of labels and images. Readers see nothing outside it."""
+
+    root: Path
+    files: list[Path]
+    options: DataOptions
+    problems: Problems
+
+    def __post_init__(self) -> None:
+        self.images = {self.name(path): path for path in self.files if is_image(path)}
+        self.fields = fields_of_view(self.images, self.options.stack_pattern)
+        self._index = ImageIndex(self.fields)
+
+    def name(self, path: Path) -> str:
+        return path.relative_to(self.root).as_posix()
+
+    def text(self, path: Path) -> str:
+        return read_text(path, self.options.encoding)
+
+    def with_suffix(self, *suffixes: str) -> list[Path]:
+        return [path for path in self.files if path.suffix.lower() in suffixes]
+
+    def named(self, *names: str) -> list[Path]:
+        return [path for path in self.files if path.name.lower() in names]
+
+    def find(self, reference: str, label_file: Path, origin: str) -> str | None:
+        reference = reference.strip()
+        pattern = self.options.stack_pattern
+        field = field_name(reference.replace("\\", "/"), pattern) if reference else ""
+        return self._index.find(field, origin, near=self.name(label_file))
+
+    def require(self, references: Sequence[str], label_file: Path, origin: str) -> str:
+        """The field of view that the first usable reference means."""
+        for reference in references:
+            if found := self.find(reference, label_file, origin):
+                return found
+        raise InputError(
+            f"{origin}: the image '{references[-1].strip()}' is missing. Put it with the other "
+            "images, or remove its labels."
+        )
+
+    def require_for_sidecar(self, label_file: Path, recorded: str) -> str:
+        """The image of a label file that has only one.
+
+        The file's own name counts first: tools pair them by it, and the name recorded inside goes
+        stale when both are renamed. The recorded one still tells a.png from a.jpg.
+        """
+        stem, inside = label_file.stem, as_path(recorded)
+        references = [stem + inside.suffix, stem, recorded] if is_image(inside) else [stem]
+        return self.require(references, label_file, self.name(label_file))
+
+    @contextlib.contextmanager
+    def collecting(self) -> Iterator[None]:
+        """Note an error and go on with the next row or file, so that all are reported at once."""
+        try:
+            yield
+        except InputError as error:
+            self.problems.refuse(str(error))
+
+
+class Format(NamedTuple):
+    label_files: Callable[[Source], list[Path]]
+    read: Callable[[Source, list[Path]], Labels]
+    write: Callable[[LabelledSet, Path], None] | None = None  # the labels alone
+    roles: tuple[Role, ...] = ("grain",)  # those that it can store
+    image_folder: str = "images"
+
+
+def around(points: Iterable[tuple[float, float]]) -> tuple[float, float, float, float]:
+    """The box around an outline."""
+    xs, ys = zip(*points, strict=True)
+    return min(xs), min(ys), max(xs), max(ys)
+
+
+def is_set(flag: object) -> bool:
+    return str(flag).strip().lower() in ("1", "1.0", "true", "yes")
+
+
+def shortest(value: float) -> int | float:
+    """Whole pixels without a decimal point, since many tools read them as integers."""
+    value = round(value, 6)
+    return int(value) if value == int(value) else value

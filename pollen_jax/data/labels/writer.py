@@ -1,0 +1,73 @@
+"""Writing a labelled set in any format, with a copy of its images."""
+
+import shutil
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+from pollen_jax.console import log, tracked
+from pollen_jax.data.images.frames import ImageFiles
+from pollen_jax.data.labels import FORMATS
+from pollen_jax.data.splits.given import write_split_table
+from pollen_jax.errors import InputError, some_of
+from pollen_jax.structures import Box, LabelledImage, LabelledSet
+
+
+def write_set(data: LabelledSet, to: str, folder: Path) -> LabelledSet:
+    format_ = FORMATS[to]
+    assert format_.write is not None
+    if to in ("voc", "yolo"):
+        stems = Counter(PurePosixPath(image.name).with_suffix("") for image in data.images)
+        if shared := [str(stem) for stem, count in stems.items() if count > 1]:
+            raise InputError(
+                f"Several images are called {some_of(shared)} but for their endings, and {to} "
+                "would give them one label file. Rename them, or convert to csv or coco."
+            )
+    images = tracked(data.images, len(data.images), "Copying images")
+    data = replace(data, images=tuple(_copied(i, folder / format_.image_folder) for i in images))
+    data = _with_storable_roles(data, to)
+    format_.write(data, folder)
+    if data.is_split:
+        write_split_table(data, folder / "splits.csv")
+    return data
+
+
+def _copied(image: LabelledImage, folder: Path) -> LabelledImage:
+    """A file is copied as it is. A stack of files, or a record, is written as it is read."""
+    name = PurePosixPath(image.name)
+    if name.is_absolute() or ".." in name.parts:
+        raise InputError(f"The image name '{name}' points outside the data set.")
+    (folder / name).parent.mkdir(parents=True, exist_ok=True)
+    if isinstance(image.picture, ImageFiles) and len(image.picture.paths) == 1:
+        shutil.copyfile(image.picture.paths[0], folder / name)
+        return image
+    content = image.picture.encoded()
+    if content.startswith(b"\x89PNG") and name.suffix.lower() != ".png":
+        name = name.with_name(f"{name.name}.png")
+    (folder / name).write_bytes(content)
+    return replace(image, name=str(name))
+
+
+def _with_storable_roles(data: LabelledSet, to: str) -> LabelledSet:
+    roles = FORMATS[to].roles
+
+    def stored(box: Box) -> Box | None:
+        if box.role in roles:
+            return box
+        if box.role == "difficult":
+            return box._replace(role="grain")
+        return box._replace(role=roles[-1]) if len(roles) > 1 else None
+
+    changes = Counter(
+        (box.role, new and new.role)
+        for i in data.images
+        for box in i.boxes
+        for new in [stored(box)]
+    )
+    for (old, new), count in changes.items():
+        if old != new:
+            outcome = f"written as {new} boxes" if new else "left out"
+            log.warning(f"{to} cannot mark a box as {old}: {count} such boxes are {outcome}.")
+    images = tuple(replace(i, boxes=tuple(filter(None, map(stored, i.boxes)))) for i in data.images)
+    taxa = dict.fromkeys([*data.taxa, *(box.taxon for image in images for box in image.boxes)])
+    return replace(data, images=images, taxa=tuple(taxa))

@@ -1,0 +1,1 @@
+"""From a labelled set to augmented, padded batches."""

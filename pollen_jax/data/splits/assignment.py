@@ -1,0 +1,144 @@
+"""Giving every image a split, so that no field of view is on both sides of a score."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
+
+from pollen_jax.data.options import DataOptions
+from pollen_jax.data.problems import Problems
+from pollen_jax.data.splits.twins import twin_pairs
+from pollen_jax.errors import some_of
+from pollen_jax.structures import SPLITS, LabelledImage, LabelledSet
+
+TEST_SHARE = 0.25
+VAL_SHARE = 0.15  # of what the test split leaves
+
+Group = list[LabelledImage]
+
+
+def assign_splits(data: LabelledSet, options: DataOptions, problems: Problems) -> LabelledSet:
+    """Keep the set's own splits and add validation if it has none, or else split it anew."""
+    keeps_own = data.is_split and not options.asks_for_new_split
+    if data.is_split and not keeps_own:
+        problems.warn("The data's own splits are set aside for a new split, as asked.")
+    at_random = options.split_by == "random"
+    groups = _groups(data.images, by_content=not at_random)
+    rng = np.random.default_rng(options.split_seed)
+    deal = _deal_at_random if at_random else _deal_evenly
+
+    if not keeps_own:
+        rest = 1 - TEST_SHARE
+        shares = {"train": rest * (1 - VAL_SHARE), "test": TEST_SHARE, "val": rest * VAL_SHARE}
+        splits = _dealt(groups, deal(groups, list(shares.values()), rng), list(shares))
+        _check_group_sizes(groups, len(data.images), problems)
+        data = replace(data, split_by=options.split_by or "content")
+    else:
+        splits = _own_splits(groups, problems)
+        if "val" not in splits.values():
+            training = [g for g in groups if all(splits[image.name] == "train" for image in g)]
+            hands = deal(training, [1 - VAL_SHARE, VAL_SHARE], rng)
+            splits |= _dealt(training, hands, ["train", "val"])
+    data = replace(data, images=tuple(replace(i, split=splits[i.name]) for i in data.images))
+    return without_copies_across_splits(data, problems)
+
+
+def without_copies_across_splits(data: LabelledSet, problems: Problems) -> LabelledSet:
+    """A picture stays only in the first of train, val and test that has it."""
+    first: dict[str, LabelledImage] = {}
+    dropped = set()
+    for image in (image for split in SPLITS for image in data.part(split).images if image.digest):
+        if (original := first.setdefault(image.digest, image)).split != image.split:
+            dropped.add(image.name)
+            problems.warn(
+                f"The same picture is in two splits: {original.name} ({original.split}) and "
+                f"{image.name} ({image.split}). The second is left out."
+            )
+    return replace(data, images=tuple(i for i in data.images if i.name not in dropped))
+
+
+def _groups(images: Sequence[LabelledImage], by_content: bool) -> list[Group]:
+    sets = DisjointSet(range(len(images)))
+    first: dict[tuple[str, str], int] = {}
+    for index, image in enumerate(images):
+        for key in (("group", image.group), ("digest", image.digest)):
+            if key[1]:
+                sets.merge(first.setdefault(key, index), index)
+    for pair in twin_pairs(images) if by_content else ():
+        sets.merge(*pair)
+    return [[images[i] for i in subset] for subset in sorted(map(sorted, sets.subsets()))]
+
+
+def _own_splits(groups: list[Group], problems: Problems) -> dict[str, str]:
+    splits: dict[str, str] = {}
+    unassigned = []
+    for group in groups:
+        given = {image.split: image for image in group if image.split}
+        if len({image.digest for image in given.values()}) > 1:
+            members = " and ".join(f"{image.name} ({split})" for split, image in given.items())
+            problems.warn(
+                f"{members} seem to show the same field of view in two splits, which flatters "
+                "the score. Pass --split-by content for a new split that keeps them together."
+            )
+        splits |= {image.name: image.split or next(iter(given), "train") for image in group}
+        unassigned += [image.name for image in group if not image.split]
+    if unassigned:
+        problems.warn(
+            f"{len(unassigned)} images are in no split, and join a twin or the training split: "
+            f"{some_of(unassigned)}."
+        )
+    return splits
+
+
+def _deal_at_random(
+    groups: list[Group], shares: list[float], rng: np.random.Generator
+) -> list[int]:
+    """The paper's split: shuffle and cut."""
+    order = rng.permutation(len(groups))
+    ends = np.cumsum([len(groups[index]) for index in order])
+    # Held-out splits are cut first, so that rounding never takes from the test quarter.
+    cuts = np.cumsum([round(share * ends[-1]) for share in shares[1:]])
+    hands = np.empty(len(groups), int)
+    hands[order] = (1 + np.searchsorted(cuts, ends)) % len(shares)
+    return hands.tolist()
+
+
+def _deal_evenly(groups: list[Group], shares: list[float], rng: np.random.Generator) -> list[int]:
+    """Give each group to the split that most lacks its taxa, starting with the weightiest."""
+    counts = [Counter(box.taxon for image in group for box in image.grains) for group in groups]
+    taxa = sorted(set().union(*counts))
+    amounts = np.array(
+        [[len(g), *(c[t] for t in taxa)] for g, c in zip(groups, counts, strict=True)], np.float32
+    )
+    amounts = amounts.reshape(len(groups), 1 + len(taxa))
+    amounts /= amounts.sum(axis=0)
+    weights = np.array([max(len(taxa), 1), *[1] * len(taxa)])  # images count as much as all taxa
+    held = np.zeros((len(shares), amounts.shape[1]))
+    hands = [0] * len(groups)
+    for index in np.argsort(-amounts.max(axis=1) * rng.uniform(0.5, 1.5, len(groups))):
+        # The growth of Σ held² / share, which is least when every split holds its share.
+        cost = (2 * held + amounts[index]) @ (weights * amounts[index]) / shares
+        hands[index] = int(cost.argmin())
+        held[hands[index]] += amounts[index]
+    return hands
+
+
+def _dealt(groups: list[Group], hands: list[int], splits: list[str]) -> dict[str, str]:
+    """Names → splits. In a tiny set, training (hand 0) gives a group to a split that got none."""
+    for hand in range(1, len(splits)):
+        training = [index for index, held_by in enumerate(hands) if held_by == 0]
+        if hand not in hands and len(training) > 1:
+            hands[min(training, key=lambda i: sum(len(image.boxes) for image in groups[i]))] = hand
+    return {image.name: splits[hand] for g, hand in zip(groups, hands, strict=True) for image in g}
+
+
+def _check_group_sizes(groups: list[Group], total: int, problems: Problems) -> None:
+    largest = max(groups, key=len, default=[])
+    if len(largest) > max(10, TEST_SHARE * total):
+        problems.warn(
+            f"{len(largest)} of {total} images ({some_of([i.name for i in largest], 3)}) look "
+            "alike "
+            "or share a group, and stay in one split. --split-by random ignores their likeness."
+        )

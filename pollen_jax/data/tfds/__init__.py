@@ -1,0 +1,1 @@
+"""Labelled sets as TFDS records. Only this package and `builders` load TFDS."""

@@ -1,1 +1,0 @@
-"""A whole workflow on slides that the program draws itself."""

@@ -1,1 +1,0 @@
-"""Grids of runs, and the tables that compare them."""

@@ -1,0 +1,1 @@
+"""Grains for a person to check, the decisions on them, and the page that shows both."""

@@ -1,0 +1,1 @@
+"""One file for each command. Each returns values, and the command line prints them."""

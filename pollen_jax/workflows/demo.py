@@ -1,0 +1,35 @@
+"""The `demo` command, which calls what the other commands call."""
+
+from pathlib import Path
+
+from pollen_jax.config import load_config
+from pollen_jax.console import log
+from pollen_jax.data.images.drawn import write_slides
+from pollen_jax.data.options import DataOptions
+from pollen_jax.evaluation.scoring import Scores
+from pollen_jax.files import output_folder
+from pollen_jax.inference.detector import Detector
+from pollen_jax.inference.options import PredictOptions
+from pollen_jax.reports.options import ReportOptions
+from pollen_jax.workflows.evaluate import evaluate
+from pollen_jax.workflows.predict import predict
+from pollen_jax.workflows.report import report
+from pollen_jax.workflows.train import train
+
+SLIDES, NEW_SLIDES = 160, 28
+
+
+def run_demo(out: Path) -> Scores:
+    data, new, run = out / "data", out / "new_slides", out / "run"
+    log.info(f"Drawing {SLIDES} labelled slides into {data}.")
+    with output_folder(data, ("images", "bboxes.csv")) as draft:
+        write_slides(draft, SLIDES)
+    with output_folder(new, ("images", "bboxes.csv")) as draft:
+        write_slides(draft, NEW_SLIDES, seed=1)
+
+    train(load_config("demo"), data, DataOptions(), run)
+    detector = Detector.from_run(run)
+    scores = evaluate(detector, run, data, DataOptions(), "test", run / "evaluation" / "test")
+    predict(detector, run, [new / "images"], out / "predictions", PredictOptions())
+    report(out / "predictions", out / "report", ReportOptions())
+    return scores

@@ -1,0 +1,233 @@
+"""The `report` command."""
+
+import csv
+import functools
+import io
+import os
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from pollen_jax.console import log
+from pollen_jax.data.images.frames import ImageFiles
+from pollen_jax.data.images.slides import Slide, open_slide
+from pollen_jax.data.labels.writer import write_set
+from pollen_jax.errors import InputError, some_of
+from pollen_jax.files import output_folder, read_text
+from pollen_jax.inference.predictions import ImageRecord, Predictions
+from pollen_jax.reports import figures
+from pollen_jax.reports.options import ReportOptions
+from pollen_jax.reports.sheets import by_folder, read_roles, read_samples
+from pollen_jax.reports.spreadsheets import write_guarded_csv, write_workbook
+from pollen_jax.reports.tallies import KINDS, Line, Table, Tally
+from pollen_jax.review.decisions import Added, Decisions, Item, decided, read_decisions
+from pollen_jax.review.offline_page import Shown, Summary, write_page
+from pollen_jax.structures import INDETERMINATE, Box, LabelledImage, LabelledSet
+
+_OUTPUTS = (
+    "report.csv",
+    "matrix.csv",
+    "about.csv",
+    "report.xlsx",
+    "figure.png",
+    "review.html",
+    "labels",
+)
+_TITLES = {
+    "counts": "Pollen counts",
+    "air": "Airborne pollen",
+    "honey": "Pollen in honey",
+    "sediment": "Pollen in sediment",
+}
+MOST_PAGE_LINES = 2000
+
+
+def report(folder: Path, out: Path, options: ReportOptions) -> list[Line]:
+    predictions = Predictions.read(folder)
+    images = [
+        _located(image, predictions, folder) for image in predictions.images if not image.problem
+    ]
+    items = _read_items(folder / "detections.csv", {image.name for image in images})
+    decisions = read_decisions(options.decisions, [image.name for image in images], items)
+    grains = decided(items, decisions)
+    tally = _tally(predictions, grains, options)
+    lines = KINDS[options.kind](tally)
+    for warning in tally.warnings:
+        log.warning(warning)
+
+    facts = _facts(predictions, decisions, items)
+    about = Table(
+        "about", [["what", "value"], *map(list, facts), *(["Warning", w] for w in tally.warnings)]
+    )
+    table = Table("report", [list(lines[0]), *(list(line.values()) for line in lines)])
+    tables = [table, tally.matrix(tally.sheet.samples), about]
+    with output_folder(out, _OUTPUTS) as draft:
+        for each in tables:
+            write_guarded_csv(draft / f"{each.name}.csv", each.rows)
+        write_workbook(draft / "report.xlsx", [*tables, _validation_table(predictions)])
+        figures.draw(options.kind, lines, draft / "figure.png", tally.sheet.units.get("depth", ""))
+        if decisions.checked_images:
+            _write_labels(images, grains, decisions, draft / "labels")
+        if options.page:
+            command = "pollen-jax report … --decisions decisions.json"
+            summary = Summary(
+                _TITLES[options.kind],
+                facts,
+                tally.warnings,
+                draft / "figure.png",
+                _readable(lines),
+                command,
+            )
+            shown = [
+                Shown(image.name, image.region, functools.partial(_reopened, image))
+                for image in images
+            ]
+            write_page(draft / "review.html", summary, shown, items, decisions, tally.roles)
+    return lines
+
+
+def _located(image: ImageRecord, predictions: Predictions, folder: Path) -> ImageRecord:
+    """An image that is gone may have been moved along with the predictions."""
+    if Path(image.files[0]).exists():
+        return image
+    moved = [str(folder / os.path.relpath(file, predictions.folder)) for file in image.files]
+    return image.model_copy(update={"files": moved})
+
+
+def _reopened(image: ImageRecord) -> Slide:
+    slide = open_slide(ImageFiles(tuple(map(Path, image.files))))
+    if slide.size != image.size:
+        raise InputError(f"{image.name} has changed since `predict`.")
+    return slide
+
+
+def _read_items(path: Path, images: set[str]) -> list[Item]:
+    items = []
+    for number, row in enumerate(csv.DictReader(io.StringIO(read_text(path), newline="")), start=2):
+        try:
+            x1, y1, x2, y2, score = (float(row[key]) for key in ("x1", "y1", "x2", "y2", "score"))
+            suggestion = row["likeliest" if row["taxon"] == INDETERMINATE else "runner_up"]
+            if row["image"] not in images or not row["taxon"]:
+                raise ValueError("its image or its taxon is unknown")
+        except (KeyError, TypeError, ValueError) as error:
+            raise InputError(
+                f"{path}, row {number} is not as `predict` wrote it ({error}). Run `predict` "
+                "again, and correct grains on the review page."
+            ) from error
+        items.append(Item(row["image"], (x1, y1, x2, y2), row["taxon"], score, suggestion or ""))
+    return items
+
+
+def _tally(predictions: Predictions, grains: list[Added], options: ReportOptions) -> Tally:
+    names = [image.name for image in predictions.images]
+    sheet = (
+        read_samples(options.samples, names, options.encoding, options.kind)
+        if options.samples
+        else by_folder(names)
+    )
+    if all("depth" in sample.quantities for sample in sheet.samples):
+        sheet.samples.sort(key=lambda sample: sample.quantities["depth"])
+    owners = {image: sample.name for sample in sheet.samples for image in sample.images}
+    counts: dict[str, Counter[str]] = {sample.name: Counter() for sample in sheet.samples}
+    for grain in grains:
+        if grain.image in owners:
+            counts[owners[grain.image]][grain.taxon] += 1
+
+    taxa = [
+        *sorted({*predictions.taxa, *(grain.taxon for grain in grains)} - {INDETERMINATE}),
+        INDETERMINATE,
+    ]
+    given = read_roles(options.taxa, taxa, options.encoding) if options.taxa else {}
+    tally = Tally(sheet, counts, {taxon: given.get(taxon, "sum") for taxon in taxa})
+    if unassigned := [name for name in names if name not in owners]:
+        tally.warnings.append(
+            f"{len(unassigned)} images are in no sample, and are left out: {some_of(unassigned)}."
+        )
+    failed = {image.name for image in predictions.images if image.problem}
+    for sample in sheet.samples:
+        if gaps := [image for image in sample.images if image in failed]:
+            tally.warnings.append(
+                f"{sample.name}: {len(gaps)} of {len(sample.images)} images could not be read, so "
+                f"its counts are too low: {some_of(gaps)}."
+            )
+    return tally
+
+
+def _facts(
+    predictions: Predictions, decisions: Decisions, items: list[Item]
+) -> list[tuple[str, str]]:
+    own = "".join(f"; {taxon} {value:g}" for taxon, value in predictions.taxon_thresholds.items())
+    validation, error = predictions.validation, "not measured: the run had no validation data"
+    if validation and validation["error"] is not None:
+        error = (
+            f"the taxa's totals were off by {100 * validation['error']:.1f} % of "
+            f"{validation['grains']} grains"
+        )
+        error += (
+            ""
+            if predictions.validation_applies
+            else ", at the run's own threshold and not at this one"
+        )
+    changed = Counter(
+        "confirmed" if taxon == items[id_].taxon else "changed" if taxon else "rejected"
+        for id_, taxon in decisions.taxa.items()
+    ) + Counter(added=len(decisions.added))
+    review = ", ".join(f"{count} {what}" for what, count in changed.items())
+    return [
+        ("Model", f"{Path(predictions.run).name}, step {predictions.step}"),
+        ("Threshold", f"{predictions.threshold:g}{own}"),
+        ("Validation error", error),
+        (
+            "Review",
+            f"{review or 'no decisions'}; {len(decisions.checked_images)} images fully checked",
+        ),
+        ("Intervals", "95 %, for sampling error alone; the model's error comes on top"),
+    ]
+
+
+def _validation_table(predictions: Predictions) -> Table:
+    per_class = predictions.validation["per_class"] if predictions.validation else {}
+    rows = [[taxon, c["labelled"], c["counted"], c["right"]] for taxon, c in per_class.items()]
+    return Table("validation", [["taxon", "labelled", "counted", "counted rightly"], *rows])
+
+
+def _readable(lines: list[Line]) -> list[list[str]]:
+    """For the page: without empty lines, and with each interval in its value's cell."""
+
+    def cell(line: Line, key: str) -> str:
+        value: Any = line[key]
+        if line.get(f"{key}_low") is not None:
+            return f"{value:,.1f} ({line[f'{key}_low']:,.1f}–{line[f'{key}_high']:,.1f})"
+        return "" if value is None else f"{value:g}" if isinstance(value, float) else str(value)
+
+    keys = [key for key in lines[0] if not key.endswith(("_low", "_high"))]
+    rows = [[cell(line, key) for key in keys] for line in lines if line["count"]]
+    cut = [["The rest is in report.xlsx."]] if len(rows) > MOST_PAGE_LINES else []
+    return [
+        [key.replace("_", " ").replace("m3", "m³") for key in keys],
+        *rows[:MOST_PAGE_LINES],
+        *cut,
+    ]
+
+
+def _write_labels(
+    images: list[ImageRecord], grains: list[Added], decisions: Decisions, folder: Path
+) -> None:
+    """As COCO, which can mark an indeterminate grain as neither a taxon nor background."""
+    boxes: dict[str, list[Box]] = {name: [] for name in decisions.checked_images}
+    for grain in grains:
+        role: Any = "difficult" if grain.taxon == INDETERMINATE else "grain"
+        boxes.get(grain.image, []).append(Box(*grain.box, grain.taxon, role))
+    labelled = []
+    for image in (image for image in images if image.name in boxes):
+        files = ImageFiles(tuple(map(Path, image.files)))
+        try:
+            if image.region != (0, 0, *image.size) or files.size() != image.size:
+                raise InputError("only a region of it was counted, or it has changed.")
+        except InputError as error:
+            log.warning(f"{image.name} is left out of the labels: {error}")
+            continue
+        labelled.append(LabelledImage(image.name, files, tuple(boxes[image.name]), size=image.size))
+    if labelled:
+        taxa = sorted({box.taxon for image in labelled for box in image.grains})
+        write_set(LabelledSet(tuple(labelled), tuple(taxa)), "coco", folder)

@@ -1,0 +1,144 @@
+"""The `train` command: check the config against the data and the run folder, then loop."""
+
+import contextlib
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import filelock
+import jax
+import numpy as np
+
+from pollen_jax.config import Config
+from pollen_jax.console import log
+from pollen_jax.data.fingerprint import fingerprint
+from pollen_jax.data.opening import open_data
+from pollen_jax.data.options import DataOptions
+from pollen_jax.data.problems import Problems
+from pollen_jax.errors import InputError, some_of
+from pollen_jax.losses.objective import class_loss_for
+from pollen_jax.ops.boxes import sizes
+from pollen_jax.runs.folder import Run, RunInfo
+from pollen_jax.runs.membership import remember_splits, split_changes
+from pollen_jax.structures import LabelledSet, corners
+from pollen_jax.training import cluster
+from pollen_jax.training.fitting import fit_to_data
+from pollen_jax.training.loop import Loop
+
+_OURS = ("config.yaml", "metrics.jsonl", "splits.csv", "checkpoints", "curves.png", "batch.jpg")
+_MAY_CHANGE = ("train.", "detect.", "input.microns_per_pixel", "model.weights")  # on resuming
+
+
+def train(config: Config, source: Path, options: DataOptions, out: Path) -> Run:
+    """Train into `out`, or go on where an earlier call stopped."""
+    _check_batch_size(config)
+    problems = Problems()
+    with _locked(out), open_data(source, options, problems, split=True) as data:
+        problems.settle()
+        return _train(config, data, out)
+
+
+def train_on(config: Config, data: LabelledSet, out: Path) -> Run:
+    """The same for a set that is checked and split already."""
+    _check_batch_size(config)
+    with _locked(out):
+        return _train(config, data, out)
+
+
+def _train(config: Config, data: LabelledSet, out: Path) -> Run:
+    class_loss_for(config.loss, len(data.taxa))
+    run = Run(out, fit_to_data(config, data.part("train")), _describe(data))
+    if (out / "run.json").exists():
+        if any(
+            run.checkpoints(which).steps() for which in ("latest", "best")
+        ):  # else nothing is lost
+            _check_resumable(Run.open(out), run, data)
+    elif taken := [name for name in _OURS if (out / name).exists()]:
+        raise InputError(f"{out} holds {some_of(taken)}, but is no run. Name another folder.")
+
+    loop = Loop(run, data)
+    cluster.highest(0)  # Every process has read the folder before the first one writes to it.
+    if cluster.is_first():
+        run.write()
+        remember_splits(data, out)
+    loop.finish()
+    return run
+
+
+def _check_batch_size(config: Config) -> None:
+    size, devices, parts = config.train.batch_size, jax.device_count(), config.train.accumulate
+    if size % (devices * parts):
+        times = f" in train.accumulate={parts} parts" if parts > 1 else ""
+        raise InputError(
+            f"train.batch_size={size} cannot be shared by {devices} devices{times}. "
+            f"Make it a multiple of {devices * parts}."
+        )
+
+
+@contextlib.contextmanager
+def _locked(out: Path) -> Iterator[None]:
+    """The system lifts the lock when its process dies, so a killed run leaves none behind."""
+    if not cluster.is_first():
+        yield
+        return
+    if out.is_file():
+        raise InputError(f"{out} is a file. Name a folder for the run.")
+    existed = out.exists()
+    out.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(out / ".lock")
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout as error:
+        raise InputError(
+            f"Another process is training in {out}, and holds its lock. Wait for it, or name "
+            "another folder."
+        ) from error
+    try:
+        yield
+    finally:
+        if not (out / "run.json").exists():  # refused before it began
+            (out / ".lock").unlink(missing_ok=True)
+            if not existed and not any(out.iterdir()):
+                out.rmdir()
+        lock.release()
+
+
+def _describe(data: LabelledSet) -> RunInfo:
+    train = data.part("train")
+    sides = sizes(corners([box for image in train.images for box in image.grains]))
+    return RunInfo(
+        devices=jax.device_count(),
+        taxa=data.taxa,
+        data_fingerprint=fingerprint(data),
+        relabelling=data.relabelling,
+        train_images=len(train.images),
+        image_sizes=[size for size, _ in Counter(i.size for i in train.images).most_common(50)],
+        grain_size=round(float(np.median(np.sqrt(sides.prod(axis=1)))), 1),
+        largest_grain=round(float(np.quantile(sides.max(axis=1), 0.99)), 1),
+    )
+
+
+def _check_resumable(old: Run, new: Run, data: LabelledSet) -> None:
+    way_out = (
+        f"Name another folder or, to start from its weights, add model.weights={old.path} too."
+    )
+    if old.info.data_fingerprint != new.info.data_fingerprint:
+        taxa = sorted(set(old.info.taxa) ^ set(new.info.taxa))
+        difference = (
+            f"the taxa differ in {some_of(taxa)}" if taxa else split_changes(data, old.path)
+        )
+        raise InputError(f"{old.path} was trained on other data: {difference}. {way_out}")
+    before, after = old.config.flat(), new.config.flat()
+    changed = {
+        key: f"{key} was {before[key]} and is now {after[key]}"
+        for key in before
+        if before[key] != after[key]
+    }
+    if fixed := [
+        text
+        for key, text in changed.items()
+        if key == "train.batch_size" or not key.startswith(_MAY_CHANGE)
+    ]:
+        raise InputError(f"{old.path} has another config: {'; '.join(fixed)}. {way_out}")
+    if changed:
+        log.info(f"Changed since the run began: {'; '.join(changed.values())}.")

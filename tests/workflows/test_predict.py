@@ -1,0 +1,139 @@
+import shutil
+from collections import Counter
+
+import cv2
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+
+from pollen_jax import InputError, load_detector
+from pollen_jax.data.images import slides as slide_files
+from pollen_jax.data.images.drawn import draw_slide
+from pollen_jax.evaluation.counts import confusion
+from pollen_jax.inference.detector import Detector
+from pollen_jax.ops.boxes import iou
+from pollen_jax.structures import Detections
+from pollen_jax.workflows import predict
+from tests.helpers import labelled, pollen_jax, refusal, rows_of
+
+PIXELS, BOXES = draw_slide(np.random.default_rng(7), 6)
+LARGE, LARGE_BOXES = draw_slide(np.random.default_rng(8), 250, (2300, 1500))
+
+
+@pytest.fixture(scope="module")
+def detector(demo):
+    return load_detector(demo / "run")
+
+
+def found_in(folder):
+    rows = rows_of(folder / "detections.csv")
+    boxes = [[float(row[edge]) for edge in ("x1", "y1", "x2", "y2")] for row in rows]
+    return Detections.of(
+        boxes, [float(row["score"]) for row in rows], [row["taxon"] for row in rows]
+    )
+
+
+def missed_and_extra(found, boxes):
+    cells = confusion([labelled(*boxes)], [found])
+    return [sum(count for pair, count in cells.items() if pair[side] is None) for side in (1, 0)]
+
+
+def test_a_file_an_array_and_the_command_agree(detector, run, tmp_path):
+    Image.fromarray(PIXELS).save(path := tmp_path / "-=ü, 1.png")
+    found = detector(PIXELS)
+    assert missed_and_extra(found, BOXES) == [0, 0]
+    np.testing.assert_array_equal(detector(path).boxes, found.boxes)
+    np.testing.assert_allclose(found.probabilities.sum(axis=1), 1)
+    assert (found.runners_up != found.likeliest).all()
+
+    pollen_jax("predict", run, path, "--out", out := tmp_path / "out")
+    np.testing.assert_allclose(found_in(out).boxes, found.boxes, atol=0.02)
+    counts = Counter({row["taxon"]: int(row["count"]) for row in rows_of(out / "counts.csv")})
+    assert +counts == found.counts()
+    assert Image.open(out / "pictures" / f"{path.name}.jpg").width == 256
+
+
+def test_boxes_are_in_the_images_own_pixels(detector):
+    doubled = detector(PIXELS.repeat(2, 0).repeat(2, 1), scale=2)
+    assert (iou(doubled.boxes[:, None] / 2, detector(PIXELS).boxes).max(axis=0) > 0.9).all()
+
+
+@pytest.mark.parametrize("shape", [(256, 256, 3), (1, 1, 3), (3, 3000, 3)])
+def test_a_blank_image_of_any_shape_has_no_grains(detector, shape):
+    found = detector(np.full(shape, 220, np.uint8))
+    assert (found.boxes.shape, found.counts()) == ((0, 4), {})
+
+
+def test_an_array_of_the_wrong_kind_is_refused(detector):
+    with pytest.raises(InputError, match="uint8"):
+        detector(PIXELS / 255)
+
+
+def test_a_slide_in_tiles_and_blocks_counts_each_grain_once_and_resumes(run, tmp_path, monkeypatch):
+    monkeypatch.setattr(slide_files, "WHOLE_PIXELS", 0)
+    monkeypatch.setattr(predict, "BLOCK_SIDE", 700)
+    tifffile.imwrite(path := tmp_path / "slide.tif", LARGE, tile=(256, 256), compression="zlib")
+    assert "--scale 1" in pollen_jax("predict", run, path, "--out", tmp_path / "whole").err
+    assert max(missed_and_extra(found_in(tmp_path / "whole"), LARGE_BOXES)) <= 5
+
+    blocks, grains = [], Detector.grains
+
+    def interrupted_once(self, found):
+        blocks.append(found)
+        if len(blocks) == 3:
+            raise KeyboardInterrupt
+        return grains(self, found)
+
+    monkeypatch.setattr(Detector, "grains", interrupted_once)
+    for status in (130, 0):
+        pollen_jax("predict", run, path, "--out", tmp_path / "resumed", status=status)
+    assert len(blocks) == 1 + 6
+    assert rows_of(tmp_path / "resumed" / "detections.csv") == rows_of(
+        tmp_path / "whole" / "detections.csv"
+    )
+
+    halves = []
+    for region in ("0,0,1000,1500", "1000,0,9999,9999"):
+        pollen_jax("predict", run, path, "--out", tmp_path / "half", "--region", region)
+        halves.append(len(found_in(tmp_path / "half")))
+    assert sum(halves) == pytest.approx(len(found_in(tmp_path / "whole")), abs=2)
+
+
+def test_scale_comes_from_microns_a_pixel(run, tmp_path):
+    doubled = PIXELS.repeat(2, 0).repeat(2, 1)
+    tifffile.imwrite(
+        path := tmp_path / "a.tif", doubled, imagej=True, resolution=(4, 4), metadata={"unit": "um"}
+    )
+    assert "--training-microns" in refusal(
+        "predict", run, path, "--out", tmp_path / "o", "--microns-per-pixel", 1
+    )
+    pollen_jax("predict", run, path, "--out", tmp_path / "o", "--training-microns-per-pixel", 0.5)
+    twice = [(*np.multiply(box[:4], 2), box.taxon) for box in BOXES]
+    assert missed_and_extra(found_in(tmp_path / "o"), twice) == [0, 0]
+
+
+def test_focal_planes_count_once(run, tmp_path):
+    (folder := tmp_path / "planes").mkdir()
+    for number, blur in enumerate((4, 2, 0.01, 2, 4)):
+        Image.fromarray(cv2.GaussianBlur(PIXELS, (0, 0), blur)).save(folder / f"a_z{number}.png")
+    pollen_jax("predict", run, folder, "--out", tmp_path / "out", "--stack-pattern", r"_z\d")
+    assert missed_and_extra(found_in(tmp_path / "out"), BOXES) == [0, 0]
+
+
+def test_an_unreadable_image_leaves_a_gap_and_the_rest_go_on(run, slides, tmp_path):
+    folder = shutil.copytree(slides / "images", tmp_path / "images")
+    (folder / "slide_002.jpg").write_bytes((folder / "slide_002.jpg").read_bytes()[:900])
+    (folder / "z.tif").write_text("no image")
+    for _ in range(2):  # the second time, the first's pictures lie among the images
+        assert "2 of 13 images" in refusal("predict", run, folder, "--out", folder / "out")
+    status = {row["image"]: row["status"] for row in rows_of(folder / "out" / "images.csv")}
+    assert {name for name in status if status[name] == "failed"} == {"slide_002.jpg", "z.tif"}
+    assert len({row["image"] for row in rows_of(folder / "out" / "counts.csv")}) == 11
+
+
+def test_an_edited_result_is_never_overwritten(demo, run, slides, tmp_path):
+    out = shutil.copytree(demo / "predictions", tmp_path / "out")
+    (out / "counts.csv").write_text("my notes")
+    assert "counts.csv" in refusal("predict", run, slides, "--out", out)
+    assert (out / "counts.csv").read_text() == "my notes"
