@@ -27,17 +27,21 @@ def read_text(path: Path, encoding: str | None = None) -> str:
         raise InputError(f"{path}: no such file.")
     if path.stat().st_size > MAX_TEXT_BYTES:
         raise InputError(f"{path}: a text file may hold {MAX_TEXT_BYTES >> 20} MiB at most.")
-    content = path.read_bytes()
+    try:
+        return decoded(path.read_bytes(), encoding)
+    except UnicodeDecodeError as error:
+        raise InputError(
+            f"{path} is not {error.encoding} text ({error}). Save it as UTF-8 (in Excel, "
+            "'CSV UTF-8') or, for label files, name its encoding, as in --encoding cp1252."
+        ) from error
+
+
+def decoded(content: bytes, encoding: str | None, errors: str = "strict") -> str:
     encoding = identify_sig_or_bom(content)[0] or encoding or "utf-8"
     try:
-        return content.decode(encoding).removeprefix("\ufeff")
+        return content.decode(encoding, errors).removeprefix("\ufeff")
     except LookupError as error:
         raise InputError(f"Unknown encoding '{encoding}'. Try cp1252 or cp1251.") from error
-    except UnicodeError as error:
-        raise InputError(
-            f"{path} is not {encoding} text ({error}). Save it as UTF-8 (in Excel, 'CSV UTF-8') "
-            "or, for label files, name its encoding, as in --encoding cp1252."
-        ) from error
 
 
 def read_json(path: Path, encoding: str | None = None) -> Any:

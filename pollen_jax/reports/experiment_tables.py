@@ -2,7 +2,7 @@
 
 import csv
 import itertools
-import math
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -40,10 +40,10 @@ def difference(a: Sequence[float], b: Sequence[float]) -> Interval:
     value = float(np.mean(a) - np.mean(b))
     if min(len(a), len(b)) < 2 or not (np.ptp(a) or np.ptp(b)):
         return Interval(value, None, None)
-    u, v = (np.var(values, ddof=1) / len(values) for values in (a, b))
-    freedom = (u + v) ** 2 / (u**2 / (len(a) - 1) + v**2 / (len(b) - 1))
-    half = float(stats.t.ppf(0.975, freedom) * math.sqrt(u + v))
-    return Interval(value, value - half, value + half)
+    # SciPy remarks on a sample whose values are all equal, which is no fault here.
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        low, high = stats.ttest_ind(a, b, equal_var=False).confidence_interval()
+    return Interval(value, float(low), float(high))
 
 
 def spread_ratio(a: Sequence[float], b: Sequence[float]) -> Interval | None:

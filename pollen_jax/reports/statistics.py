@@ -1,11 +1,9 @@
 """The formulas of counting. Intervals are 95 %, and cover sampling error alone."""
 
-import math
+import functools
 from typing import NamedTuple
 
-from scipy import special
-
-Z = 1.959964
+from scipy import special, stats
 
 
 class Estimate(NamedTuple):
@@ -17,13 +15,11 @@ class Estimate(NamedTuple):
         return Estimate(*(factor * part for part in self))
 
 
+@functools.lru_cache(maxsize=4096)  # Most lines of a large report repeat a few counts.
 def share(count: int, total: int) -> Estimate:
     """Wilson's interval, known in palynology as Maher's limits."""
-    middle = (count + Z**2 / 2) / (total + Z**2)
-    half = Z * math.sqrt(count * (total - count) / total + Z**2 / 4) / (total + Z**2)
-    return Estimate(
-        count / total, middle - half if count else 0.0, middle + half if count < total else 1.0
-    )
+    low, high = stats.binomtest(count, total).proportion_ci(method="wilson")
+    return Estimate(count / total, float(low), float(high))
 
 
 def poisson(count: int) -> Estimate:

@@ -13,9 +13,8 @@ def test_worked_shares(count, total, low, high):
 
 @pytest.mark.parametrize("count", [0, 1, 7, 120, 300])
 def test_intervals_by_their_definitions(count):
-    assert share(count, 300)[1:] == pytest.approx(
-        stats.binomtest(count, 300).proportion_ci(method="wilson"), abs=1e-7
-    )
+    for end in share(count, 300)[1:]:  # Wilson's ends are where the score test just rejects.
+        assert (count - 300 * end) ** 2 == pytest.approx(1.959964**2 * 300 * end * (1 - end))
     _, low, high = poisson(count)
     assert stats.poisson.cdf(count, high) == pytest.approx(0.025)
     assert stats.poisson.sf(count - 1, low) == pytest.approx(0.025 if count else 1)

@@ -11,8 +11,8 @@ def json_files_with(source: Source, *keys: str) -> list[Path]:
     """Found by their text, so that a file cut short is reported rather than passed over."""
 
     def has_keys(path: Path) -> bool:
-        content = path.read_bytes().replace(b"\0", b"")  # UTF-16 has zeros between its letters
-        return all(f'"{key}"'.encode() in content for key in keys)
+        content = source.glance(path)
+        return all(f'"{key}"' in content for key in keys)
 
     return [path for path in source.with_suffix(".json") if has_keys(path)]
 

@@ -12,7 +12,7 @@ from pollen_jax.data.images.stacks import field_name, fields_of_view
 from pollen_jax.data.options import DataOptions
 from pollen_jax.data.problems import Problems
 from pollen_jax.errors import InputError
-from pollen_jax.files import read_text
+from pollen_jax.files import decoded, read_text
 from pollen_jax.structures import Box, LabelledSet, Role
 
 
@@ -55,6 +55,11 @@ class Source:
 
     def text(self, path: Path) -> str:
         return read_text(path, self.options.encoding)
+
+    def glance(self, path: Path, most_bytes: int = -1) -> str:
+        """Text for telling a file's format. Bad bytes are left for its reader to report."""
+        with path.open("rb") as file:
+            return decoded(file.read(most_bytes), self.options.encoding, errors="replace")
 
     def with_suffix(self, *suffixes: str) -> list[Path]:
         return [path for path in self.files if path.suffix.lower() in suffixes]

@@ -20,8 +20,8 @@ _EDGES = ("xmin", "ymin", "xmax", "ymax")
 
 def label_files(source: Source) -> list[Path]:
     """Microscopes write XML too, so a file must mention an annotation, or be empty."""
-    contents = ((p, p.read_bytes().replace(b"\0", b"").lower()) for p in source.with_suffix(".xml"))
-    return [path for path, content in contents if b"<annotation" in content or not content.strip()]
+    contents = ((p, source.glance(p).lower()) for p in source.with_suffix(".xml"))
+    return [path for path, content in contents if "<annotation" in content or not content.strip()]
 
 
 def read(source: Source, paths: list[Path]) -> Labels:

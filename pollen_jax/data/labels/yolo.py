@@ -21,7 +21,7 @@ def label_files(source: Source) -> list[Path]:
     """Text files that start with a row of numbers, and all others that share their folders and
     an image's name."""
     texts = [p for p in source.with_suffix(".txt") if p.stem.lower() not in _NOT_LABELS]
-    sure = {path for path in texts if _starts_with_numbers(path)}
+    sure = {path for path in texts if _starts_with_numbers(source.glance(path, 400))}
     folders = {path.parent for path in sure}
     stems = {Path(name).stem.casefold() for name in source.images}
     if not any(path.stem.casefold() in stems for path in sure) and not _settings(source):
@@ -29,10 +29,8 @@ def label_files(source: Source) -> list[Path]:
     return [p for p in texts if p in sure or (p.parent in folders and p.stem.casefold() in stems)]
 
 
-def _starts_with_numbers(path: Path) -> bool:
-    with path.open("rb") as file:
-        start = file.read(400).replace(b"\0", b"")
-    return re.match(rb"\W*[\d.]+([\s,;]+[-\d.e,]+){4}", start) is not None
+def _starts_with_numbers(text: str) -> bool:
+    return re.match(r"\W*[\d.]+([\s,;]+[-\d.e,]+){4}", text) is not None
 
 
 def read(source: Source, paths: list[Path]) -> Labels:
@@ -102,11 +100,7 @@ def _row(line: str, origin: str) -> tuple[int, float, float, float, float]:
 
 def _settings(source: Source) -> list[tuple[Path, dict]]:
     """data.yaml, under any name."""
-    paths = [
-        p
-        for p in source.with_suffix(".yaml", ".yml")
-        if b"names" in p.read_bytes().replace(b"\0", b"")
-    ]
+    paths = [p for p in source.with_suffix(".yaml", ".yml") if "names" in source.glance(p)]
     contents = [(p, read_yaml(p, source.options.encoding, all_text=True)) for p in paths]
     return [
         (p, content) for p, content in contents if isinstance(content, dict) and "names" in content
