@@ -52,7 +52,7 @@ class AugmentConfig(Section):
     zoom: Jitter = 0.1
     colour: Jitter = 0.1
     round_grains: bool = False
-    paste: NonNegativeInt = 0
+    paste: NonNegativeInt | None = 0
 
 
 class ModelConfig(Section):
@@ -87,6 +87,16 @@ class ModelConfig(Section):
         if self.weights is None and self.frozen_stages:
             raise ValueError("random weights cannot be frozen: set model.frozen_stages=0")
         return self
+
+
+class NamerConfig(Section):
+    grains: Annotated[int, Field(ge=0, le=1024)] = 0
+    pixels: Annotated[int, Field(ge=32, le=512)] = 96
+    surroundings: Annotated[float, Field(ge=1, le=8)] | None = None
+    rate_factor: PositiveFloat = 1.0
+    views: Literal[1, 2, 4, 8] = 1
+    features: str | None = "auto"
+    false_alarms: Annotated[float, Field(ge=0, le=0.5)] = 0.01
 
 
 class LossConfig(Section):
@@ -140,6 +150,7 @@ class DetectConfig(Section):
     max_detections: Annotated[int, Field(ge=1, le=10_000)] = 300
     views: Literal[1, 2, 4, 8] = 1
     border: Annotated[int, Field(ge=0, le=256)] = 0
+    drop_fragments: bool = False
 
 
 class Config(Section):
@@ -147,10 +158,19 @@ class Config(Section):
     input: InputConfig = InputConfig()
     augment: AugmentConfig = AugmentConfig()
     model: ModelConfig = ModelConfig()
+    namer: NamerConfig = NamerConfig()
     loss: LossConfig = LossConfig()
     optimizer: OptimizerConfig = OptimizerConfig()
     train: TrainConfig = TrainConfig()
     detect: DetectConfig = DetectConfig()
+
+    @property
+    def has_namer(self) -> bool:
+        return self.namer.grains > 0
+
+    def finder_classes(self, taxa: int) -> int:
+        """Beside a namer, the RetinaNet knows one class: a grain."""
+        return 1 if self.has_namer else taxa
 
     def flat(self) -> dict[str, Any]:
         """Every value under its dotted key."""

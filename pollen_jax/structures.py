@@ -104,6 +104,21 @@ class LabelledSet:
             areas.setdefault(box.taxon, []).append((box.x2 - box.x1) * (box.y2 - box.y1))
         return {taxon: np.sqrt(values) for taxon, values in areas.items()}
 
+    def median_grain_size(self) -> float:
+        return round(float(np.median(np.concatenate(list(self.grain_sizes().values())))), 1)
+
+    def sample_of_grains(self, per_taxon: int, seed: int) -> list[LabelledImage]:
+        """Images with only those boxes that make a random sample of each taxon's grains."""
+        grains = [(n, box) for n, image in enumerate(self.images) for box in image.grains]
+        taken: Counter[str] = Counter()
+        boxes: dict[int, list[Box]] = {}
+        for index in np.random.default_rng(seed).permutation(len(grains)):
+            n, box = grains[index]
+            if taken[box.taxon] < per_taxon:
+                taken[box.taxon] += 1
+                boxes.setdefault(n, []).append(box)
+        return [replace(self.images[n], boxes=tuple(boxes[n])) for n in sorted(boxes)]
+
 
 @dataclass(frozen=True)
 class Detections:
@@ -160,6 +175,14 @@ class Grains(Detections):
         return np.array([*self.taxa, ""], object)[np.argsort(-padded, kind="stable")[:, 1]]
 
 
+class GrainCrops(NamedTuple):
+    """Examples for the namer, augmented already."""
+
+    pixels: Any  # uint8 [..., S, S, 3]
+    log_sizes: Any  # [...]: of the grain's size over the median training grain's
+    labels: Any  # [...]: a taxon
+
+
 class Batch(NamedTuple):
     """Training examples as the host hands them over; the device warps and recolours them."""
 
@@ -169,3 +192,4 @@ class Batch(NamedTuple):
     colours: Any  # [B, 3, 4]: affine map of RGB
     boxes: Any  # [B, G, 4] in crop coordinates
     labels: Any  # [B, G]: a taxon, IGNORED, or BACKGROUND for padding
+    grains: GrainCrops | None = None  # [B, namer.grains, ...], if the run has a namer

@@ -247,7 +247,7 @@ def fetch(config: str, /, *overrides: str) -> None:
         Likewise.
     """
     from pollen_jax.config import load_config
-    from pollen_jax.training.initial_weights import weights_file
+    from pollen_jax.training.pretrained import weights_file
 
     model = load_config(config, overrides).model
     say(str(weights_file(model)) if model.weights == "imagenet" else "Nothing to download.")

@@ -18,7 +18,7 @@ from pollen_jax.errors import InputError
 from pollen_jax.inference.calibration import Calibration
 from pollen_jax.inference.network import Guesses, Network
 from pollen_jax.inference.slicer import Field, Tile, Tiling
-from pollen_jax.models.retinanet import Weights
+from pollen_jax.models.layers import Weights
 from pollen_jax.ops.boxes import sizes
 from pollen_jax.ops.suppression import suppress
 from pollen_jax.runs.folder import Run, RunInfo, Which

@@ -10,7 +10,8 @@ import numpy as np
 
 from pollen_jax.config import Config
 from pollen_jax.losses.objective import class_loss_for
-from pollen_jax.models.retinanet import RetinaNet, Weights, forward
+from pollen_jax.models.layers import Weights
+from pollen_jax.models.retinanet import RetinaNet, forward
 from pollen_jax.ops.anchors import anchors_by_level
 from pollen_jax.ops.boxes import OFFSET_UNIT, decode, sizes
 from pollen_jax.ops.suppression import Survivors, suppress_within_taxa

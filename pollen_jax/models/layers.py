@@ -1,10 +1,23 @@
-"""The layers that the whole network is built from."""
+"""The layers that the networks are built from."""
+
+from typing import Any
 
 import flax.linen as nn
 import jax
+import numpy as np
 from jax.nn.initializers import Initializer
 
 from pollen_jax.models.convolution import convolve
+
+Weights = dict[str, Any]  # arrays by path, such as "backbone/layer1.0/conv1/kernel"
+
+IMAGENET_MEAN = 255 * np.array([0.485, 0.456, 0.406], np.float32)
+IMAGENET_STD = 255 * np.array([0.229, 0.224, 0.225], np.float32)
+
+
+def normalised(images: jax.Array) -> jax.Array:
+    """RGB from 0 to 255, [..., 3], as networks that were trained on ImageNet expect it."""
+    return (images - IMAGENET_MEAN) / IMAGENET_STD
 
 
 class Conv(nn.Module):

@@ -10,14 +10,11 @@ import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from pollen_jax.config import ModelConfig
-from pollen_jax.models.layers import Conv
+from pollen_jax.models.layers import Conv, Weights, normalised
+from pollen_jax.models.namer import NAMER
 from pollen_jax.models.resnet import ResNet
 
-Weights = dict[str, Any]  # arrays by path, such as "backbone/layer1.0/conv1/kernel"
-
 INITIAL_EDGE_LOG_VAR = -1.0
-IMAGENET_MEAN = 255 * np.array([0.485, 0.456, 0.406], np.float32)
-IMAGENET_STD = 255 * np.array([0.229, 0.224, 0.225], np.float32)
 
 
 class Outputs(NamedTuple):
@@ -100,7 +97,7 @@ class RetinaNet(nn.Module):
         backbone = ResNet(
             config.backbone, config.backbone_width, stages, precision, name="backbone"
         )
-        features = backbone((images - IMAGENET_MEAN) / IMAGENET_STD)
+        features = backbone(normalised(images))
         levels = Pyramid(config.width, config.top_level, precision, name="pyramid")(features[1:])
         logits, deciding = Head(config, self.class_bias, precision, name="class_head")(levels)
         box_bias = (0.0,) * 4 + (INITIAL_EDGE_LOG_VAR,) * (4 if config.edge_sigma else 0)
@@ -120,6 +117,7 @@ def initialise(model: RetinaNet, key: jax.Array) -> Weights:
 
 def is_trained(path: str, config: ModelConfig) -> bool:
     """False for batch norm, and for the first `frozen_stages` stages (the stem is the first)."""
+    path = path.removeprefix(NAMER)
     if not path.startswith("backbone/"):
         return True
     stage = int(path.removeprefix("backbone/layer")[0]) if "/layer" in path else 0

@@ -7,7 +7,7 @@ import optax
 
 from pollen_jax.config import Config
 from pollen_jax.losses.objective import INITIAL_LOG_VAR, LogVar
-from pollen_jax.models.retinanet import Weights
+from pollen_jax.models.layers import Weights
 from pollen_jax.training.muon import muon
 
 ADAM_EPSILON = 1e-7  # Keras's; it matters once gradients are clipped to a norm of 0.001

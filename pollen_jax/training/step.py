@@ -11,7 +11,8 @@ import optax
 
 from pollen_jax.config import Config
 from pollen_jax.losses.objective import LogVar, Sums, objective
-from pollen_jax.models.retinanet import RetinaNet, Weights, forward, is_trained
+from pollen_jax.models.layers import Weights
+from pollen_jax.models.retinanet import RetinaNet, forward, is_trained
 from pollen_jax.ops.anchors import anchors_by_level
 from pollen_jax.ops.matching import match
 from pollen_jax.ops.warping import render

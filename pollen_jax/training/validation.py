@@ -9,7 +9,7 @@ from pollen_jax.config import TrainConfig
 from pollen_jax.evaluation.counts import confusion, count_errors
 from pollen_jax.evaluation.precision import mean_average_precision, precision_curves
 from pollen_jax.inference.detector import Detector
-from pollen_jax.models.retinanet import Weights
+from pollen_jax.models.layers import Weights
 from pollen_jax.runs.folder import Run
 from pollen_jax.structures import LabelledImage
 from pollen_jax.training import cluster

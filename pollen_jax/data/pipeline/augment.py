@@ -42,7 +42,11 @@ def window_reach(crop: tuple[int, int], enlargement: float, config: AugmentConfi
 def augment(scene: Scene, layout: Layout, config: AugmentConfig, rng: np.random.Generator) -> Batch:
     """One example: a `Batch` without its leading axis."""
     crop = np.array(layout.crop)
-    linear = layout.enlargement * _random_linear(config, rng)
+    linear = (
+        random_turn(config, rng)
+        * layout.enlargement
+        * rng.uniform(1 - config.zoom, 1 + config.zoom)
+    )
     inverse = np.linalg.inv(linear)
     centre = _random_centre(scene, np.abs(inverse) @ crop, config, rng)
 
@@ -70,14 +74,14 @@ def augment(scene: Scene, layout: Layout, config: AugmentConfig, rng: np.random.
         windows=window,
         warps=np.column_stack([inverse, centre - origin - inverse @ crop / 2]).astype(np.float32),
         fills=scene.background.astype(np.float32),
-        colours=_random_colour(config.colour, scene.background, rng).astype(np.float32),
+        colours=random_colour(config.colour, scene.background, rng).astype(np.float32),
         boxes=np.pad(visible[shown], ((0, padding), (0, 0))).astype(np.float32),
         labels=np.pad(labels[shown], (0, padding), constant_values=BACKGROUND).astype(np.int32),
     )
 
 
-def _random_linear(config: AugmentConfig, rng: np.random.Generator) -> Floats:
-    """[2, 2], from scene to crop."""
+def random_turn(config: AugmentConfig, rng: np.random.Generator) -> Floats:
+    """[2, 2]: flips, shear and rotation."""
     angle = rng.uniform(-config.rotation, config.rotation)
     if config.quarter_turns:
         angle += rng.integers(4) * math.pi / 2
@@ -85,7 +89,7 @@ def _random_linear(config: AugmentConfig, rng: np.random.Generator) -> Floats:
     turn = np.array([[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]])
     slant = np.array([[1, -math.sin(shear)], [0, math.cos(shear)]])
     flips = np.diag(rng.choice([-1, 1], 2)) if config.flips else np.eye(2)
-    return rng.uniform(1 - config.zoom, 1 + config.zoom) * turn @ slant @ flips
+    return turn @ slant @ flips
 
 
 def _random_centre(
@@ -106,7 +110,7 @@ def _random_centre(
     return size / 2 + offset
 
 
-def _random_colour(strength: float, background: Floats, rng: np.random.Generator) -> Floats:
+def random_colour(strength: float, background: Floats, rng: np.random.Generator) -> Floats:
     """[3, 4]: contrast, brightness, saturation and hue as one affine map of RGB."""
     contrast, brightness, saturation, hue = rng.uniform(-strength, strength, 4)
     grey = np.full((3, 3), 1 / 3)

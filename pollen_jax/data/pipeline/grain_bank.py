@@ -1,0 +1,79 @@
+"""The namer's examples: every taxon's training grains, cut out once and augmented at each draw."""
+
+import math
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from pollen_jax.config import Config
+from pollen_jax.console import in_threads, tracked
+from pollen_jax.data.images.crops import crop, squares
+from pollen_jax.data.images.slides import WholeImage
+from pollen_jax.data.pipeline.augment import random_colour, random_turn
+from pollen_jax.structures import Box, GrainCrops, LabelledImage, LabelledSet, corners
+
+MOST_GRAINS = 60_000  # of all taxa together, which take some 500 MB
+SHIFT = 0.06  # of a box's side, and `ZOOM` likewise: about as far as a found box is from its label
+ZOOM = 0.08
+ROOM = math.sqrt(2) * (1 + ZOOM) + 2 * SHIFT  # A stored window holds its crop at any angle.
+_JPEG = (cv2.IMWRITE_JPEG_QUALITY, 97, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, 0x111111)
+
+
+class _Stored(NamedTuple):
+    jpeg: np.ndarray
+    log_size: float
+
+
+class GrainBank:
+    def __init__(self, train: LabelledSet, config: Config) -> None:
+        self.config, typical = config, train.median_grain_size()
+        settings, reach = config.namer, config.namer.surroundings
+        assert reach, "fit the config to the data first"
+
+        def stored(image: LabelledImage) -> list[tuple[Box, _Stored]]:
+            slide, found = WholeImage(image.picture.read()), []
+            for box, square in zip(
+                image.grains, squares(corners(image.grains), reach * ROOM), strict=True
+            ):
+                side = math.ceil(min(settings.pixels * ROOM, square[2] - square[0]))
+                jpeg = cv2.imencode(".jpg", crop(slide, square, side), _JPEG)[1]
+                size = math.sqrt((box.x2 - box.x1) * (box.y2 - box.y1))
+                found.append((box, _Stored(jpeg, math.log(size / typical))))
+            return found
+
+        images = train.sample_of_grains(MOST_GRAINS // len(train.taxa), config.seed)
+        self.pools: dict[str, list[_Stored]] = {taxon: [] for taxon in train.taxa}
+        for grains in tracked(in_threads(stored, images), len(images), "Cutting out grains"):
+            for box, grain in grains:
+                self.pools[box.taxon].append(grain)
+        # Between the set's own shares and equal ones: a sample's mix is not the training set's.
+        weights = np.sqrt([len(pool) for pool in self.pools.values()])
+        self.shares = weights / weights.sum()
+
+    def draw(self, rng: np.random.Generator) -> GrainCrops:
+        """`namer.grains` examples."""
+        pools = list(self.pools.values())
+        labels = rng.choice(len(pools), self.config.namer.grains, p=self.shares)
+        drawn = [self._augmented(pools[n][rng.integers(len(pools[n]))], rng) for n in labels]
+        pixels, log_sizes = zip(*drawn, strict=True)
+        return GrainCrops(np.stack(pixels), np.float32(log_sizes), labels.astype(np.int32))
+
+    def _augmented(self, grain: _Stored, rng: np.random.Generator) -> tuple[np.ndarray, float]:
+        side, settings = self.config.namer.pixels, self.config.augment
+        window = np.asarray(cv2.imdecode(grain.jpeg, cv2.IMREAD_COLOR))
+        span = len(window) / ROOM  # of the crop, in the window's pixels
+        zoom = rng.uniform(1 - ZOOM, 1 + ZOOM)
+        linear = random_turn(settings, rng) * zoom * span / side
+        shift = rng.uniform(-SHIFT, SHIFT, 2) * span / (self.config.namer.surroundings or 1)
+        origin = (len(window) - 1) / 2 + shift - linear @ np.full(2, (side - 1) / 2)
+        pixels = cv2.warpAffine(
+            window,
+            np.column_stack([linear, origin]),
+            (side, side),
+            flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
+            borderMode=cv2.BORDER_REPLICATE,
+        )
+        colour = random_colour(settings.colour, np.array(cv2.mean(pixels)[:3]), rng)
+        size = grain.log_size + math.log(zoom) + rng.uniform(-settings.zoom, settings.zoom)
+        return cv2.transform(pixels, colour), size

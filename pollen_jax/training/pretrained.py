@@ -1,0 +1,160 @@
+"""Published weights: finding their files, and converting them to our layers."""
+
+import re
+from pathlib import Path
+
+import cv2
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from pollen_jax.config import ModelConfig
+from pollen_jax.errors import InputError
+from pollen_jax.models.layers import Weights
+
+BATCH_NORM_EPSILON = 1e-5
+DINOV2 = "facebook/dinov2-small"
+VIT_GRID = 8  # patches across a crop, which makes 112 pixels for DINOv2
+
+# From the names that transformers gives a DINOv2's tensors to those of timm and of its authors.
+_VIT_NAMES = {
+    "embeddings.position_embeddings": "pos_embed",
+    "embeddings.patch_embeddings.projection": "patch_embed.proj",
+    "embeddings.": "",
+    "encoder.layer.": "blocks.",
+    "attention.attention.": "attn.",
+    "attention.output.dense": "attn.proj",
+    "layer_scale": "ls",
+    "lambda1": "gamma",
+    "layernorm": "norm",
+}
+
+
+def pretrained_backbone(config: ModelConfig, shapes: Weights) -> Weights:
+    """Read a timm or torchvision ResNet, for the backbone's entries in `shapes`."""
+    file = weights_file(config)
+    tensors = _tensors(file)
+    paths = [path for path in shapes if path.startswith("backbone/")]
+    try:
+        weights = {path: _converted(tensors, path).astype(np.float32) for path in paths}
+    except KeyError as error:
+        raise InputError(f"{file} is no {config.backbone}: it lacks {error}.") from error
+    # A deeper ResNet holds every name of a shallower one, so count the blocks too.
+    blocks = {path.split("/")[1] for path in paths if "/layer" in path}
+    stages = tuple({block.split(".")[0] for block in blocks})
+    in_file = {".".join(name.split(".")[:2]) for name in tensors if name.startswith(stages)}
+    if in_file != blocks or any(weights[path].shape != shapes[path].shape for path in paths):
+        raise InputError(
+            f"{file} is no {config.backbone} of width {config.backbone_width}: its layers differ. "
+            "Make model.backbone and model.weights agree."
+        )
+    return weights
+
+
+def weights_file(config: ModelConfig) -> Path:
+    if config.weights != "imagenet":
+        file = Path(str(config.weights)).expanduser()
+        if not file.is_file():
+            raise InputError(
+                f"model.weights: {file} is no file. Give a .safetensors file, a run folder, "
+                "'imagenet' to "
+                "download one, or null to start from random weights."
+            )
+        return file
+
+    repository = f"timm/{config.backbone}.a1_in1k"
+    return cached(repository) or download(
+        repository,
+        "pass model.weights=PATH. To start from random weights, which learns far less, pass "
+        "model.weights=null model.frozen_stages=0.",
+    )
+
+
+def cached(repository: str) -> Path | None:
+    import huggingface_hub  # It is slow to load, and most commands never need it.
+
+    found = huggingface_hub.try_to_load_from_cache(repository, "model.safetensors")
+    return Path(found) if isinstance(found, str) else None
+
+
+def download(repository: str, way_out: str) -> Path:
+    import huggingface_hub
+
+    try:
+        return Path(huggingface_hub.hf_hub_download(repository, "model.safetensors"))
+    except Exception as error:  # Each version of the hub's client raises its own HTTP library's.
+        raise InputError(
+            f"Cannot download the weights {repository} ({type(error).__name__}). On a machine "
+            f"with network, fetch https://huggingface.co/{repository}/resolve/main/"
+            f"model.safetensors and {way_out}"
+        ) from error
+
+
+def _tensors(file: Path) -> Weights:
+    try:
+        return safetensors.numpy.load_file(file)
+    except (safetensors.SafetensorError, TypeError) as error:
+        raise InputError(
+            f"{file} is not a float safetensors file ({error}). Pickled .pt and .pth files are "
+            "never loaded: use the model's model.safetensors."
+        ) from error
+
+
+def _converted(tensors: Weights, path: str) -> np.ndarray:
+    *layer, kind = path.split("/")[1:]
+    name = ".".join(layer)
+    if kind == "kernel":
+        return tensors[f"{name}.weight"].transpose(2, 3, 1, 0)
+    scale = tensors[f"{name}.weight"] / np.sqrt(tensors[f"{name}.running_var"] + BATCH_NORM_EPSILON)
+    if kind == "scale":
+        return scale
+    return tensors[f"{name}.bias"] - tensors[f"{name}.running_mean"] * scale
+
+
+def pretrained_vit(file: Path, grid: int = VIT_GRID) -> Weights:
+    """Read a DINOv2 that transformers or timm saved, for images of `grid` × `grid` patches."""
+    tensors = {}
+    for name, tensor in _tensors(file).items():
+        name = re.sub(r"^(dinov2|backbone|model)\.", "", name)  # A tuned one lies under its head.
+        for theirs, ours in _VIT_NAMES.items():
+            name = name.replace(theirs, ours)
+        tensors[name] = tensor.astype(np.float32)
+    try:
+        if any(name.startswith("reg") for name in tensors):
+            raise ValueError("it has register tokens")
+        return _converted_vit(tensors, grid)
+    except (KeyError, ValueError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise InputError(
+            f"namer.features: {file} is no plain DINOv2 ViT-S, B or L: {cause}."
+        ) from error
+
+
+def _converted_vit(tensors: Weights, grid: int) -> Weights:
+    places = tensors["pos_embed"][0]
+    before, width = round((len(places) - 1) ** 0.5), places.shape[1]
+    # OpenCV's bicubic weights are PyTorch's, with which the model was trained.
+    planes = places[1:].T.reshape(width, before, before)
+    resampled = [cv2.resize(p, (grid, grid), interpolation=cv2.INTER_CUBIC).ravel() for p in planes]
+    weights = {
+        "cls_token": tensors["cls_token"],
+        "pos_embed": np.vstack([places[:1], np.transpose(resampled)])[None],
+    }
+
+    def add(layer: str) -> None:
+        for theirs, ours in (("weight", "scale" if "norm" in layer else "kernel"), ("bias",) * 2):
+            name = f"{layer.replace('/', '.')}.{theirs}"
+            apart = [name.replace("qkv", part) for part in ("query", "key", "value")]
+            tensor = np.concatenate([tensors[n] for n in ([name] if name in tensors else apart)])
+            if tensor.ndim == 4:
+                tensor = tensor.transpose(0, 2, 3, 1).reshape(width, -1)
+            weights[f"{layer}/{ours}"] = np.ascontiguousarray(tensor.T)
+
+    add("patch_embed.proj")
+    add("norm")
+    for index in range(max(1, sum(name.endswith("norm1.weight") for name in tensors))):
+        for layer in ("norm1", "attn.qkv", "attn.proj", "norm2", "mlp.fc1", "mlp.fc2"):
+            add(f"blocks.{index}/{layer}")
+        for scale in ("ls1", "ls2"):
+            weights[f"blocks.{index}/{scale}"] = tensors[f"blocks.{index}.{scale}.gamma"]
+    return weights
