@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 HERE = Path(__file__).parent
-PEER_PACKAGES = ("torch==2.14.1", "torchvision==0.29.1", "timm")
+PEER_PACKAGES = ("torch==2.14.1", "torchvision==0.29.1", "timm", "transformers")
 
 
 class Finished(NamedTuple):

@@ -166,10 +166,18 @@ def _detect(model: torch.nn.Module, paths: list[Path], taxa: list[str], out: Pat
 
 
 def features(name: str, path: str) -> dict[str, float]:
-    """Replace the normalised images [B, H, W, 3] in an .npz by timm's features of them."""
+    """Replace the normalised images [B, H, W, 3] in an .npz by the published network's features."""
+    images = torch.from_numpy(np.load(path)["arr_0"]).permute(0, 3, 1, 2)
+    if name == "dinov2":
+        from transformers import Dinov2Model
+
+        with torch.inference_mode():
+            tokens = Dinov2Model.from_pretrained("facebook/dinov2-small")(images).last_hidden_state
+        np.savez(path, torch.cat([tokens[:, 0], tokens[:, 1:].mean(1)], 1).numpy())
+        return {}
     model = timm.create_model(f"{name}.a1_in1k", pretrained=True, features_only=True).eval()
     with torch.inference_mode():
-        stages = model(torch.from_numpy(np.load(path)["arr_0"]).permute(0, 3, 1, 2))[1:]
+        stages = model(images)[1:]
     np.savez(path, *(stage.permute(0, 2, 3, 1).numpy() for stage in stages))
     return {}
 

@@ -17,7 +17,7 @@ from common import parser, peer, table, timed
 
 from pollen_jax import machine
 from pollen_jax.config import load_config
-from pollen_jax.inference.network import Network, build_model
+from pollen_jax.inference.finder import Finder, build_model
 from pollen_jax.structures import Batch
 from pollen_jax.training.initial_weights import initial_weights
 from pollen_jax.training.optimizer import make_optimizer
@@ -34,7 +34,7 @@ def measure(side: int, size: int, precision: str, repeats: int) -> dict[str, flo
         {"input.crop": (side, side), "model.frozen_stages": 2}
     )
     model, optimizer = build_model(config, len(TAXA), precision), make_optimizer(config, 1000)
-    weights, devices = initial_weights(model, TAXA, 0), jax.devices()[:1]
+    weights, devices = initial_weights(config, TAXA), jax.devices()[:1]
     state = replicated(initial_state(weights, config, optimizer), devices)
     step = make_step(model, optimizer, config, len(TAXA), devices)
     example = Batch(
@@ -46,7 +46,7 @@ def measure(side: int, size: int, precision: str, repeats: int) -> dict[str, flo
         labels=np.arange(8, dtype=np.int32),
     )
     batch = jax.tree.map(lambda array: np.stack([array] * size)[None], example)
-    network, weights = Network(config, len(TAXA), precision), jax.device_put(weights)
+    network, weights = Finder(config, len(TAXA), precision), jax.device_put(weights)
 
     def learn() -> Any:
         nonlocal state

@@ -1,4 +1,4 @@
-"""Whether σ follows noise, whether unknown taxa look unsure, and whether `audit` finds mistakes."""
+"""Whether σ follows noise, and whether `audit` finds mistakes."""
 
 import csv
 import json
@@ -7,14 +7,8 @@ from pathlib import Path
 
 import numpy as np
 from common import ours, parser, table, work_folder
-from scipy.stats import mannwhitneyu
 
-from pollen_jax import load_detector
 from pollen_jax.config import load_config
-from pollen_jax.data.opening import open_data
-from pollen_jax.data.options import DataOptions
-from pollen_jax.data.problems import Problems
-from pollen_jax.evaluation.pairing import pair_up
 from pollen_jax.files import write_csv
 
 Row = tuple[str, object]
@@ -69,34 +63,6 @@ def noise() -> Iterator[Row]:
         yield f"{wrong:.0%} wrong labels, edges moved by {jitter:.0%}", learnt
 
 
-def unknown_taxa() -> Iterator[Row]:
-    with open_data(given.grains23, DataOptions(), Problems()) as data:
-        left_out = np.random.default_rng(0).choice(sorted(data.taxa), 3, replace=False).tolist()
-        write_csv(work / "left-out.csv", [(taxon, "ignore") for taxon in left_out])
-        detector = load_detector(
-            trained(given.grains23, "left-out", given.steps, "--taxa", work / "left-out.csv")
-        )
-        for split in ("val", "test"):
-            scores: dict[bool, list[float]] = {True: [], False: []}
-            for image in data.part(split).images:
-                found = detector(image.picture.read())
-                own = dict(
-                    zip(pair_up(image, found.boxes, found.scores), found.scores, strict=True)
-                )
-                for index, box in enumerate(image.boxes):  # a grain that is not counted scores 0
-                    scores[box.taxon in left_out].append(own.get(index, 0))
-            area = (
-                mannwhitneyu(scores[False], scores[True]).statistic
-                / len(scores[False])
-                / len(scores[True])
-            )
-            yield f"AUROC of the score on {split}, without {', '.join(left_out)}", float(area)
-            yield (
-                "the share of their grains that is not counted at all",
-                float(np.mean(np.equal(scores[True], 0))),
-            )
-
-
 def audit() -> Iterator[Row]:
     data, planted = spoilt("planted", wrong=0.05)
     ours(
@@ -117,7 +83,7 @@ def audit() -> Iterator[Row]:
 
 
 if __name__ == "__main__":
-    checks = {check.__name__: check for check in (noise, unknown_taxa, audit)}
+    checks = {check.__name__: check for check in (noise, audit)}
     options = parser(__doc__, "grains23")
     options.add_argument("--steps", type=int, default=load_config("quick").train.steps)
     options.add_argument("--noise-steps", type=int, default=300)

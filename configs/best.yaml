@@ -9,6 +9,10 @@ model:
   top_level: 5
   width: 128
   head_depth: 2
+namer:
+  grains: 8
+  pixels: 128
+  views: 8
 optimizer:
   rate: 1.0e-3
   backbone_rate_factor: 0.3

@@ -10,6 +10,11 @@ model:
   weights: null
   frozen_stages: 0
   width: 32
+namer:
+  grains: 2
+  pixels: 48
+  rate_factor: 1.0
+  views: 1
 optimizer:
   rate: 3.0e-3
 train:
@@ -17,6 +22,6 @@ train:
   batch_size: 8
   log_every: 100
   checkpoint_every: 400
-  validate_every: 400
+  validate_every: 800
 detect:
   views: 1

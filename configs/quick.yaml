@@ -1,15 +1,15 @@
 # Minutes on a laptop's CPU, for any number of taxa. Scale and anchors are fitted to the grains.
 seed: 0
 input:
-  grain_pixels: 52
-  crop: [224, 224]
+  grain_pixels: 32
+  crop: [192, 192]
 augment:
-  rotation: 0.785  # with the quarter turns, any angle
+  rotation: 0.0  # The finder's boxes are tighter without it. The namer has its own.
   shear: 0.0
-  zoom: 0.05  # little, since size tells taxa apart
-  colour: 0.2
+  zoom: 0.15
+  colour: 0.15
   round_grains: true
-  paste: 10
+  paste: null
 model:
   backbone: resnet18
   frozen_stages: 2
@@ -21,6 +21,11 @@ model:
   anchor_scales: [1.0]
   anchor_ratios: [1.0]
   edge_sigma: true
+namer:
+  grains: 6
+  pixels: 80
+  rate_factor: 0.5
+  views: 2
 loss:
   classification: softmax
   sigma: measures
@@ -42,9 +47,10 @@ train:
   batch_size: 4
   log_every: 20
   checkpoint_every: 250
-  validate_every: 500
+  validate_every: 1000
   patience: null
 detect:
   min_score: 0.02
   max_detections: 1000
+  drop_fragments: true
   views: 2

@@ -93,6 +93,7 @@ class NamerConfig(Section):
     grains: Annotated[int, Field(ge=0, le=1024)] = 0
     pixels: Annotated[int, Field(ge=32, le=512)] = 96
     surroundings: Annotated[float, Field(ge=1, le=8)] | None = None
+    rotation: NonNegativeFloat = 0.785
     rate_factor: PositiveFloat = 1.0
     views: Literal[1, 2, 4, 8] = 1
     features: str | None = "auto"

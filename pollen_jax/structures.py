@@ -4,6 +4,7 @@ A box is always `x1, y1, x2, y2` in float pixels of the image as a viewer shows 
 """
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, Protocol, Self
 
@@ -156,12 +157,17 @@ class Grains(Detections):
     probabilities: Floats  # [N, K] of each of `taxa`, given that it is a grain
     grain_probabilities: Floats  # [N] that it is a grain at all
     box_sigmas: Floats  # [N, 4] of each edge, in pixels
+    strangeness: Floats  # [N]: about 0 for a typical grain of a known taxon, and over 1 for none
+    features: Floats  # [N, D], by which indeterminate grains are grouped
+    is_cut: NDArray[np.bool_]  # [N] by the edge of the image or of a tile
+    warnings: tuple[str, ...] = ()  # reasons not to trust the count
 
     @classmethod
     def joined(cls, parts: list[Self]) -> Self:
-        names = [name for name in vars(parts[0]) if name != "taxa"]
+        names = [name for name, value in vars(parts[0]).items() if isinstance(value, np.ndarray)]
         arrays: dict[str, Any] = {n: np.concatenate([vars(p)[n] for p in parts]) for n in names}
-        return cls(**arrays, taxa=parts[0].taxa)
+        warnings = tuple(dict.fromkeys(text for part in parts for text in part.warnings))
+        return cls(**arrays, taxa=parts[0].taxa, warnings=warnings)
 
     @property
     def likeliest(self) -> NDArray[np.object_]:
@@ -173,6 +179,35 @@ class Grains(Detections):
         """[N] The second likeliest taxon, or "" if the model knows only one."""
         padded = np.pad(self.probabilities, ((0, 0), (0, 1)), constant_values=-1)
         return np.array([*self.taxa, ""], object)[np.argsort(-padded, kind="stable")[:, 1]]
+
+
+class Guesses(NamedTuple):
+    """The networks' raw output for each box, before calibration makes `Grains` of it.
+
+    The arrays share leading axes: [B, anchors] under jit, and [N] for one field. The last three
+    are filled in by later stages.
+    """
+
+    boxes: Any  # [..., 4]
+    scores: Any  # [..., K] of being a grain of each class
+    sigmas: Any  # [..., 4] of each edge, in pixels
+    features: Any  # [..., D]
+    classes: Any = None  # [...] the class under which it survived non-maximum suppression
+    is_cut: Any = None  # [...] by the edge of its tile
+    distances: Any = None  # [..., 2] from the known taxa: see `inference.strangeness`
+
+    def at(self, index: Any) -> "Guesses":
+        return Guesses(*(None if array is None else array[index] for array in self))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Guesses"]) -> "Guesses":
+        columns = zip(*parts, strict=True)
+        return cls(*(None if c[0] is None else np.concatenate(c) for c in columns))
+
+    @property
+    def class_scores(self) -> Floats:
+        """[N] Each box's score for its own class."""
+        return self.scores[np.arange(len(self.classes)), self.classes]
 
 
 class GrainCrops(NamedTuple):

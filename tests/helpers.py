@@ -33,6 +33,7 @@ TINY = (
         "train.precision=float32",
     ),
     *("train.validate_every=6", "train.steps=12", "detect.views=1", "detect.max_detections=20"),
+    *("namer.pixels=32", "namer.views=1"),
 )
 
 

@@ -1,11 +1,13 @@
 """Commands that use a trained run."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
 from pollen_jax.cli.shared import print_scores, print_table, say
+from pollen_jax.console import log
 from pollen_jax.errors import InputError, some_of
 from pollen_jax.inference.options import PredictOptions
 from pollen_jax.reports.options import ReportOptions
@@ -60,6 +62,9 @@ def predict(
         f"Counted {sum(i.grains for i in images)} grains in {len(images) - len(failed)} images: "
         f"see {out}."
     )
+    for text, count in Counter(text for image in images for text in image.warnings).most_common():
+        names = [image.name for image in images if text in image.warnings]
+        log.warning(f"{count} of {len(images)} counts are in doubt ({some_of(names, 3)}). {text}")
     if failed:
         raise InputError(
             f"{len(failed)} of {len(images)} images are not counted: {some_of(failed)}. "
@@ -87,7 +92,11 @@ def report(
 
     out = out or predictions / "report"
     lines = workflow.report(predictions, out, options)
-    totals = ((line["sample"], line["count"]) for line in lines if line["role"] == "total")
+    totals = (
+        (line["sample"], "missing" if line["count"] is None else line["count"])
+        for line in lines
+        if line["role"] == "total"
+    )
     print_table(("sample", "pollen sum"), totals)
     say(f"The report is in {out}." + (" Open review.html to check it." if options.page else ""))
 

@@ -237,7 +237,7 @@ def experiment(
 
 
 def fetch(config: str, /, *overrides: str) -> None:
-    """Download a config's ImageNet weights for a job without network, and print their path.
+    """Download a config's pretrained weights for a job without network, and print their path.
 
     Parameters
     ----------
@@ -247,9 +247,18 @@ def fetch(config: str, /, *overrides: str) -> None:
         Likewise.
     """
     from pollen_jax.config import load_config
+    from pollen_jax.training.initial_weights import vit_file
     from pollen_jax.training.pretrained import weights_file
 
-    model = load_config(config, overrides).model
+    settings = load_config(config, overrides)
+    model = settings.model
+    if (
+        settings.has_namer
+        and settings.namer.features
+        and model.weights
+        and (file := vit_file(settings))
+    ):
+        log.info(f"The frozen features, for namer.features, are in {file}.")
     say(str(weights_file(model)) if model.weights == "imagenet" else "Nothing to download.")
 
 

@@ -1,36 +1,66 @@
 """Turning the network's scores into probabilities and counts."""
 
 from collections.abc import Sequence
+from typing import Any, Self
 
 import numpy as np
 from pydantic import BaseModel
+from scipy.special import expit, logit
 
-from pollen_jax.inference.network import Guesses
-from pollen_jax.structures import INDETERMINATE, Floats, Grains
+from pollen_jax.structures import INDETERMINATE, Floats, Grains, Guesses
 
 SURE_TAXON = 0.5  # a grain is indeterminate unless one taxon is likelier than all the others
 
 
 class Calibration(BaseModel):
-    """`calibrating.fit_calibration` fits it. The defaults leave the scores nearly as they are."""
+    """`training.score_fit` fits it. The defaults leave the scores nearly as they are."""
 
     grain_weights: tuple[float, float, float] = (1.0, 0.0, 0.0)  # on `grain_evidence`
     temperature: float = 1.0  # of the softmax over taxa
     sigma_factor: float = 1.0
     threshold: float = 0.5  # on the probability of being a grain
     taxon_thresholds: dict[str, float] = {}  # for the taxa that need one of their own
+    # For each of a guess's two `distances`, the values at which strangeness is 0 and 1.
+    usual_distances: tuple[float, float] | None = None
+    strange_distances: tuple[float, float] | None = None
+
+    @classmethod
+    def unfitted(cls, has_namer: bool) -> Self:
+        """With a namer, the finder alone says what is a grain: an unknown one has no sure name."""
+        return cls(grain_weights=(0, 1, 0)) if has_namer else cls()
+
+    @property
+    def least_finder_score(self) -> float:
+        """In a run with a namer, a box that scores less than this passes no threshold."""
+        _, slope, offset = self.grain_weights
+        lowest = min([self.threshold, *self.taxon_thresholds.values()])
+        return float(0.99 * expit((logit(np.clip(lowest, 0, 1)) - offset) / slope))
+
+    def strangeness(self, distances: Any) -> Any:
+        """[N, 2] → [N]"""
+        usual, strange = np.float32([self.usual_distances, self.strange_distances])  # type: ignore[misc, arg-type]
+        return ((distances - usual) / (strange - usual)).max(axis=1)
 
     def uncounted(self, guesses: Guesses, taxa: Sequence[str]) -> Grains:
         """Every guess as a grain, however unlikely."""
-        is_grain = np.exp(-np.logaddexp(0, -grain_evidence(guesses.scores) @ self.grain_weights))
+        is_grain = expit(grain_evidence(guesses.scores) @ self.grain_weights)
         probabilities = tempered(guesses.scores, self.temperature)
         likeliest, sureness = probabilities.argmax(axis=1), probabilities.max(axis=1)
-        labels = np.array([*taxa, INDETERMINATE], object)[
-            np.where(sureness >= SURE_TAXON, likeliest, -1)
-        ]
-        sigmas = guesses.sigmas * self.sigma_factor
+        strangeness = np.full(len(is_grain), np.nan)
+        if self.strange_distances:
+            strangeness = self.strangeness(guesses.distances)
+        is_named = (sureness >= SURE_TAXON) & ~(strangeness > 1)
         return Grains(
-            guesses.boxes, is_grain * sureness, labels, tuple(taxa), probabilities, is_grain, sigmas
+            boxes=guesses.boxes,
+            scores=is_grain * sureness,
+            labels=np.array([*taxa, INDETERMINATE], object)[np.where(is_named, likeliest, -1)],
+            taxa=tuple(taxa),
+            probabilities=probabilities,
+            grain_probabilities=is_grain,
+            box_sigmas=guesses.sigmas * self.sigma_factor,
+            strangeness=strangeness,
+            features=guesses.features,
+            is_cut=guesses.is_cut,
         )
 
     def grains(self, guesses: Guesses, taxa: Sequence[str]) -> Grains:

@@ -1,11 +1,11 @@
-"""A trained network as a function from images to grains."""
+"""A trained run as a function from images to grains."""
 
-import itertools
-import math
+import functools
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import jax
 import numpy as np
@@ -15,37 +15,22 @@ from pollen_jax.console import in_threads, log, tracked
 from pollen_jax.data.images.frames import ImageFiles
 from pollen_jax.data.images.slides import Slide, WholeImage, open_slide
 from pollen_jax.errors import InputError
+from pollen_jax.inference import slicer
+from pollen_jax.inference.appearance import differences, too_many_strange
 from pollen_jax.inference.calibration import Calibration
-from pollen_jax.inference.network import Guesses, Network
-from pollen_jax.inference.slicer import Field, Tile, Tiling
+from pollen_jax.inference.finder import Finder
+from pollen_jax.inference.namer import Namer
+from pollen_jax.inference.slicer import Field, Tiling
+from pollen_jax.inference.strangeness import KNOWN
 from pollen_jax.models.layers import Weights
-from pollen_jax.ops.boxes import sizes
-from pollen_jax.ops.suppression import suppress
+from pollen_jax.models.namer import NAMER
+from pollen_jax.ops.suppression import suppress, without_fragments
+from pollen_jax.runs.doubts import doubts_about
 from pollen_jax.runs.folder import Run, RunInfo, Which
-from pollen_jax.structures import Detections, Floats, Grains, Ints, LabelledImage, Pixels
+from pollen_jax.structures import Detections, Floats, Grains, Guesses, Ints, LabelledImage, Pixels
 
 BATCH_PIXELS = {"cpu": 1 << 18, "gpu": 1 << 22}
-MAX_BATCH = 16
-SCALES = (0.1, 30.0)  # beyond them, grains are a blur or a tile is gigabytes
-
-
-class Candidates(NamedTuple):
-    """What suppression within each taxon leaves: one grain may stand under several taxa."""
-
-    guesses: Guesses  # [N, ...], in the slide's pixels
-    taxa: Ints  # [N]
-    scores: Floats  # [N]
-
-    def at(self, index: Any) -> "Candidates":
-        return jax.tree.map(lambda array: array[index], self)
-
-    def ranked(self, taxa: Sequence[str]) -> Detections:
-        """For average precision, which rewards second guesses."""
-        return Detections.of(self.guesses.boxes, self.scores, np.array(taxa, object)[self.taxa])
-
-    def distinct(self, max_iou: float) -> Guesses:
-        """For counting: one guess a grain."""
-        return self.guesses.at(suppress(self.guesses.boxes, self.scores, max_iou))
+SCALES = (0.1, 30.0)  # Below them grains are a blur, and above them a tile takes gigabytes.
 
 
 class Detector:
@@ -57,38 +42,52 @@ class Detector:
         info: RunInfo,
         weights: Weights,
         calibration: Calibration | None = None,
+        vit: Weights | None = None,
     ) -> None:
         self.config, self.info, self.taxa = config, info, info.taxa
-        self.calibration = calibration or Calibration()
+        self.calibration = calibration or Calibration.unfitted(config.has_namer)
         self.tiling = Tiling(config, info)
         # Always float32, so that a count does not depend on the machine that made it.
-        self.network = Network(config, len(self.taxa))
-        self.weights = jax.device_put(weights, jax.local_devices()[0])
-        self.notes: dict[str, Any] = {}
-        self._said: set[str] = set()
+        self.finder = Finder(config, len(self.taxa))
+        self.namer = Namer(config, info, weights, vit) if config.has_namer else None
+        finders = {path: w for path, w in weights.items() if not path.startswith((NAMER, KNOWN))}
+        self.weights = jax.device_put(finders, jax.local_devices()[0])
+        self.notes: dict[str, Any] = {}  # the checkpoint's
+        self.doubts: list[str] = []  # reasons not to trust any count of this model
+        self._logged: set[str] = set()
 
     @classmethod
     def from_run(
         cls, path: str | os.PathLike[str], which: Which = "best", views: int | None = None
     ) -> Self:
         run = Run.open(Path(path))
-        checkpoint = run.checkpoint(which)
-        config = run.config.updated({"detect.views": views}) if views is not None else run.config
-        if not (fitted := checkpoint.notes.get("calibration")):
-            log.warning(
-                f"This checkpoint of {path} was not validated, so its scores are not calibrated."
-            )
-        calibration = Calibration.model_validate(fitted or {})
-        detector = cls(config, run.info, checkpoint.arrays["weights"], calibration)
+        checkpoint, config = run.checkpoint(which), run.config
+        if views is not None:
+            config = config.updated({"detect.views": views, "namer.views": views})
+        fitted = checkpoint.notes.get("calibration")
+        calibration = Calibration.model_validate(fitted) if fitted else None
+        detector = cls(config, run.info, checkpoint.arrays["weights"], calibration, run.vit())
         detector.notes = {"step": checkpoint.step, **checkpoint.notes}
+        detector.doubts = doubts_about(run, checkpoint)
+        detector.log_once(detector.doubts)
         return detector
 
     def __call__(
         self, image: str | os.PathLike[str] | Pixels, scale: float | None = None
     ) -> Grains:
-        """The grains in a file or in uint8 [H, W, 3], the surest first.
+        """Detect, classify and count the grains in one image.
 
-        `scale` is their width over that in the training files, in pixels.
+        Args:
+            image: The path of an image or a whole slide, or uint8 RGB pixels [H, W, 3].
+            scale: The grains' width in pixels over their width in the training images. By
+                default it comes from microns a pixel where both are known, and is otherwise 1.
+
+        Returns:
+            One detection for each counted grain, by falling confidence, with boxes as x1, y1,
+            x2, y2 in the image's pixels.
+
+        Raises:
+            InputError: If the image cannot be read, or the scale is out of range.
         """
         if isinstance(image, str | os.PathLike):
             slide = open_slide(ImageFiles((Path(image),)))
@@ -104,106 +103,112 @@ class Detector:
                     f"An image must be uint8 [H, W, 3], not {pixels.dtype} {list(pixels.shape)}."
                 )
             slide = WholeImage(np.ascontiguousarray(pixels))
-        ((_, found),) = self.search([Field(slide, self.scale_of(slide, scale))], batched=False)
-        if isinstance(found, InputError):
-            raise found
-        return self.grains(found)
+        field = self.field_of(slide, scale)
+        ((_, guesses),) = self.search([field], batched=False)
+        if isinstance(guesses, InputError):
+            raise guesses
+        found = self.with_warnings(field, self.grains(guesses))
+        self.log_once(f"An image's count is in doubt. {text}" for text in found.warnings)
+        return found
 
-    def scale_of(self, slide: Slide, given: float | None = None) -> float:
-        """As given, or by microns a pixel. Never by the image's size, which says nothing sure."""
+    def field_of(self, slide: Slide, scale: float | None = None) -> Field:
+        """A whole slide, at the scale given or at that of its microns a pixel.
+
+        An image's size in pixels says nothing sure about its scale, so it only draws a warning.
+        """
         trained = self.config.input.microns_per_pixel
-        if given is None and trained and slide.microns_per_pixel:
-            given = trained / slide.microns_per_pixel
-        if given is not None:
-            return checked_scale(given)
+        if scale is None and trained and slide.microns_per_pixel:
+            scale = trained / slide.microns_per_pixel
+        field = Field(slide, 1.0 if scale is None else checked_scale(scale))
+        field.warnings.update(slide.warnings)
         known = self.info.image_sizes
-        if not any(np.allclose(sorted(slide.size), sorted(size), rtol=0.1) for size in known):
-            self._say_once(
-                "scale",
-                f"An image of {slide.size[0]} × {slide.size[1]} pixels is unlike those of training "
-                f"({known[0][0]} × {known[0][1]}). Its grains are taken to be as large as there, "
-                f"typically {self.info.grain_size:.0f} pixels wide. Confirm that with --scale 1, "
-                "or give their scale.",
+        if scale is None and not any(
+            np.allclose(sorted(slide.size), sorted(size), rtol=0.1) for size in known
+        ):
+            field.warnings.add(
+                f"Its size is unlike that of training ({known[0][0]} × {known[0][1]} pixels), and "
+                f"its grains are taken to be as large as there, about {self.info.grain_size:.0f} "
+                "pixels wide. Confirm that with --scale 1, or give their scale."
             )
-        return 1.0
+        return field
 
-    def grains(self, found: Candidates) -> Grains:
-        return self.calibration.grains(
-            found.distinct(self.config.detect.suppression_iou), self.taxa
-        )
+    def search(
+        self, fields: Iterable[Field], batched: bool = True, with_unlikely: bool = False
+    ) -> Iterator[tuple[Field, Guesses | InputError]]:
+        """Each field in turn, with its guesses or the reason that it cannot be read.
+
+        Only `with_unlikely` does the namer spend time on boxes that score too little to count.
+        """
+        budget = BATCH_PIXELS.get(jax.default_backend(), BATCH_PIXELS["gpu"]) if batched else 0
+        detect = functools.partial(self.finder.detect, self.weights)
+        overlap = self.config.detect.suppression_iou
+        for field, found in slicer.search(fields, self.tiling, detect, budget):
+            if isinstance(found, Guesses):
+                # Neighbouring tiles both report a grain that lies on their seam.
+                found = found.at(suppress(found.boxes, found.class_scores, overlap, found.classes))
+                found = self._named(field, found, with_unlikely)
+            yield field, found
+
+    def _named(self, field: Field, found: Guesses, with_unlikely: bool) -> Guesses | InputError:
+        if not self.namer:
+            return found._replace(features=found.features[:, :0])
+        least, found = self.calibration.least_finder_score, self.distinct(found)
+        if not with_unlikely:
+            found = found.at(found.class_scores >= least)
+        try:
+            return self.namer.named(field.slide, found, field.scale, least)
+        except InputError as error:  # Crops come from a finer level of a slide than tiles do.
+            return error
 
     def search_labelled(
         self, images: Sequence[LabelledImage], scale: float | None = None
-    ) -> list[Candidates]:
+    ) -> list[Guesses]:
+        """With the unlikely boxes, which average precision needs."""
         slides = in_threads(lambda image: WholeImage(image.picture.read()), images)
-        results = self.search(Field(slide, self.scale_of(slide, scale)) for slide in slides)
-        found = [result for _, result in tracked(results, len(images), "Detecting")]
-        return [result for result in found if not isinstance(result, InputError)]  # none can be
+        results = self.search((self.field_of(slide, scale) for slide in slides), with_unlikely=True)
+        guesses = []
+        for field, found in tracked(results, len(images), "Detecting"):
+            assert isinstance(found, Guesses), "an image that is in memory cannot fail to be read"
+            self.log_once(f"An image's score is in doubt. {text}" for text in field.warnings)
+            guesses.append(found)
+        return guesses
 
-    def search(
-        self, fields: Iterable[Field], batched: bool = True
-    ) -> Iterator[tuple[Field, Candidates | InputError]]:
-        """Each field in turn, with its candidates or the reason that it cannot be read."""
-        errors: dict[Field, InputError] = {}
+    def ranked(self, found: Guesses) -> Detections:
+        """For average precision, which rewards second guesses at a grain's taxon."""
+        rows, taxa = np.arange(len(found.boxes)), found.classes
+        if self.namer:
+            rows, taxa = np.nonzero(found.scores > self.config.detect.min_score**2)
+        names = np.array(self.taxa, object)[taxa]
+        return Detections.of(found.boxes[rows], found.scores[rows, taxa], names)
 
-        def pieces() -> Iterator[tuple[Field, Tile, Pixels]]:
-            for field in fields:
-                for tile in self.tiling.tiles(field):
-                    try:
-                        yield field, tile, tile.read(field.slide)
-                    except InputError as error:
-                        errors[field] = error
-                        yield field, tile, np.zeros((*tile.canvas[::-1], 3), np.uint8)
-                        break
+    def distinct(self, found: Guesses) -> Guesses:
+        """For counting: one guess a grain."""
+        scores = found.scores.sum(axis=1) if self.namer else found.class_scores
+        return found.at(self.one_a_grain(found.boxes, scores, found.is_cut))
 
-        for field, results in itertools.groupby(self._run(pieces(), batched), lambda pair: pair[0]):
-            parts = [found for _, found in results]
-            joined = jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts)
-            if len(parts) > 1:
-                iou = self.config.detect.suppression_iou
-                joined = joined.at(suppress(joined.guesses.boxes, joined.scores, iou, joined.taxa))
-            yield field, errors.pop(field, joined)
+    def one_a_grain(self, boxes: Floats, scores: Floats, is_cut: np.ndarray) -> Ints:
+        """The indices that non-maximum suppression across taxa keeps, highest score first."""
+        kept = suppress(boxes, scores, self.config.detect.suppression_iou)
+        if self.config.detect.drop_fragments:
+            kept = kept[without_fragments(boxes[kept], scores[kept], is_cut[kept])]
+        return kept
 
-    def _run(
-        self, pieces: Iterator[tuple[Field, Tile, Pixels]], batched: bool
-    ) -> Iterator[tuple[Field, Candidates]]:
-        """The device works on one batch while the host reads the next and uses the last."""
-        budget = BATCH_PIXELS.get(jax.default_backend(), BATCH_PIXELS["gpu"]) if batched else 0
-        running = None
-        for canvas, alike in itertools.groupby(pieces, lambda piece: piece[1].canvas):
-            size = int(np.clip(budget // math.prod(canvas), 1, MAX_BATCH))
-            while batch := list(itertools.islice(alike, size)):
-                images = np.stack([batch[n % len(batch)][2] for n in range(size)])
-                started = batch, self.network.detect(self.weights, images)
-                yield from self._collect(*running) if running else ()
-                running = started
-        yield from self._collect(*running) if running else ()
+    def grains(self, found: Guesses) -> Grains:
+        return self.calibration.grains(self.distinct(found), self.taxa)
 
-    def _collect(
-        self, batch: list[tuple[Field, Tile, Pixels]], outputs: Any
-    ) -> Iterator[tuple[Field, Candidates]]:
-        kept, guesses = jax.device_get(outputs)
-        for row, (field, tile, _) in enumerate(batch):
-            found = Candidates(guesses, kept.taxa, kept.scores).at((row, kept.scores[row] > 0))
-            if len(found.scores) == self.config.detect.max_detections and found.scores[-1] > 0.5:
-                self._say_once(
-                    "crowded",
-                    "An image may hold more grains than detect.max_detections lets through. Raise "
-                    "it in the run's config.yaml.",
-                )
-            boxes = tile.to_slide(found.guesses.boxes)
-            moved = found.guesses._replace(boxes=boxes, sigmas=found.guesses.sigmas * tile.factors)
-            yield (
-                field,
-                found._replace(guesses=moved).at(
-                    tile.owns(boxes) & (sizes(boxes) > 0.5).all(axis=1)
-                ),
-            )
+    def with_warnings(self, field: Field, found: Grains) -> Grains:
+        """`found` are all the grains of `field`."""
+        warnings = [*sorted({*field.warnings, *found.warnings}), *too_many_strange(found)]
+        if usual := self.info.appearance:
+            region = field.region or (0, 0, *field.slide.size)
+            warnings += differences(usual, field.slide, region, field.scale, found)
+        return replace(found, warnings=tuple(warnings))
 
-    def _say_once(self, topic: str, warning: str) -> None:
-        if topic not in self._said:
-            self._said.add(topic)
-            log.warning(warning)
+    def log_once(self, warnings: Iterable[str]) -> None:
+        for warning in warnings:
+            if warning not in self._logged:
+                self._logged.add(warning)
+                log.warning(warning)
 
 
 def checked_scale(scale: float) -> float:

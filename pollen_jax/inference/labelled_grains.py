@@ -8,33 +8,37 @@ import numpy as np
 from pollen_jax.console import in_threads, tracked
 from pollen_jax.data.images.slides import WholeImage
 from pollen_jax.inference.detector import Detector
-from pollen_jax.inference.network import Guesses
 from pollen_jax.inference.slicer import Field
 from pollen_jax.ops.boxes import iou
-from pollen_jax.structures import LabelledImage, corners
+from pollen_jax.structures import Floats, LabelledImage, corners
 
 
-def guesses_at_labels(
+def opinions_at_labels(
     detector: Detector, images: Sequence[LabelledImage], scale: float | None
-) -> Guesses:
-    """One row for each of the images' grains, in order: the mean of the anchors that see it."""
-    rows: list[Guesses] = []
+) -> tuple[Floats, Floats]:
+    """Scores [N, K] and features [N, D], with a row for each of the images' grains in order."""
+    parts = []
     slides = in_threads(lambda image: WholeImage(image.picture.read()), images)
     for image, slide in zip(images, tracked(slides, len(images), "Describing grains"), strict=True):
-        boxes, own = corners(image.grains), {}
-        for tile in detector.tiling.tiles(Field(slide, detector.scale_of(slide, scale))):
-            if (owned := np.flatnonzero(tile.owns(boxes))).size:
-                seen = jax.device_get(
-                    detector.network.guess(detector.weights, tile.read(slide)[None])
-                ).at(0)
-                seen = seen._replace(
-                    boxes=tile.to_slide(seen.boxes), sigmas=seen.sigmas * tile.factors
-                )
-                for index in owned.tolist():
-                    weights = (
-                        iou(seen.boxes, boxes[index]) ** 4 * (seen.scores.max(axis=1) + 1e-3)
-                        + 1e-30
-                    )
-                    own[index] = Guesses(*(weights @ array / weights.sum() for array in seen))
-        rows += [own[index] for index in range(len(boxes))]
-    return Guesses(*map(np.stack, zip(*rows, strict=True)))
+        field, boxes = detector.field_of(slide, scale), corners(image.grains)
+        if len(boxes) and detector.namer:
+            parts.append(detector.namer.name(slide, boxes, field.scale))
+        elif len(boxes):
+            parts.append(_from_anchors(detector, field, boxes))
+    scores, features = zip(*parts, strict=True)
+    return np.concatenate(scores), np.concatenate(features)
+
+
+def _from_anchors(detector: Detector, field: Field, boxes: Floats) -> tuple[Floats, Floats]:
+    """For each box, the mean of the anchors that see its grain."""
+    rows = {}
+    for tile in detector.tiling.tiles(field):
+        if (owned := np.flatnonzero(tile.owns(boxes))).size:
+            pixels = tile.read(field.slide)[None]
+            seen = jax.device_get(detector.finder.guess(detector.weights, pixels)).at(0)
+            predicted, sureness = tile.to_slide(seen.boxes), seen.scores.max(axis=1) + 1e-3
+            for index in owned.tolist():
+                weights = iou(predicted, boxes[index]) ** 4 * sureness + 1e-30
+                rows[index] = [weights @ a / weights.sum() for a in (seen.scores, seen.features)]
+    scores, features = zip(*(rows[index] for index in range(len(boxes))), strict=True)
+    return np.stack(scores), np.stack(features)

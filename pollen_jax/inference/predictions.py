@@ -3,8 +3,9 @@
 import contextlib
 import csv
 import json
+import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,10 +15,11 @@ from pydantic import BaseModel, ValidationError
 from pollen_jax.data.images.slides import Window
 from pollen_jax.errors import InputError
 from pollen_jax.files import read_json, require_format, write_csv, write_json
+from pollen_jax.inference.calibration import Calibration
 from pollen_jax.inference.detector import Detector
 from pollen_jax.structures import INDETERMINATE, Grains
 
-FORMAT = 1
+FORMAT = 2
 OUTPUTS = (
     "predictions.json",
     "detections.csv",
@@ -38,6 +40,7 @@ class ImageRecord(BaseModel):
     microns_per_pixel: float | None = None
     grains: int = 0
     problem: str = ""  # why it was not counted
+    warnings: list[str] = []  # why its count should not be trusted
 
 
 class Predictions(BaseModel):
@@ -52,12 +55,22 @@ class Predictions(BaseModel):
     taxon_thresholds: dict[str, float]
     validation: dict[str, Any] | None  # `count_errors` on the run's validation data
     validation_applies: bool = True  # False if the thresholds are not the run's own
+    expected_error: dict[str, float] | None = None  # `low` and `high`
+    warnings: list[str] = []  # those that touch every image
     images: list[ImageRecord]
 
     @classmethod
     def describe(
-        cls, detector: Detector, run: Path, folder: Path, images: list[ImageRecord]
+        cls,
+        detector: Detector,
+        run: Path,
+        folder: Path,
+        images: list[ImageRecord],
+        warnings: list[str],
     ) -> Self:
+        applies = detector.calibration == Calibration.model_validate(
+            detector.notes.get("calibration") or {}
+        )
         return cls(
             folder=str(folder.resolve()),
             run=str(run.resolve()),
@@ -66,8 +79,9 @@ class Predictions(BaseModel):
             threshold=detector.calibration.threshold,
             taxon_thresholds=detector.calibration.taxon_thresholds,
             validation=detector.notes.get("val_counts"),
-            validation_applies=detector.calibration.model_dump(mode="json")
-            == detector.notes.get("calibration"),
+            validation_applies=applies,
+            expected_error=detector.notes.get("expected_error") if applies else None,
+            warnings=[*detector.doubts, *warnings],
             images=images,
         )
 
@@ -84,14 +98,21 @@ class Predictions(BaseModel):
         except ValidationError as error:
             raise InputError(f"{path} is damaged: {error}") from error
 
-    def write(self, folder: Path, grains: Iterable[Grains]) -> None:
-        """`grains` are those of each image without a problem. They are written as they come."""
+    def write(self, folder: Path, grains: Iterable[Grains], groups: Sequence[int] = ()) -> None:
+        """`grains` are those of each image without a problem. They are written as they come.
+
+        `groups` has a number for each indeterminate grain among them, or 0 if it is in no group.
+        """
         write_json(folder / "predictions.json", self.model_dump(mode="json"))
         rows = [
-            (i.name, "failed" if i.problem else "counted", "" if i.problem else i.grains, i.problem)
+            (i.name, "failed", "", i.problem, "")
+            if i.problem
+            else (i.name, "counted", i.grains, "", " ".join([*i.warnings, *self.warnings]))
             for i in self.images
         ]
-        write_csv(folder / "images.csv", [("image", "status", "grains", "problem"), *rows])
+        header = ("image", "status", "grains", "problem", "warning")
+        write_csv(folder / "images.csv", [header, *rows])
+        next_groups = iter(groups)
         counted = [image for image in self.images if not image.problem]
         names = tuple(dict.fromkeys((*self.taxa, INDETERMINATE)))
         with contextlib.ExitStack() as stack:
@@ -115,6 +136,7 @@ class Predictions(BaseModel):
                     ),
                     *(f"sigma_{edge}" for edge in _EDGES),
                     *(f"p_{taxon}" for taxon in self.taxa),
+                    *("strangeness", "group"),
                 )
             )
             counts.writerow(("image", "taxon", "count"))
@@ -130,7 +152,7 @@ class Predictions(BaseModel):
             coco.write(json.dumps({"info": {}, **head, "annotations": []}).removesuffix("]}"))
             written = 0
             for id_, (image, found) in enumerate(zip(counted, grains, strict=True), start=1):
-                detections.writerows(_rows(image.name, found))
+                detections.writerows(_rows(image.name, found, next_groups))
                 tally = Counter(found.labels)
                 counts.writerows(
                     (image.name, t, tally[t]) for t in names if t in self.taxa or tally[t]
@@ -155,7 +177,7 @@ class Predictions(BaseModel):
             coco.write("]}\n")
 
 
-def _rows(image: str, found: Grains) -> Iterable[tuple[Any, ...]]:
+def _rows(image: str, found: Grains, groups: Iterator[int]) -> Iterable[tuple[Any, ...]]:
     columns = zip(
         found.boxes.round(2).tolist(),
         found.labels,
@@ -163,9 +185,11 @@ def _rows(image: str, found: Grains) -> Iterable[tuple[Any, ...]]:
         zip(found.likeliest, found.runners_up, strict=True),
         found.box_sigmas.round(2).tolist(),
         found.probabilities.round(4).tolist(),
+        ["" if math.isnan(value) else round(value, 3) for value in found.strangeness.tolist()],
+        [(next(groups, 0) or "") if taxon == INDETERMINATE else "" for taxon in found.labels],
         strict=True,
     )
     return [
-        (image, *box, taxon, *scores, *names, *sigmas, *p)
-        for box, taxon, scores, names, sigmas, p in columns
+        (image, *box, taxon, *scores, *names, *sigmas, *p, *rest)
+        for box, taxon, scores, names, sigmas, p, *rest in columns
     ]

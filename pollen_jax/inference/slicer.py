@@ -1,7 +1,9 @@
-"""Cutting a region of a slide into tiles of a few fixed sizes, which compile once each."""
+"""Searching a slide of any size in tiles of a few fixed sizes, which compile once each."""
 
+import dataclasses
+import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,12 +12,21 @@ import numpy as np
 from pollen_jax.config import Config
 from pollen_jax.data.images.frames import background_colour, scaled_size
 from pollen_jax.data.images.slides import Slide, Window
-from pollen_jax.ops.boxes import centres
+from pollen_jax.errors import InputError
+from pollen_jax.ops.boxes import centres, sizes
+from pollen_jax.ops.suppression import touches_edge
 from pollen_jax.runs.folder import RunInfo
-from pollen_jax.structures import Floats, Pixels
+from pollen_jax.structures import Floats, Guesses, Pixels
 
 TILE_SIDE = 640  # at least, in the network's pixels
-SLACK = 4  # of the network's pixels: neighbours both keep a grain on their seam, lest neither do
+# Both tiles keep a grain this close to their seam, in the network's pixels, so that rounding
+# cannot drop it from both.
+SLACK = 4
+MAX_BATCH = 16
+CROWDED = (
+    "It may hold more grains than detect.max_detections lets through. Raise that in the run's "
+    "config.yaml."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +36,7 @@ class Field:
     slide: Slide
     scale: float = 1.0  # its grains' size over that in the training files
     region: Window | None = None  # by default, all
+    warnings: set[str] = dataclasses.field(default_factory=set)  # filled in by `search`
 
 
 class Tile(NamedTuple):
@@ -53,6 +65,9 @@ class Tile(NamedTuple):
     def owns(self, boxes: Floats) -> np.ndarray:
         middles = centres(boxes)
         return np.all((middles >= self.core[:2]) & (middles <= self.core[2:]), axis=-1)
+
+
+_Piece = tuple[Field, Tile, Pixels]
 
 
 class Tiling:
@@ -94,6 +109,59 @@ class Tiling:
                 size = scaled_size((right - left, bottom - top), scale)
                 core = np.array([core_left, core_top, core_right, core_bottom]) + slack
                 yield Tile(canvas, size, self.border, (left, top, right, bottom), core)
+
+
+def search(
+    fields: Iterable[Field], tiling: Tiling, detect: Callable[[Pixels], Guesses], batch_pixels: int
+) -> Iterator[tuple[Field, Guesses | InputError]]:
+    """Each field in turn, with its tiles' guesses in its own pixels, or why it cannot be read.
+
+    `detect` takes tiles [B, H, W, 3] and gives guesses [B, D], the highest score first.
+    """
+    errors: dict[Field, InputError] = {}
+
+    def pieces() -> Iterator[_Piece]:
+        for field in fields:
+            for tile in tiling.tiles(field):
+                try:
+                    yield field, tile, tile.read(field.slide)
+                except InputError as error:
+                    errors[field] = error
+                    yield field, tile, np.zeros((*tile.canvas[::-1], 3), np.uint8)
+                    break
+
+    results = _in_batches(pieces(), detect, batch_pixels)
+    for field, own in itertools.groupby(results, lambda pair: pair[0]):
+        joined = Guesses.joined([found for _, found in own])
+        yield field, errors.pop(field, joined)
+
+
+def _in_batches(
+    pieces: Iterator[_Piece], detect: Callable[[Pixels], Guesses], batch_pixels: int
+) -> Iterator[tuple[Field, Guesses]]:
+    """The device works on one batch while the host reads the next and uses the last."""
+    running = None
+    for canvas, alike in itertools.groupby(pieces, lambda piece: piece[1].canvas):
+        size = int(np.clip(batch_pixels // math.prod(canvas), 1, MAX_BATCH))
+        while batch := list(itertools.islice(alike, size)):
+            started = batch, detect(np.stack([batch[n % len(batch)][2] for n in range(size)]))
+            yield from _owned(*running) if running else ()
+            running = started
+    yield from _owned(*running) if running else ()
+
+
+def _owned(batch: list[_Piece], outputs: Guesses) -> Iterator[tuple[Field, Guesses]]:
+    outputs = Guesses(*(None if array is None else np.asarray(array) for array in outputs))
+    for row, (field, tile, _) in enumerate(batch):
+        found = outputs.at(row)
+        if found.class_scores[-1] > 0.5:
+            field.warnings.add(CROWDED)
+        found = found.at(found.class_scores > 0)
+        boxes = tile.to_slide(found.boxes)
+        found = found._replace(
+            boxes=boxes, sigmas=found.sigmas * tile.factors, is_cut=touches_edge(boxes, tile.window)
+        )
+        yield field, found.at(tile.owns(boxes) & (sizes(boxes) > 0.5).all(axis=1))
 
 
 def _spans(

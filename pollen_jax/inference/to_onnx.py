@@ -1,9 +1,9 @@
-"""From a JAX function of one array to an ONNX graph, for the few operations that our network has.
+"""From a JAX function to an ONNX graph, for the few operations that our networks have.
 
 jax2onnx would do this, but it needs flax.nnx, which does not load on every JAX that we support.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -16,11 +16,29 @@ OPSET, IR_VERSION = 18, 9
 _ELEMENTWISE = {
     **{
         name: name.title()
-        for name in ("add", "sub", "mul", "div", "max", "min", "neg", "exp", "log", "round", "and")
+        for name in (
+            "add",
+            "sub",
+            "mul",
+            "div",
+            "max",
+            "min",
+            "neg",
+            "exp",
+            "log",
+            "round",
+            "and",
+            "or",
+            "not",
+            "erf",
+            "sqrt",
+        )
     },
     **{
         "ge": "GreaterOrEqual",
         "gt": "Greater",
+        "le": "LessOrEqual",
+        "lt": "Less",
         "eq": "Equal",
         "logistic": "Sigmoid",
         "stop_gradient": "Identity",
@@ -33,30 +51,32 @@ Value = Any  # the name of a tensor in the graph, or an array that is known alre
 
 
 def to_onnx(
-    function: Callable[[jax.Array], Any], example: Any, name: str, outputs: Sequence[str]
-) -> onnx.ModelProto:
-    traced, graph = jax.make_jaxpr(function)(example), _Graph()
-    for value, output in zip(graph.run(traced, [name]), outputs, strict=True):
-        graph.nodes.append(helper.make_node("Identity", [value], [output]))
+    function: Callable[..., Any], examples: Mapping[str, Any], outputs: Sequence[str]
+) -> onnx.GraphProto:
+    """`examples` names the arguments. No two graphs with different outputs share another name."""
+    traced, graph = jax.make_jaxpr(function)(*examples.values()), _Graph(outputs[0])
+    for value, output in zip(graph.run(traced, list(examples)), outputs, strict=True):
+        graph.nodes.append(helper.make_node("Identity", [graph.node("Identity", value)], [output]))
     described = [
-        helper.make_tensor_value_info(
-            label, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape
-        )
-        for label, array in zip((name, *outputs), (example, *traced.out_avals), strict=True)
+        [
+            helper.make_tensor_value_info(n, helper.np_dtype_to_tensor_dtype(a.dtype), a.shape)
+            for n, a in pairs
+        ]
+        for pairs in (examples.items(), zip(outputs, traced.out_avals, strict=True))
     ]
-    whole = helper.make_graph(
-        graph.nodes, "pollen-jax", described[:1], described[1:], graph.constants
-    )
-    model = helper.make_model(
-        whole, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=IR_VERSION
-    )
-    return utils.Extractor(model).extract_model(
-        [name], list(outputs)
-    )  # without what no output needs
+    whole = helper.make_graph(graph.nodes, outputs[0], *described, graph.constants)
+    # Extracting leaves out what no output needs.
+    return utils.Extractor(as_model(whole)).extract_model(list(examples), list(outputs)).graph
+
+
+def as_model(graph: onnx.GraphProto) -> onnx.ModelProto:
+    opsets = [helper.make_opsetid("", OPSET)]
+    return helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION)
 
 
 class _Graph:
-    def __init__(self) -> None:
+    def __init__(self, prefix: str) -> None:
+        self.prefix = prefix
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []
 
@@ -86,9 +106,11 @@ class _Graph:
         for value in inputs:
             if not isinstance(value, str):
                 array = np.asarray(value, np.int64 if isinstance(value, list | tuple) else None)
-                self.constants.append(numpy_helper.from_array(array, f"c{len(self.constants)}"))
+                self.constants.append(
+                    numpy_helper.from_array(array, f"{self.prefix}_c{len(self.constants)}")
+                )
             names.append(value if isinstance(value, str) else self.constants[-1].name)
-        results = [f"v{len(self.nodes)}_{number}" for number in range(outputs)]
+        results = [f"{self.prefix}_v{len(self.nodes)}_{number}" for number in range(outputs)]
         self.nodes.append(helper.make_node(operator, names, results, **attributes))
         return results[0]
 
@@ -101,6 +123,10 @@ class _Graph:
                 return node(_ELEMENTWISE[name], *inputs)
             case _ if name in _REDUCTIONS:
                 return node(_REDUCTIONS[name], x, params["axes"], keepdims=0)
+            case "rsqrt":
+                return node("Reciprocal", node("Sqrt", x))
+            case "square" | "integer_pow" if params.get("y", 2) == 2:
+                return node("Mul", x, x)
             case "argmax":
                 return node("Cast", node("ArgMax", x, axis=params["axes"][0], keepdims=0), to=dtype)
             case "convert_element_type":
@@ -142,7 +168,7 @@ class _Graph:
                     axis=params["dimension"],
                     largest=0,
                 )
-            case "dot_general":  # of a stack of matrices by one matrix
+            case "dot_general":  # only as `@` makes it
                 return node("MatMul", *inputs)
             case "conv_general_dilated":
                 low, high = zip(*params["padding"], strict=True)

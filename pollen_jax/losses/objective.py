@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from pollen_jax.config import Config, LossConfig
 from pollen_jax.errors import InputError, did_you_mean
 from pollen_jax.losses.class_losses import CLASS_LOSSES, ClassLoss
-from pollen_jax.losses.formulas import bayesian_smooth_l1, smooth_l1
+from pollen_jax.losses.formulas import bayesian_smooth_l1, bayesian_softmax_focal, smooth_l1
 from pollen_jax.ops.boxes import decode, encode, generalized_iou
 from pollen_jax.ops.matching import Targets
 from pollen_jax.structures import IGNORED
@@ -25,6 +25,7 @@ class Sums(NamedTuple):
     classification: jax.Array
     noise: jax.Array  # trains the σ that only measure, and is not reported as loss
     positives: jax.Array
+    naming: jax.Array | float = 0.0  # the namer's loss, which is divided by its grains instead
 
 
 def class_loss_for(config: LossConfig, taxa: int) -> ClassLoss:
@@ -80,6 +81,16 @@ def objective(
     )
 
 
+def naming_objective(
+    logits: jax.Array, labels: jax.Array, log_var: jax.Array, config: LossConfig
+) -> tuple[jax.Array, jax.Array]:
+    """Eq. 4 summed over the namer's `logits` [N, K], and the term that fits a measuring σ."""
+    weighs = config.bayesian and config.sigma == "weighs"
+    loss = bayesian_softmax_focal(logits, labels, log_var if weighs else 0.0, 1.0, config.gamma)
+    noise = _class_noise(logits, jax.nn.one_hot(labels, logits.shape[-1]), log_var)
+    return loss.sum(), noise.sum() * (config.bayesian and not weighs)
+
+
 def _noise_likelihood(
     logits: jax.Array, one_hot: jax.Array, error: jax.Array, log_var: LogVar
 ) -> jax.Array:
@@ -88,7 +99,10 @@ def _noise_likelihood(
     The box σ minimises Eq. 1. The class σ² settles at twice the cross-entropy among the taxa
     (Kendall et al., 2018). Background is left out, since its many easy anchors would pin σ.
     """
-    logits, error = jax.lax.stop_gradient((logits, error))
-    cross_entropy = -(one_hot * jax.nn.log_softmax(logits)).sum(-1)
-    s = log_var["class"]
-    return bayesian_smooth_l1(error, log_var["box"]).mean(-1) + jnp.exp(-s) * cross_entropy + s / 2
+    box = bayesian_smooth_l1(jax.lax.stop_gradient(error), log_var["box"]).mean(-1)
+    return box + _class_noise(logits, one_hot, log_var["class"])
+
+
+def _class_noise(logits: jax.Array, one_hot: jax.Array, s: jax.Array) -> jax.Array:
+    cross_entropy = -(one_hot * jax.nn.log_softmax(jax.lax.stop_gradient(logits))).sum(-1)
+    return jnp.exp(-s) * cross_entropy + s / 2

@@ -1,30 +1,31 @@
 """Greedy suppression of overlapping detections."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from pollen_jax.config import DetectConfig
-from pollen_jax.ops.boxes import iou
+from pollen_jax.ops.boxes import Boxes, area, iou, share_inside, sizes
 from pollen_jax.structures import Floats, Ints
 
 # A grain fires dozens of anchors, so a crowded image needs far more candidates than detections.
 CANDIDATES_PER_DETECTION = 12
 MIN_CANDIDATES = 12_000
+CUT_GAP = 0.1  # A box this near to an edge, as a share of its longer side, may be cut by it.
+FRAGMENT_SHARE = 0.7
 
 
-class Survivors(NamedTuple):
-    """Highest score first; unused places have a score of 0."""
+def suppress_within_taxa(
+    boxes: jax.Array, scores: jax.Array, detect: DetectConfig
+) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """Suppress among one image's `boxes` [A, 4] and `scores` [A, K], under jit.
 
-    anchors: jax.Array  # [D] indices
-    taxa: jax.Array  # [D]
-    scores: jax.Array  # [D]
-
-
-def suppress_within_taxa(boxes: jax.Array, scores: jax.Array, detect: DetectConfig) -> Survivors:
-    """Suppress among one image's `boxes` [A, 4] and `scores` [A, K], under jit."""
+    Returns the survivors' anchors, taxa and scores, each [D], highest score first. Unused places
+    have a score of 0.
+    """
     limit = detect.max_detections
     count = min(scores.size, max(MIN_CANDIDATES, CANDIDATES_PER_DETECTION * limit))
     ranked, index = jax.lax.top_k(scores.reshape(-1), count)
@@ -41,9 +42,7 @@ def suppress_within_taxa(boxes: jax.Array, scores: jax.Array, detect: DetectConf
 
     start = (ranked > detect.min_score, jnp.zeros(limit, jnp.int32), jnp.int32(0))
     _, kept, found = jax.lax.while_loop(lambda s: s[0].any() & (s[2] < limit), keep_best, start)
-    return Survivors(
-        anchors[kept], taxa[kept], jnp.where(jnp.arange(limit) < found, ranked[kept], 0)
-    )
+    return anchors[kept], taxa[kept], jnp.where(jnp.arange(limit) < found, ranked[kept], 0)
 
 
 def suppress(boxes: Floats, scores: Floats, max_iou: float, taxa: Ints | None = None) -> Ints:
@@ -51,17 +50,51 @@ def suppress(boxes: Floats, scores: Floats, max_iou: float, taxa: Ints | None = 
 
     With `taxa` [N], only a box of the same taxon suppresses another.
     """
-    by_left = np.argsort(boxes[:, 0])
-    lefts = boxes[by_left, 0]
-    widest = (boxes[:, 2] - boxes[:, 0]).max(initial=0)
+    near_to = _neighbours(boxes)
     alive = np.ones(len(boxes), bool)
     kept = []
     for best in np.argsort(-scores, kind="stable"):
         if alive[best]:
             kept.append(best)
-            # Only a strip of a large slide can overlap this box.
-            first, last = np.searchsorted(lefts, (boxes[best, 0] - widest, boxes[best, 2]))
-            near = by_left[first:last]
+            near = near_to(best)
             same = iou(boxes[near], boxes[best]) > max_iou
             alive[near[same if taxa is None else same & (taxa[near] == taxa[best])]] = False
     return np.array(kept, dtype=np.int64)
+
+
+def touches_edge(boxes: Boxes, window: Any) -> Boxes:
+    """[N, 4] → [N]: whether the edge of `window` [4] may have cut each box's grain."""
+    gaps = (boxes - window) * np.array([1, 1, -1, -1], np.float32)
+    return gaps.min(axis=-1) <= CUT_GAP * sizes(boxes).max(axis=-1)
+
+
+def is_fragment(boxes: Boxes, is_cut: Boxes, others: Boxes) -> Boxes:
+    """Whether each box is a cut-off piece of the other's grain. The arguments are broadcast.
+
+    The pieces of one grain differ in size, so their IoU is too low to suppress them.
+    """
+    return is_cut & (area(others) >= area(boxes)) & (share_inside(boxes, others) >= FRAGMENT_SHARE)
+
+
+def without_fragments(boxes: Floats, scores: Floats, is_cut: np.ndarray) -> np.ndarray:
+    """[N] mask: of a grain's box and a fragment of it, only the higher score stays."""
+    ranks = np.argsort(np.argsort(-scores, kind="stable"))
+    near_to, kept = _neighbours(boxes), np.ones(len(boxes), bool)
+    for index in np.flatnonzero(is_cut):
+        near = near_to(index)
+        wholes = near[is_fragment(boxes[index], is_cut[index], boxes[near]) & (near != index)]
+        kept[np.where(ranks[wholes] > ranks[index], wholes, index)] = False
+    return kept
+
+
+def _neighbours(boxes: Floats) -> Callable[[Any], Ints]:
+    """From a box's index to those in its strip of the slide, since no others can overlap it."""
+    by_left = np.argsort(boxes[:, 0])
+    lefts = boxes[by_left, 0]
+    widest = (boxes[:, 2] - boxes[:, 0]).max(initial=0)
+
+    def near_to(index: Any) -> Ints:
+        first, last = np.searchsorted(lefts, (boxes[index, 0] - widest, boxes[index, 2]))
+        return by_left[first:last]
+
+    return near_to

@@ -14,6 +14,7 @@ from pollen_jax.reports.tallies import POLLEN_SUM, Line
 
 MOST_TAXA = 24
 MOST_SAMPLES = 12
+DOUBT = "⚠"
 _HONEY_COLOURS = {
     "predominant": "#8a4b00",
     "secondary": "#d98a00",
@@ -22,10 +23,16 @@ _HONEY_COLOURS = {
 }
 
 
-def draw(kind: str, lines: list[Line], path: Path, depth_unit: str) -> None:
+def draw(kind: str, lines: list[Line], path: Path, depth_unit: str, doubted: set[str]) -> None:
+    """The samples in `doubted` are marked."""
+    marked = {name: f"{name} {DOUBT}" for name in doubted}
+    lines = [
+        e | {"sample": marked.get(e["sample"], e["sample"]), "doubted": e["sample"] in doubted}
+        for e in lines
+    ]
     totals: Counter[str] = Counter()
     for line in lines:
-        totals[line["taxon"]] += line["count"] * (line["role"] == "sum")
+        totals[line["taxon"]] += (line["count"] or 0) * (line["role"] == "sum")
     taxa = [taxon for taxon, count in totals.most_common(MOST_TAXA) if count]
     if kind == "air":
         _daily_concentrations(lines, [POLLEN_SUM, *taxa[: MOST_TAXA - 1]], path)
@@ -36,7 +43,17 @@ def draw(kind: str, lines: list[Line], path: Path, depth_unit: str) -> None:
 
 
 def _errors(lines: list[Line], key: str) -> np.ndarray:
-    return np.abs([[line[f"{key}_{end}"] - line[key] for line in lines] for end in ("low", "high")])
+    ends = [_values(lines, f"{key}_{end}") for end in ("low", "high")]
+    return np.abs(ends - _values(lines, key))
+
+
+def _values(lines: list[Line], key: str) -> np.ndarray:
+    """NaN where one is missing, so that nothing is drawn for it."""
+    return np.array([line[key] for line in lines], float)
+
+
+def _legend_of_doubt(lines: list[Line]) -> str:
+    return f"\n{DOUBT} has a warning in the report" if any(e["doubted"] for e in lines) else ""
 
 
 def _daily_concentrations(lines: list[Line], taxa: list[str], path: Path) -> None:
@@ -51,15 +68,20 @@ def _daily_concentrations(lines: list[Line], taxa: list[str], path: Path) -> Non
             days = [line["date"] for line in own]
             dated = all(days) and len(set(days)) == len(days)  # two traps on one day go by name
             places: Any = days if dated else [line["sample"] for line in own]
-            heights = [line["grains_per_m3"] for line in own]
+            heights = _values(own, "grains_per_m3")
             colour = GREY if taxon == POLLEN_SUM else BLUE
             axes.bar(
                 places,
-                heights,
+                np.nan_to_num(heights),
                 yerr=_errors(own, "grains_per_m3"),
                 color=colour,
                 error_kw={"lw": 0.7},
             )
+            for place, height, line in zip(places, heights, own, strict=True):
+                if np.isnan(height):
+                    axes.text(place, 0, " missing", rotation=90, ha="center", va="bottom", size=8)
+                elif line["doubted"] and dated:
+                    axes.text(place, line["grains_per_m3_high"], DOUBT, ha="center", va="bottom")
             if dated:
                 axes.set_xticks(sorted(days)[:: math.ceil(len(days) / 5)])
                 axes.xaxis.set_major_formatter(dates.DateFormatter("%d %b"))
@@ -67,7 +89,7 @@ def _daily_concentrations(lines: list[Line], taxa: list[str], path: Path) -> Non
                 axes.tick_params("x", rotation=45)
             axes.set_title(taxon)
         drawn.supylabel("grains per m³")
-        drawn.suptitle("Concentrations, with 95 % intervals")
+        drawn.suptitle(f"Concentrations, with 95 % intervals{_legend_of_doubt(lines)}")
 
 
 def _spectra(lines: list[Line], path: Path) -> None:
@@ -88,7 +110,10 @@ def _spectra(lines: list[Line], path: Path) -> None:
                 bars = [line["taxon"] for line in own], [line["percent"] for line in own]
                 axes.barh(*bars, xerr=_errors(own, "percent"), color=colours, error_kw={"lw": 0.7})
             total = next(e["count"] for e in lines if e["sample"] == name and e["role"] == "total")
-            axes.set(title=f"{name}: {total} grains", xlabel="% of the pollen sum")
+            axes.set(
+                title=f"{name}: {'missing' if total is None else f'{total} grains'}",
+                xlabel="% of the pollen sum",
+            )
         if "class" in lines[0]:
             handles = [Patch(color=colour, label=name) for name, colour in _HONEY_COLOURS.items()]
             drawn.legend(handles=handles, loc="outside lower center", ncols=4)
@@ -97,7 +122,7 @@ def _spectra(lines: list[Line], path: Path) -> None:
             if len(every) > len(samples)
             else ""
         )
-        drawn.suptitle(f"Pollen spectrum, with 95 % intervals{part}")
+        drawn.suptitle(f"Pollen spectrum, with 95 % intervals{part}{_legend_of_doubt(lines)}")
 
 
 def _pollen_diagram(lines: list[Line], taxa: list[str], path: Path, depth_unit: str) -> None:
@@ -119,9 +144,15 @@ def _pollen_diagram(lines: list[Line], taxa: list[str], path: Path, depth_unit: 
             )
             axes.set(xlim=(0, width), xticks=range(0, int(width) - 2, 10 if width < 50 else 20))
             axes.set_title(taxon, rotation=55, loc="left", rotation_mode="anchor", size=9)
+        for line in (e for e in lines if by_depth and e["doubted"] and e["role"] == "total"):
+            if line["depth"] is not None:
+                mark = f" {DOUBT} missing" if line["count"] is None else f" {DOUBT}"
+                panels[-1].text(
+                    1, line["depth"], mark, transform=panels[-1].get_yaxis_transform(), va="center"
+                )
         panels[0].invert_yaxis()
         panels[0].set_ylabel(
             f"depth{f', {depth_unit}' if depth_unit else ''}" if by_depth else "sample"
         )
         drawn.get_layout_engine().set(rect=(0, 0, 0.94, 1))  # type: ignore[union-attr, call-arg]
-        drawn.supxlabel("% of the pollen sum, with 95 % intervals")
+        drawn.supxlabel(f"% of the pollen sum, with 95 % intervals{_legend_of_doubt(lines)}")

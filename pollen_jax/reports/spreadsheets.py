@@ -12,6 +12,7 @@ from pollen_jax.reports.tallies import Table
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 DECIMALS = 4
+WIDEST_COLUMN = 900  # pixels
 
 
 def write_guarded_csv(path: Path, rows: Sequence[Sequence[Any]]) -> None:
@@ -46,4 +47,4 @@ def write_workbook(path: Path, tables: Sequence[Table]) -> None:
                             row, column, value, decimal if isinstance(value, float) else None
                         )
             sheet.freeze_panes(1, 0)
-            sheet.autofit()
+            sheet.autofit(WIDEST_COLUMN)

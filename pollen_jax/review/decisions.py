@@ -22,9 +22,10 @@ class Item(NamedTuple):
     image: str
     box: Edges
     taxon: str | None  # None for a box that is only proposed, and counts once it is confirmed
-    score: float  # the least come first
+    score: float  # Cards are shown with the lowest first.
     suggestion: str = ""
     note: str = ""
+    group: int = 0  # Indeterminate grains that look alike share one, counted from 1.
 
 
 class Added(BaseModel):

@@ -31,6 +31,7 @@ class Shown(NamedTuple):
     name: str
     region: Window
     open: Callable[[], Slide]
+    warnings: Sequence[str] = ()
 
 
 class Summary(NamedTuple):
@@ -40,6 +41,7 @@ class Summary(NamedTuple):
     figure: Path | None = None
     table: Sequence[Sequence[str]] = ()  # the header first
     apply_with: str = ""  # the command that takes the decisions
+    errors: Sequence[Sequence[str]] = ()  # each taxon's in validation, the header first
 
 
 def write_page(
@@ -57,7 +59,7 @@ def write_page(
     """
     boxes = np.array([item.box for item in items]).reshape(-1, 4)
     typical = float(np.median(boxes[:, 2:] - boxes[:, :2])) if items else GRAIN_PIXELS
-    area = sum((x2 - x1) * (y2 - y1) for _, (x1, y1, x2, y2), _ in images)
+    area = sum((x2 - x1) * (y2 - y1) for x1, y1, x2, y2 in (image.region for image in images))
     affordable = max(math.sqrt(PAGE_PIXELS / max(area, 1)), LEAST_GRAIN_PIXELS / typical)
     scale = min(1, GRAIN_PIXELS / typical, affordable)
     if area * scale**2 > 2 * PAGE_PIXELS:
@@ -91,6 +93,7 @@ def write_page(
     data = {
         "decisions": decisions.model_dump(mode="json"),
         "images": [image.name for image in images],
+        "warnings": [" ".join(image.warnings) for image in images],
         "views": views,
         "items": [item._asdict() | {"view": view_of[id_]} for id_, item in enumerate(items)],
         "roles": list((roles | {INDETERMINATE: roles.get(INDETERMINATE, "sum")}).items()),

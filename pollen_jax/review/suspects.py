@@ -7,7 +7,7 @@ import numpy as np
 
 from pollen_jax.inference.calibration import tempered
 from pollen_jax.inference.detector import Detector
-from pollen_jax.inference.labelled_grains import guesses_at_labels
+from pollen_jax.inference.labelled_grains import opinions_at_labels
 from pollen_jax.ops.boxes import iou, share_inside
 from pollen_jax.ops.neighbours import nearest_others, unit_vectors
 from pollen_jax.structures import Box, Grains, LabelledImage, LabelledSet, corners
@@ -37,7 +37,7 @@ def find_suspects(detector: Detector, data: LabelledSet, scale: float | None) ->
     """The most suspect first, with one reason for each label."""
     suspects = list(_wrong_taxa(detector, data, scale))
     for image, found in zip(data.images, detector.search_labelled(data.images, scale), strict=True):
-        guesses = found.distinct(detector.config.detect.suppression_iou)
+        guesses = detector.distinct(found)
         suspects += _wrong_boxes(
             image, detector.calibration.uncounted(guesses, detector.taxa), detector.taxa
         )
@@ -54,11 +54,11 @@ def _wrong_taxa(detector: Detector, data: LabelledSet, scale: float | None) -> I
     grains = [(image.name, box) for image in data.images for box in image.grains]
     if not grains:
         return
-    guesses = guesses_at_labels(detector, data.images, scale)
+    scores, features = opinions_at_labels(detector, data.images, scale)
     taxa = list(dict.fromkeys([*detector.taxa, *data.taxa]))
     labels = np.array([taxa.index(box.taxon) for _, box in grains])
-    beliefs = np.pad(tempered(guesses.scores, 1), ((0, 0), (0, len(taxa) - len(detector.taxa))))
-    neighbours = nearest_others(unit_vectors(guesses.features))
+    beliefs = np.pad(tempered(scores, 1), ((0, 0), (0, len(taxa) - len(detector.taxa))))
+    neighbours = nearest_others(unit_vectors(features))
     for (image, box), label, belief, near in zip(grains, labels, beliefs, neighbours, strict=True):
         votes = np.bincount(labels[near], minlength=len(taxa)) / max(len(near), 1)
         belief = (belief + votes) / 2 if label < len(detector.taxa) else votes

@@ -5,16 +5,28 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Self
 
+import numpy as np
+import safetensors.numpy
 from pydantic import BaseModel, ValidationError
 
 from pollen_jax.config import Config, load_config
 from pollen_jax.errors import InputError
-from pollen_jax.files import read_json, read_text, require_format, write_json, write_text
+from pollen_jax.files import read_json, read_text, replacing, require_format, write_json, write_text
 from pollen_jax.runs.checkpoints import Checkpoint, Checkpoints
 from pollen_jax.structures import Relabelling
 
-FORMAT = 1
+FORMAT = 2
+VIT_FILE = "features.safetensors"
 Which = Literal["best", "latest"]
+
+
+class Appearance(BaseModel):
+    """The training images, by the measures of `inference.appearance`."""
+
+    background_low: list[float]
+    background_high: list[float]
+    grain_medians: dict[str, list[float]]  # by taxon
+    grain_spreads: dict[str, list[float]]
 
 
 class RunInfo(BaseModel):
@@ -28,8 +40,11 @@ class RunInfo(BaseModel):
     train_images: int
     image_sizes: list[tuple[int, int]]  # the commonest first
     grain_size: float  # the median side, in the files' pixels
-    largest_grain: float  # the longer side that 99 % stay under, likewise
+    largest_grain: float  # the longest side, likewise; in format 1, that which 99 % stay under
+    has_vit: bool = False  # whether strange grains are told by the frozen network in VIT_FILE
+    appearance: Appearance | None = None
     finished: bool = False
+    diverged: bool = False
     best: dict[str, Any] = {}  # the best checkpoint's notes, repeated for people to read
 
 
@@ -57,6 +72,23 @@ class Run:
         # run.json comes first: it marks the other files as ours.
         write_json(self.path / "run.json", self.info.model_dump(mode="json"))
         write_text(self.path / "config.yaml", self.config.to_yaml())
+
+    def vit(self) -> dict[str, np.ndarray] | None:
+        """The frozen ViT's weights, if the run has one."""
+        if not self.info.has_vit:
+            return None
+        try:
+            stored = safetensors.numpy.load_file(self.path / VIT_FILE)
+        except (safetensors.SafetensorError, OSError) as error:
+            raise InputError(
+                f"{self.path / VIT_FILE} is missing or damaged ({error}). Copy the whole run again."
+            ) from error
+        return {path: weight.astype(np.float32) for path, weight in stored.items()}
+
+    def write_vit(self, weights: dict[str, np.ndarray]) -> None:
+        halves = {path: np.ascontiguousarray(w, np.float16) for path, w in weights.items()}
+        with replacing(self.path / VIT_FILE) as draft:
+            draft.write_bytes(safetensors.numpy.save(halves))
 
     def checkpoints(self, which: Which) -> Checkpoints:
         return Checkpoints(self.path / "checkpoints" / which)

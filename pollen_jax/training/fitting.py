@@ -1,19 +1,62 @@
-"""Filling in the settings that depend on the data: working scale, crop and anchors."""
+"""Filling in the settings that depend on the data: scale, crop, anchors and surroundings."""
 
 import math
 
 import numpy as np
 
 from pollen_jax.config import Config
-from pollen_jax.structures import Floats, LabelledSet
+from pollen_jax.data.images.crops import crop, squares
+from pollen_jax.data.images.slides import WholeImage
+from pollen_jax.structures import Floats, LabelledSet, corners
 
 SMALLEST_GRAIN_PIXELS = 16  # what the finest level, at a stride of 8, still finds well
 MAX_ENLARGEMENT = 3.0
 CELL = 32  # crops are whole cells of the backbone's last stage
 
+LOOKED_AT_IMAGES, LOOKED_AT_GRAINS = 40, 20
+OUTGROWTH_AREA = 0.02  # of a crop twice as wide as the box
+MOST_OUTGROWTHS = 0.3
+_SELF_CONTAINED = {"augment.paste": 10, "namer.surroundings": 1.2}
+_WITH_OUTGROWTHS = {"augment.paste": 0, "namer.surroundings": 2.5}
+
 
 def fit_to_data(config: Config, train: LabelledSet) -> Config:
-    """Set each of `input.scale`, `input.crop` and `model.anchor_sizes` that is null."""
+    """Set each key that is null because the data decides it."""
+    return _with_surroundings(_with_geometry(config, train), train)
+
+
+def _with_surroundings(config: Config, train: LabelledSet) -> Config:
+    """Where things grow out of the boxes, such as pollen tubes, the namer must see them, and
+    pasting a grain would cut them off."""
+    fitted: dict[str, float | None] = {"augment.paste": config.augment.paste}
+    if config.has_namer:
+        fitted["namer.surroundings"] = config.namer.surroundings
+    if None not in fitted.values():
+        return config
+    recipe = _WITH_OUTGROWTHS if outgrowth_share(train) > MOST_OUTGROWTHS else _SELF_CONTAINED
+    return config.updated({key: recipe[key] for key, value in fitted.items() if value is None})
+
+
+def outgrowth_share(train: LabelledSet) -> float:
+    """The share of grains with strong edges just outside their boxes, other grains aside."""
+    side, inner = 48, np.s_[10:38]  # The box, and a little more, fills the middle of a crop.
+    outcomes = []
+    for image in train.images[:: math.ceil(len(train.images) / LOOKED_AT_IMAGES)]:
+        slide, labelled = WholeImage(image.picture.read()), corners(image.boxes)
+        for square in squares(corners(image.grains[:LOOKED_AT_GRAINS]), 2):
+            grey = crop(slide, square, side).mean(axis=2, dtype=np.float32)
+            edges = np.hypot(*np.gradient(grey))
+            is_ring = np.ones((side, side), bool)
+            is_ring[inner, inner] = False
+            places = (labelled - np.tile(square[:2], 2)) * side / (square[2] - square[0])
+            for x1, y1, x2, y2 in (places + np.array([-2, -2, 3, 3])).clip(0, side).astype(int):
+                is_ring[y1:y2, x1:x2] = False
+            strong = edges[is_ring] > np.quantile(edges[inner, inner], 0.75)
+            outcomes.append(strong.sum() > OUTGROWTH_AREA * side**2)
+    return float(np.mean(outcomes)) if outcomes else 0.0
+
+
+def _with_geometry(config: Config, train: LabelledSet) -> Config:
     by_taxon = train.grain_sizes()
     sizes = np.concatenate(list(by_taxon.values()))
     typical = sorted((image.size for image in train.images), key=math.prod)[len(train.images) // 2]

@@ -1,57 +1,143 @@
-"""The weights that a run starts from: random heads on a pretrained backbone, or another run's."""
+"""The weights that a run starts from: random heads on pretrained backbones, or another run's."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import jax
+import numpy as np
 
+from pollen_jax.config import Config
+from pollen_jax.console import log
 from pollen_jax.errors import InputError
+from pollen_jax.inference.finder import build_model
 from pollen_jax.models.layers import Weights
-from pollen_jax.models.retinanet import RetinaNet, initialise
+from pollen_jax.models.namer import NAMER, NamerNet, initialise_namer
+from pollen_jax.models.retinanet import initialise
 from pollen_jax.runs.folder import Run
-from pollen_jax.training.pretrained import pretrained_backbone
+from pollen_jax.training.pretrained import (
+    DINOV2,
+    cached,
+    download,
+    pretrained_backbone,
+    pretrained_vit,
+)
+
+_GRAIN, _BACKGROUND = "\0grain", "\0background"  # outputs that no taxon can be called
 
 
-def weight_shapes(model: RetinaNet) -> Weights:
-    return jax.eval_shape(lambda: initialise(model, jax.random.key(0)))
+def weight_shapes(config: Config, taxa: int) -> Weights:
+    return jax.eval_shape(lambda: _random(config, taxa, jax.random.key(0)))
 
 
-def initial_weights(model: RetinaNet, taxa: tuple[str, ...], seed: int) -> Weights:
-    key = jax.random.key(seed, impl="rbg")  # compiles several times faster than the default
-    source, shapes = model.config.weights, weight_shapes(model)
-    if source and source != "imagenet" and Path(source).expanduser().is_dir():
-        fresh = jax.device_get(jax.jit(lambda key: initialise(model, key))(key))
-        return _from_run(Run.open(Path(source).expanduser()), fresh, model, taxa)
-    given = pretrained_backbone(model.config, shapes) if source else {}
+def _random(config: Config, taxa: int, key: jax.Array) -> Weights:
+    weights = initialise(build_model(config, taxa), key)
+    if config.has_namer:
+        weights |= initialise_namer(NamerNet(config.model, taxa), jax.random.fold_in(key, 1))
+    return weights
+
+
+def initial_weights(config: Config, taxa: Sequence[str]) -> Weights:
+    # This generator compiles several times faster than the default one.
+    key = jax.random.key(config.seed, impl="rbg")
+    earlier, given = _earlier_run(config), {}
+    if config.model.weights and not earlier:
+        shapes = weight_shapes(config, len(taxa))
+        unprefixed = {path.removeprefix(NAMER): shape for path, shape in shapes.items()}
+        backbone = pretrained_backbone(config.model, unprefixed)
+        given = {p: backbone[p.removeprefix(NAMER)] for p in shapes if "backbone/" in p}
 
     @jax.jit
     def draw_the_rest(key: jax.Array) -> Weights:
-        return {path: w for path, w in initialise(model, key).items() if path not in given}
+        return {p: w for p, w in _random(config, len(taxa), key).items() if p not in given}
 
-    return {**given, **jax.device_get(draw_the_rest(key))}
+    weights = {**given, **jax.device_get(draw_the_rest(key))}
+    return _from_run(earlier, weights, config, taxa) if earlier else weights
 
 
-def _from_run(run: Run, fresh: Weights, model: RetinaNet, taxa: tuple[str, ...]) -> Weights:
-    """Another run's weights. A taxon that it knows by name keeps its output; a new one is fresh."""
-    old = run.checkpoint().arrays["weights"]
-    outputs = ("class_head/output/kernel", "class_head/output/bias")
-    shapes = model.config.anchors_per_cell
+def _earlier_run(config: Config) -> Run | None:
+    source = config.model.weights
+    if source and source != "imagenet" and Path(source).expanduser().is_dir():
+        return Run.open(Path(source).expanduser())
+    return None
+
+
+def _from_run(run: Run, fresh: Weights, config: Config, taxa: Sequence[str]) -> Weights:
+    """Another run's weights. A class that it knows by name keeps its output; a new one is fresh.
+
+    If that run has no namer, ours starts from its RetinaNet's backbone.
+    """
+    old, shapes = run.checkpoint().arrays["weights"], config.model.anchors_per_cell
+    weights = {p: old.get(p, old.get(p.removeprefix(NAMER), w)) for p, w in fresh.items()}
+    outputs = [p for p in fresh if p.startswith(("class_head/output/", f"{NAMER}output/"))]
+    finders = ("backbone/", "pyramid/", "class_head/", "box_head/")
     if (
         shapes != run.config.model.anchors_per_cell
-        or old.keys() != fresh.keys()
-        or any(old[path].shape != fresh[path].shape for path in fresh if path not in outputs)
+        or {p for p in old if p.startswith(finders)} != {p for p in fresh if p.startswith(finders)}
+        or any(weights[p].shape != fresh[p].shape for p in fresh if p not in outputs)
     ):
         raise InputError(
             f"model.weights: the run {run.path} has another network. Train with the model "
             "settings of its config.yaml."
         )
-    weights = dict(old)
-    for path in outputs:
-        before, after = (w[path].reshape(*w[path].shape[:-1], shapes, -1) for w in (old, fresh))
-        after = after.copy()
-        for index, taxon in enumerate(taxa):
-            if taxon in run.info.taxa:
-                after[..., index] = before[..., run.info.taxa.index(taxon)]
-        if before.shape[-1] > len(run.info.taxa) and after.shape[-1] > len(taxa):
-            after[..., -1] = before[..., -1]  # the background class
-        weights[path] = after.reshape(fresh[path].shape)
+    for path in (path for path in outputs if path in old):
+        if path.startswith(NAMER):
+            weights[path] = _carried_over(old[path], run.info.taxa, fresh[path], taxa, 1)
+        else:
+            before, after = (
+                (*([_GRAIN] if settings.has_namer else names), _BACKGROUND)
+                for settings, names in ((run.config, run.info.taxa), (config, taxa))
+            )
+            weights[path] = _carried_over(old[path], before, fresh[path], after, shapes)
     return weights
+
+
+def _carried_over(
+    old: np.ndarray, had: Sequence[str], fresh: np.ndarray, has: Sequence[str], anchors: int
+) -> np.ndarray:
+    """An output layer's kernel or bias. Names past the end of one are outputs that it lacks."""
+    before, after = (w.reshape(*w.shape[:-1], anchors, -1).copy() for w in (old, fresh))
+    had = had[: before.shape[-1]]
+    for index, name in enumerate(has[: after.shape[-1]]):
+        if name in had:
+            after[..., index] = before[..., had.index(name)]
+        elif name == _GRAIN:
+            after[..., index] = before[..., [n != _BACKGROUND for n in had]].mean(axis=-1)
+    return after.reshape(fresh.shape)
+
+
+def initial_vit(config: Config) -> Weights | None:
+    """The frozen network that `namer.features` names, rounded as the run will store it."""
+    source, earlier = config.namer.features, _earlier_run(config)
+    if not config.has_namer or source is None or (source == "auto" and not config.model.weights):
+        return None
+    if source == "auto" and earlier and earlier.info.has_vit:
+        return earlier.vit()
+    if not (file := vit_file(config)):
+        return None
+    return {p: w.astype(np.float16).astype(np.float32) for p, w in pretrained_vit(file).items()}
+
+
+def vit_file(config: Config) -> Path | None:
+    """`auto` downloads only where `model.weights` does, and goes on without it if that fails."""
+    source, way_out = config.namer.features, "pass namer.features=PATH."
+    if source not in ("auto", "dinov2"):
+        if not (file := Path(str(source)).expanduser()).is_file():
+            raise InputError(
+                f"namer.features: {file} is no file. Give a .safetensors file, 'dinov2' to "
+                "download one, or null to do without."
+            )
+        return file
+    if found := cached(DINOV2):
+        return found
+    cause = "To download it, pass namer.features=dinov2."
+    if source == "dinov2" or config.model.weights == "imagenet":
+        try:
+            return download(DINOV2, way_out)
+        except InputError as error:
+            if source == "dinov2":
+                raise
+            cause = str(error)
+    log.warning(
+        f"Without DINOv2, strange grains are told less well, by the namer's own features. {cause}"
+    )
+    return None

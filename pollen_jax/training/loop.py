@@ -10,8 +10,9 @@ import numpy as np
 from pollen_jax.console import log
 from pollen_jax.data.pipeline.batches import prefetched, training_batches
 from pollen_jax.errors import InputError, Stopped
-from pollen_jax.inference.network import build_model
+from pollen_jax.inference.finder import build_model
 from pollen_jax.machine import fastest_precision
+from pollen_jax.models.layers import Weights
 from pollen_jax.runs.checkpoints import Checkpoint
 from pollen_jax.runs.curves import draw_curves
 from pollen_jax.runs.folder import Run
@@ -23,7 +24,7 @@ from pollen_jax.training.optimizer import make_optimizer
 from pollen_jax.training.preview import draw_batch
 from pollen_jax.training.saving import from_arrays, to_arrays
 from pollen_jax.training.step import initial_state, make_step, replicated
-from pollen_jax.training.validation import is_out_of_patience, validate
+from pollen_jax.training.validation import Validator, is_out_of_patience
 
 MAX_SKIPPED = 20  # steps in a row with a non-finite gradient
 STEPS_AHEAD = 4  # that the host may be of the device
@@ -32,7 +33,7 @@ STEPS_AHEAD = 4  # that the host may be of the device
 class Loop:
     """Continues from the run's latest checkpoint, or starts it."""
 
-    def __init__(self, run: Run, data: LabelledSet) -> None:
+    def __init__(self, run: Run, data: LabelledSet, vit: Weights | None) -> None:
         self.run, self.train, self.val = run, data.part("train"), data.part("val")
         config, self.settings = run.config, run.config.train
         precision = (
@@ -41,22 +42,25 @@ class Loop:
         model = build_model(config, len(data.taxa), precision)
         epoch = math.ceil(len(self.train.images) / self.settings.batch_size)
         self.validate_every = self.settings.validate_every or epoch
+        self.losses = ("box_loss", "class_loss", *["namer_loss"] * config.has_namer)
         optimizer = make_optimizer(config, epoch)
 
         # The metrics of the steps since the last line, still on the device.
         self.unlogged: list[dict[str, Any]] = []
         if latest := run.checkpoints("latest").newest():
             shapes = jax.eval_shape(
-                lambda w: initial_state(w, config, optimizer), weight_shapes(model)
+                lambda w: initial_state(w, config, optimizer), weight_shapes(config, len(data.taxa))
             )
             self.step, state = latest.step, from_arrays(latest.arrays, shapes)
             self.unlogged = latest.notes["unlogged"]
         else:
-            weights = initial_weights(model, data.taxa, config.seed)
+            weights = initial_weights(config, data.taxa)
             self.step, state = 0, initial_state(weights, config, optimizer)
         best = run.checkpoints("best").newest()
         self.best = {"step": best.step, **best.notes} if best else {}
-        self.validated = self.best  # the last validation, which a checkpoint of its step keeps
+        # This process's last validation, which a checkpoint of the same step keeps.
+        self.validated: dict[str, Any] = {}
+        self.validator = Validator(run, data, vit)
         self.val_scores = [
             m["val_map50"] for m in run.metrics() if "val_map50" in m and m["step"] <= self.step
         ]
@@ -139,10 +143,11 @@ class Loop:
             MAX_SKIPPED, max(2, self.settings.steps // 2)
         ):
             losses = [
-                f"the {k.replace('_', ' ')}"
-                for k in ("box_loss", "class_loss")
-                if not math.isfinite(worst[k])
+                f"the {k.replace('_', ' ')}" for k in self.losses if not math.isfinite(worst[k])
             ]
+            self.run.info.diverged = True
+            if cluster.is_first():
+                self.run.write()
             raise InputError(
                 f"Training has diverged by step {self.step}: "
                 f"{' and '.join(losses) or 'the gradient'} "
@@ -156,7 +161,7 @@ class Loop:
         steps, self.unlogged = self._fetched(), []
         taken = [metrics for metrics in steps if not metrics["skipped_in_a_row"]]
         line: dict[str, Any] = {"step": self.step}
-        for key in ("loss", "box_loss", "class_loss", "positives"):
+        for key in ("loss", *self.losses, "positives"):
             line[key] = float(np.mean([metrics[key] for metrics in taken])) if taken else None
         line["skipped"] = len(steps) - len(taken)
         line |= {f"log_var_{task}": s for task, s in self._log_var().items()}
@@ -174,7 +179,7 @@ class Loop:
 
     def _validate(self) -> float:
         weights = jax.device_get(self.state.weights)
-        notes = validate(self.run, weights, self.val.images)
+        notes, known = self.validator(weights)
         notes["log_var"] = self._log_var()
         self.val_scores.append(notes["val_map50"])
         self.validated = {"step": self.step, **notes}
@@ -186,16 +191,18 @@ class Loop:
             self.best = self.validated
             if cluster.is_first():
                 self.run.checkpoints("best").save(
-                    Checkpoint(self.step, {"weights": weights}, notes)
+                    Checkpoint(self.step, {"weights": weights | known}, notes)
                 )
         return notes["val_map50"]
 
     def _save_latest(self) -> None:
         notes = {"unlogged": self._fetched(), "log_var": self._log_var()}
-        if self.validated.get("step") == self.step:
-            notes |= self.validated
         if cluster.is_first():
-            self.run.checkpoints("latest").save(Checkpoint(self.step, to_arrays(self.state), notes))
+            arrays = to_arrays(self.state)
+            if self.validated.get("step") == self.step:
+                notes |= self.validated
+                arrays["weights"] |= self.validator.known
+            self.run.checkpoints("latest").save(Checkpoint(self.step, arrays, notes))
             if not self.is_done:
                 self._describe()
 

@@ -8,6 +8,7 @@ import optax
 from pollen_jax.config import Config
 from pollen_jax.losses.objective import INITIAL_LOG_VAR, LogVar
 from pollen_jax.models.layers import Weights
+from pollen_jax.models.namer import NAMER
 from pollen_jax.training.muon import muon
 
 ADAM_EPSILON = 1e-7  # Keras's; it matters once gradients are clipped to a norm of 0.001
@@ -67,6 +68,8 @@ def make_optimizer(config: Config, steps_per_epoch: int) -> optax.GradientTransf
         # A short memory, since the gradient of s shrinks by orders of magnitude as it settles.
         "sigma": optax.adam(settings.sigma_rate, b2=0.99, eps=ADAM_EPSILON),
     }
+    if config.has_namer:
+        optimizers["namer"] = for_kernels(settings.rate * config.namer.rate_factor)
     return with_log_variances(
         optax.chain(
             _clip_each_tensor(settings.clip_norm) if settings.clip_norm else optax.identity(),
@@ -77,8 +80,10 @@ def make_optimizer(config: Config, steps_per_epoch: int) -> optax.GradientTransf
 
 
 def _part_of(path: str) -> str:
-    if path.endswith("/bias"):
-        return "biases"
+    if path.endswith("/bias") or path.startswith(f"{NAMER}output/"):
+        return "biases"  # Plain Adam, which also suits the namer's one linear layer.
+    if path.startswith(NAMER):
+        return "namer"
     return "backbone" if path.startswith("backbone/") else "heads"
 
 

@@ -23,14 +23,20 @@ def draw_batch(batches: Any, run: Run) -> None:
     crops = np.asarray(jax.jit(render, static_argnums=(1, 2))(batch, height, width)).astype(
         np.uint8
     )
-    names = np.array([*run.info.taxa, "(ignored)", ""], object)  # indexed by IGNORED, too
+    classes = ("grain",) if run.config.has_namer else run.info.taxa
+    names = np.array([*classes, "(ignored)", ""], object)  # indexed by IGNORED, too
     zoom, tiles = -(-MIN_SIDE // max(width, height)), []
     for crop, boxes, labels in zip(crops, batch.boxes, batch.labels, strict=True):
         shown = Detections.of(boxes * zoom, np.full(len(labels), np.nan), names[labels])
         picture = with_boxes(
-            crop.repeat(zoom, 0).repeat(zoom, 1), shown.select(labels != BACKGROUND), run.info.taxa
+            crop.repeat(zoom, 0).repeat(zoom, 1), shown.select(labels != BACKGROUND), classes
         )
         tiles.append((np.asarray(picture), ""))
+    if batch.grains:
+        pixels, _, labels = (a.reshape(-1, *a.shape[2:]) for a in batch.grains)
+        named = [(p, run.info.taxa[label]) for p, label in zip(pixels, labels, strict=True)]
+        with replacing(run.path / "grains.jpg") as draft:
+            contact_sheet(named, "The namer's first examples", 8).save(draft, quality=90)
     with replacing(run.path / "batch.jpg") as draft:
         contact_sheet(tiles, "The first training examples, after augmentation", 2).save(
             draft, quality=90

@@ -2,26 +2,29 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
-import jax
 import numpy as np
 from scipy.optimize import minimize, minimize_scalar
 
+from pollen_jax.config import Config
 from pollen_jax.evaluation.pairing import EXCUSED, pair_up
 from pollen_jax.evaluation.uncertainty import INTERVAL_LEVEL, INTERVAL_SIGMAS
 from pollen_jax.inference.calibration import Calibration, grain_evidence, tempered
-from pollen_jax.inference.network import Guesses
-from pollen_jax.structures import Floats, Grains, Ints, LabelledImage, corners
+from pollen_jax.structures import Floats, Grains, Guesses, Ints, LabelledImage, corners
 
 MIN_GRAINS = 5  # found, for anything to be fitted
 OWN_THRESHOLD_GRAINS = 50  # a taxon with fewer would only fit chance
-THRESHOLDS = np.linspace(0.05, 0.95, 19).round(2)
+PLAIN_MARGIN = 1.5  # The plain distance is for what is far stranger than any validation grain.
+# Far from a half, a threshold would only make false grains stand in for missed ones.
+THRESHOLDS = np.linspace(0.25, 0.75, 11).round(2)
 
 
 def fit_calibration(
-    images: Sequence[LabelledImage], guesses: Sequence[Guesses], taxa: Sequence[str]
+    images: Sequence[LabelledImage], guesses: Sequence[Guesses], taxa: Sequence[str], config: Config
 ) -> Calibration:
     """`guesses` holds each image's distinct guesses."""
+    unfitted = Calibration.unfitted(config.has_namer)
     partners = [
         pair_up(i, g.boxes, g.scores.max(axis=1)) for i, g in zip(images, guesses, strict=True)
     ]
@@ -29,15 +32,16 @@ def fit_calibration(
     partners = [p[p != EXCUSED] for p in partners]
     truths = [image.boxes[n] for image, p in zip(images, partners, strict=True) for n in p[p >= 0]]
     if len(truths) < MIN_GRAINS:
-        return Calibration()
-    every = jax.tree.map(lambda *arrays: np.concatenate(arrays), *guesses)
+        return unfitted
+    every = Guesses.joined(guesses)
     is_grain = np.concatenate(partners) >= 0
     hits = every.at(is_grain)
     misfit = np.quantile(np.abs(hits.boxes - corners(truths)) / hits.sigmas, INTERVAL_LEVEL)
     calibration = Calibration(
-        grain_weights=_grain_weights(grain_evidence(every.scores), is_grain),
+        grain_weights=_grain_weights(grain_evidence(every.scores), is_grain, unfitted),
         temperature=_temperature(hits.scores, np.array([taxa.index(box.taxon) for box in truths])),
         sigma_factor=misfit / INTERVAL_SIGMAS,
+        **_distance_limits(hits.distances, config.namer.false_alarms),
     )
 
     errors = sum(
@@ -58,16 +62,36 @@ def fit_calibration(
     )
 
 
-def _grain_weights(evidence: Floats, is_grain: np.ndarray) -> tuple[float, float, float]:
+def _grain_weights(
+    evidence: Floats, is_grain: np.ndarray, unfitted: Calibration
+) -> tuple[float, float, float]:
     """Logistic regression, drawn towards the default so that faultless data does not send it to
     infinity, and kept rising with the scores."""
-    default = np.array(Calibration().grain_weights)
+    default = np.array(unfitted.grain_weights)
+    bounds = [(0.05, None), (0, None)] if default[0] else [(0, 0), (0.05, None)]
 
     def cost(weights: Floats) -> float:
         margins = np.where(is_grain, 1, -1) * (evidence @ weights)
         return np.logaddexp(0, -margins).sum() + 0.25 * ((weights - default) ** 2).sum()
 
-    return tuple(minimize(cost, default, bounds=[(0.05, None), (0, None), (None, None)]).x.tolist())
+    return tuple(minimize(cost, default, bounds=[*bounds, (None, None)]).x.tolist())
+
+
+def _distance_limits(distances: Floats | None, false_alarms: float) -> dict[str, Any]:
+    """From the `distances` [N, 2] of grains of known taxa, which are NaN where unmeasured."""
+    if distances is None or not false_alarms:
+        return {}
+    distances = distances[~np.isnan(distances[:, 0])].astype(float)
+    if len(distances) < MIN_GRAINS:
+        return {}
+    usual = np.median(distances, axis=0)
+    # A new grain passes the kth largest of n with a chance of k / (n + 1). With too few grains for
+    # even the largest to do, the limit is moved out as an exponential tail would have it.
+    level = 1 - false_alarms
+    reach = np.quantile(distances, level, axis=0, method="weibull") - usual
+    reach *= max(1, np.log(2 * false_alarms) / np.log(2 / (len(distances) + 1)))
+    strange = usual + reach.clip(min=1e-3) * (1, PLAIN_MARGIN)
+    return {"usual_distances": tuple(usual), "strange_distances": tuple(strange)}
 
 
 def _temperature(scores: Floats, truths: Ints) -> float:

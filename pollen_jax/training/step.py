@@ -10,8 +10,9 @@ import numpy as np
 import optax
 
 from pollen_jax.config import Config
-from pollen_jax.losses.objective import LogVar, Sums, objective
+from pollen_jax.losses.objective import LogVar, Sums, naming_objective, objective
 from pollen_jax.models.layers import Weights
+from pollen_jax.models.namer import NAMER, NamerNet, name
 from pollen_jax.models.retinanet import RetinaNet, forward, is_trained
 from pollen_jax.ops.anchors import anchors_by_level
 from pollen_jax.ops.matching import match
@@ -62,6 +63,12 @@ def make_step(
     assert config.input.crop is not None, "fit the config to the data first"
     width, height = config.input.crop
     levels = anchors_by_level(config.model, height, width)
+    namer, classes = NamerNet(config.model, taxa, model.precision), config.finder_classes(taxa)
+    grain_share = 1 / max(1, config.train.batch_size * config.namer.grains)
+
+    def is_namers(key: str) -> bool:
+        """Of a weight's path, or of a log-variance's task."""
+        return config.has_namer and (key == "class" or key.startswith(NAMER))
 
     def summed_loss(
         trained: Weights, log_var: LogVar, frozen: Weights, batch: Batch
@@ -71,10 +78,17 @@ def make_step(
                 levels, boxes, labels, config.loss, config.model.anchors_per_cell
             )
         )(batch.boxes, batch.labels)
-        outputs = forward(model, {**frozen, **trained}, render(batch, height, width))
-        anchors = jnp.concatenate(levels)
-        sums = objective(*outputs[:3], anchors, targets, log_var, config, taxa)
-        return sums.box + sums.classification + sums.noise, sums
+        weights = {**frozen, **trained}
+        outputs = forward(model, weights, render(batch, height, width))
+        # Where there is a namer, the class σ is its own.
+        finders = log_var | ({"class": jnp.zeros(())} if batch.grains else {})
+        sums = objective(*outputs[:3], jnp.concatenate(levels), targets, finders, config, classes)
+        if batch.grains:
+            pixels, log_sizes, labels = (a.reshape(-1, *a.shape[2:]) for a in batch.grains)
+            logits, _ = name(namer, weights, pixels.astype(jnp.float32), log_sizes)
+            naming, noise = naming_objective(logits, labels, log_var["class"], config.loss)
+            sums = sums._replace(naming=naming, noise=sums.noise + noise)
+        return sums.box + sums.classification + sums.naming + sums.noise, sums
 
     def step(state: TrainState, batch: Batch) -> tuple[TrainState, Metrics]:
         gradient = functools.partial(
@@ -85,8 +99,11 @@ def make_step(
         # Add over the devices before dividing, or the update would depend on their number.
         grads, sums = jax.lax.psum((grads, sums), "devices")
         share = 1 / jnp.maximum(sums.positives, 1)
-        weight_grads, log_var_grads = jax.tree.map(lambda grad: grad * share, grads)
-        loss = (sums.box + sums.classification) * share
+        weight_grads, log_var_grads = (
+            {key: g * (grain_share if is_namers(key) else share) for key, g in part.items()}
+            for part in grads
+        )
+        loss = (sums.box + sums.classification) * share + sums.naming * grain_share
 
         updates, opt_state = optimizer.update(
             weight_grads, state.opt_state, state.trained, log_var_grads=log_var_grads, value=loss
@@ -105,6 +122,7 @@ def make_step(
             "loss": loss,
             "box_loss": sums.box * share,
             "class_loss": sums.classification * share,
+            **({"namer_loss": sums.naming * grain_share} if config.has_namer else {}),
             "positives": sums.positives,
             "log_var_box": opt_state.log_var["box"],
             "log_var_class": opt_state.log_var["class"],

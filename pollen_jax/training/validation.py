@@ -1,38 +1,96 @@
 """Scoring the weights on validation data during a run, and deciding when to stop."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 import jax
+import numpy as np
 
-from pollen_jax.config import TrainConfig
-from pollen_jax.evaluation.counts import confusion, count_errors
+from pollen_jax.config import Config, TrainConfig
+from pollen_jax.console import in_threads, tracked
+from pollen_jax.data.images.slides import WholeImage
+from pollen_jax.evaluation.counts import Confusion, confusion, count_errors
+from pollen_jax.evaluation.expected_error import expected_error
 from pollen_jax.evaluation.precision import mean_average_precision, precision_curves
+from pollen_jax.inference.calibration import Calibration
 from pollen_jax.inference.detector import Detector
+from pollen_jax.inference.namer import Namer
+from pollen_jax.inference.strangeness import fit_known_taxa
 from pollen_jax.models.layers import Weights
 from pollen_jax.runs.folder import Run
-from pollen_jax.structures import LabelledImage
+from pollen_jax.structures import Guesses, LabelledImage, LabelledSet, corners
 from pollen_jax.training import cluster
 from pollen_jax.training.score_fit import fit_calibration
 
+FOLDS = 5
+KNOWN_GRAINS = 1000  # that are described, shared evenly among the taxa
+LEAST_KNOWN_GRAINS = 20  # a taxon, however many taxa there are
 
-def validate(run: Run, weights: Weights, images: Sequence[LabelledImage]) -> dict[str, Any]:
-    """A checkpoint's notes: the mAP50, the calibration, and the count errors under it."""
-    detector, taxa = Detector(run.config, run.info, weights), run.info.taxa
-    if len(images) >= jax.process_count():
-        found = cluster.gathered(detector.search_labelled(cluster.own_share(images), scale=1))
-    else:
-        found = detector.search_labelled(images, scale=1)
-    distinct = [each.distinct(run.config.detect.suppression_iou) for each in found]
-    calibration = fit_calibration(images, distinct, taxa)
-    counted = [calibration.grains(guesses, taxa) for guesses in distinct]
-    return {
-        "val_map50": mean_average_precision(
-            precision_curves(images, [f.ranked(taxa) for f in found])
-        ),
-        "calibration": calibration.model_dump(mode="json"),
-        "val_counts": count_errors(confusion(images, counted)),
-    }
+
+class Validator:
+    def __init__(self, run: Run, data: LabelledSet, vit: Weights | None) -> None:
+        self.run, self.vit, self.images = run, vit, data.part("val").images
+        per_taxon = max(LEAST_KNOWN_GRAINS, KNOWN_GRAINS // len(data.taxa))
+        self.examples = data.part("train").sample_of_grains(per_taxon, run.config.seed)
+        self.known: Weights = {}
+
+    def __call__(self, weights: Weights) -> tuple[dict[str, Any], Weights]:
+        """A checkpoint's notes, and the arrays that describe the known taxa."""
+        config, taxa, images = self.run.config, self.run.info.taxa, self.images
+        # What a frozen network makes of the training grains never changes.
+        if config.has_namer and config.namer.false_alarms and not (self.vit and self.known):
+            self.known = self._known_taxa(weights)
+        # The threshold is not fitted yet, so check every box that any threshold may let through.
+        lenient = Calibration.unfitted(config.has_namer).model_copy(update={"threshold": 0.15})
+        detector = Detector(config, self.run.info, weights | self.known, lenient, self.vit)
+        if len(images) >= jax.process_count():
+            found = cluster.gathered(detector.search_labelled(cluster.own_share(images), scale=1))
+        else:
+            found = detector.search_labelled(images, scale=1)
+        curves = precision_curves(images, [detector.ranked(guesses) for guesses in found])
+        distinct = [detector.distinct(guesses) for guesses in found]
+        slides = held_out_confusions(images, distinct, taxa, config)
+        notes = {
+            "val_map50": mean_average_precision(curves),
+            "calibration": fit_calibration(images, distinct, taxa, config).model_dump(mode="json"),
+            "val_counts": count_errors(sum(slides, Counter())),
+            "expected_error": expected_error(slides),
+        }
+        return notes, self.known
+
+    def _known_taxa(self, weights: Weights) -> Weights:
+        namer = Namer(self.run.config, self.run.info, weights, self.vit)
+        slides = in_threads(lambda image: WholeImage(image.picture.read()), self.examples)
+        features = []
+        for image, slide in zip(
+            self.examples, tracked(slides, len(self.examples), "Describing grains"), strict=True
+        ):
+            boxes = corners(image.grains)
+            features.append(
+                namer.frozen(slide, boxes) if self.vit else namer.name(slide, boxes, 1)[1]
+            )
+        labels = np.array([box.taxon for image in self.examples for box in image.grains])
+        return fit_known_taxa(np.concatenate(features), labels)
+
+
+def held_out_confusions(
+    images: Sequence[LabelledImage], guesses: Sequence[Guesses], taxa: Sequence[str], config: Config
+) -> list[Confusion]:
+    """One for each slide, counted under a calibration that was fitted to other slides.
+
+    A slide is a group of images, or else one image.
+    """
+    _, slides = np.unique([image.group or image.name for image in images], return_inverse=True)
+    cells: list[Confusion] = [Counter() for _ in range(slides.max() + 1)]
+    for fold in np.unique(slides % FOLDS):
+        others = np.flatnonzero(slides % FOLDS != fold)
+        calibration = fit_calibration(
+            [images[n] for n in others], [guesses[n] for n in others], taxa, config
+        )
+        for n in np.flatnonzero(slides % FOLDS == fold):
+            cells[slides[n]] += confusion([images[n]], [calibration.grains(guesses[n], taxa)])
+    return cells
 
 
 def is_out_of_patience(scores: Sequence[float], settings: TrainConfig) -> bool:

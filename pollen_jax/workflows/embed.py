@@ -14,7 +14,7 @@ from pollen_jax.errors import InputError, needs_extra
 from pollen_jax.evaluation.separation import Separation, draw_separation, separation
 from pollen_jax.files import output_folder, safe_file_name, write_json
 from pollen_jax.inference.detector import Detector
-from pollen_jax.inference.labelled_grains import guesses_at_labels
+from pollen_jax.inference.labelled_grains import opinions_at_labels
 from pollen_jax.ops.neighbours import unit_vectors
 from pollen_jax.structures import LabelledSet, corners
 from pollen_jax.workflows.evaluate import open_for_run
@@ -57,7 +57,7 @@ def embed(
     (folder / "embeddings").mkdir()
     vectors, results = {}, {}
     for name, detector in detectors.items():
-        vectors[name] = unit_vectors(guesses_at_labels(detector, data.images, None).features)
+        vectors[name] = unit_vectors(opinions_at_labels(detector, data.images, None)[1])
         np.savez(
             folder / "embeddings" / f"{name}.npz", vectors=vectors[name], taxa=taxa, **described
         )

@@ -60,7 +60,7 @@ def evaluate_on(
     """Score all of `data`, and write the tables and figures."""
     with output_folder(out, (*OUTPUTS, "uncertainty.png", "candidates.csv")) as draft:
         candidates = detector.search_labelled(data.images, scale)
-        ranked = [found.ranked(detector.taxa) for found in candidates]
+        ranked = [detector.ranked(found) for found in candidates]
         counted = [detector.grains(found) for found in candidates]
         results = outcomes(data.images, counted)
         scores = score(data, ranked, counted, detector.taxa).adding(

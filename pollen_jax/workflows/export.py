@@ -8,16 +8,19 @@ from pathlib import Path
 import numpy as np
 
 from pollen_jax.data.images.frames import ImageFiles, resized, scaled_size
+from pollen_jax.data.images.slides import WholeImage
 from pollen_jax.errors import InputError, needs_extra
 from pollen_jax.files import replacing
+from pollen_jax.inference.calibration import SURE_TAXON
 from pollen_jax.inference.detector import Detector, checked_scale
-from pollen_jax.inference.onnx_graph import detector_graph
-from pollen_jax.structures import INDETERMINATE, Grains, Pixels
+from pollen_jax.inference.slicer import Field
+from pollen_jax.structures import INDETERMINATE, Grains, Guesses, Pixels
 
 FORMAT = 1
 MAX_PIXELS = 30_000_000  # in a frame, and in what the network sees of it
 BOX_TOLERANCE = 0.5  # pixels
 SCORE_TOLERANCE = 0.02
+STRANGENESS_TOLERANCE = 0.1
 
 
 def export(
@@ -27,6 +30,8 @@ def export(
     with needs_extra("export"):
         import onnx
         import onnxruntime
+
+        from pollen_jax.inference.onnx_graph import detector_graph
     detector = Detector.from_run(run)
     if out.exists() and not _is_ours(out):
         raise InputError(f"{out} exists, and pollen-jax did not write it. Name another file.")
@@ -47,7 +52,7 @@ def export(
             )
     detector.tiling.usual = detector.tiling.canvas_for(working)  # the frame is one tile
 
-    model = detector_graph(detector, size, working)
+    model = detector_graph(detector, size, working, scale)
     described = {
         "pollen_jax_format": FORMAT,
         "taxa": [*detector.taxa, INDETERMINATE],
@@ -70,7 +75,13 @@ def export(
             or [_trial_frame(run, size, detector.tiling.scale / scale, detector)]
             for shift in _compare(session.run(None, {"image": frame}), frame, detector, scale)
         ]
-    return len(shifts), max(shifts, default=0.0)
+        if not shifts:
+            raise InputError(
+                "The model finds no grain in the images that it was checked on, so nothing shows "
+                "that the export is right, and it was not written. Give images that hold grains "
+                "with --check."
+            )
+    return len(shifts), max(shifts)
 
 
 def _is_ours(path: Path) -> bool:
@@ -98,26 +109,34 @@ def _compare(
     outputs: list[np.ndarray], frame: Pixels, detector: Detector, scale: float
 ) -> list[float]:
     """Both must find the same grains, but for those on the threshold."""
-    boxes, scores, _, probabilities, _ = outputs
+    boxes, scores, labels, probabilities, _ = outputs
+    names = np.array([*detector.taxa, INDETERMINATE], object)[labels]
     calibration = detector.calibration
 
     def with_margin(margin: float) -> Grains:
         moved = {taxon: value + margin for taxon, value in calibration.taxon_thresholds.items()}
         update = {"threshold": calibration.threshold + margin, "taxon_thresholds": moved}
         detector.calibration = calibration.model_copy(update=update)
-        return detector(frame, scale)
+        ((_, guesses),) = detector.search([Field(WholeImage(frame), scale)], batched=False)
+        assert isinstance(guesses, Guesses), "an image that is in memory cannot fail to be read"
+        return detector.grains(guesses)
 
     surely, perhaps = with_margin(SCORE_TOLERANCE), with_margin(-SCORE_TOLERANCE)
     detector.calibration = calibration
 
     def shifts(found: Grains) -> np.ndarray:
-        """[JAX's, exported], infinite where the probabilities differ"""
+        """[JAX's, exported], infinite where the probabilities or the names differ."""
+        top = found.probabilities.max(axis=1)
+        is_borderline = (abs(found.strangeness - 1) < STRANGENESS_TOLERANCE) | (
+            abs(top - SURE_TAXON) < SCORE_TOLERANCE
+        )
+        agree = (found.labels[:, None] == names) | is_borderline[:, None]
         gaps = np.abs(
             (found.probabilities * found.grain_probabilities[:, None])[:, None]
             - probabilities * (scores / probabilities.max(axis=1))[:, None]
         )
         return np.where(
-            gaps.max(axis=-1) <= SCORE_TOLERANCE,
+            agree & (gaps.max(axis=-1) <= SCORE_TOLERANCE),
             np.abs(found.boxes[:, None] - boxes).max(axis=-1),
             np.inf,
         )

@@ -13,7 +13,7 @@ import numpy as np
 
 from pollen_jax.console import in_threads, log, tracked
 from pollen_jax.data.images.frames import ImageFiles
-from pollen_jax.data.images.slides import Slide, WholeImage, Window, is_slide, open_slide
+from pollen_jax.data.images.slides import WholeImage, Window, is_slide, open_slide
 from pollen_jax.data.images.stacks import fields_of_view, stack_hint
 from pollen_jax.data.tables import number
 from pollen_jax.drawing import with_boxes, with_counts
@@ -21,12 +21,12 @@ from pollen_jax.errors import InputError, did_you_mean
 from pollen_jax.files import input_files, output_folder, replacing
 from pollen_jax.inference import predictions
 from pollen_jax.inference.detector import Detector, checked_scale
+from pollen_jax.inference.grouping import look_alike_groups
 from pollen_jax.inference.options import PredictOptions
 from pollen_jax.inference.predictions import ImageRecord, Predictions
 from pollen_jax.inference.slicer import Field
 from pollen_jax.ops.boxes import centres
-from pollen_jax.ops.suppression import suppress
-from pollen_jax.structures import Grains
+from pollen_jax.structures import INDETERMINATE, Grains
 
 BLOCK_SIDE = 4096  # in the network's pixels: the work that an interruption can cost
 
@@ -37,7 +37,7 @@ class _Job:
 
     record: ImageRecord
     key: str  # changes with the files, the model and the options
-    slide: Slide | None = None
+    whole: Field | None = None  # while its slide is open
 
     def blocks(self, side: int) -> list[Window]:
         x1, y1, x2, y2 = self.record.region
@@ -50,7 +50,10 @@ def predict(
 ) -> Predictions:
     """An unreadable image does not stop the rest: its record in the result has a `problem`."""
     _apply(options, detector)
-    fields = _fields(paths, options.stack_pattern, out)
+    named = _named_files(paths, out)
+    fields = fields_of_view(named, options.stack_pattern)
+    hints = [hint] if not options.stack_pattern and (hint := stack_hint(named)) else []
+    detector.log_once(hints)
     settings = json.dumps(
         [detector.notes, detector.config.flat(), str(options), str(run.resolve())]
     )
@@ -60,15 +63,15 @@ def predict(
         if any(work.glob("*.npz")):
             log.info("Resuming: what an earlier call has searched is kept.")
         _Search(detector, options, work).run(jobs)
-        result = Predictions.describe(detector, run, out, [job.record for job in jobs])
-        result.write(
-            draft,
-            (
-                _load(work / f"{job.key}.npz", detector.taxa)
-                for job in jobs
-                if not job.record.problem
-            ),
-        )
+        result = Predictions.describe(detector, run, out, [job.record for job in jobs], hints)
+
+        def each_images_grains() -> Iterator[Grains]:
+            for job in (job for job in jobs if not job.record.problem):
+                yield _load(work / f"{job.key}.npz", detector.taxa)
+
+        unnamed = [found.features[found.labels == INDETERMINATE] for found in each_images_grains()]
+        groups = look_alike_groups(np.concatenate(unnamed)).tolist() if unnamed else []
+        result.write(draft, each_images_grains(), groups)
         for job in jobs:
             if (drawn := work / f"{job.key}.jpg").exists():
                 name = job.record.name
@@ -102,35 +105,36 @@ class _Search:
             if isinstance(found, InputError):
                 _fail(job, found)
             elif not job.record.problem:
-                _save(self._part(job, field.region), self.detector.grains(found))
+                grains = replace(self.detector.grains(found), warnings=tuple(field.warnings))
+                _save(self._part(job, field.region), grains)
             if is_last:
                 if not job.record.problem:
-                    self._join(job, parts)
-                job.slide = None
+                    try:
+                        self._join(job, parts)
+                    except InputError as error:
+                        _fail(job, error)
+                job.whole = None
 
     def _open(self, job: _Job) -> _Job:
         try:
-            job.slide = open_slide(ImageFiles(tuple(map(Path, job.record.files))))
-            width, height = job.slide.size
+            slide = open_slide(ImageFiles(tuple(map(Path, job.record.files))))
+            width, height = slide.size
             x1, y1, x2, y2 = self.region or (0, 0, width, height)
             if x1 >= width or y1 >= height:
                 raise InputError(
                     f"{job.record.name}: --region lies outside its {width} × {height} pixels."
                 )
-            job.slide.microns_per_pixel = (
-                self.options.microns_per_pixel or job.slide.microns_per_pixel
-            )
-            job.record.size = job.slide.size
+            slide.microns_per_pixel = self.options.microns_per_pixel or slide.microns_per_pixel
+            job.record.size, job.record.microns_per_pixel = slide.size, slide.microns_per_pixel
             job.record.region = (x1, y1, min(x2, width), min(y2, height))
-            job.record.microns_per_pixel = job.slide.microns_per_pixel
-            job.record.scale = self.detector.scale_of(job.slide, self.options.scale)
+            whole = self.detector.field_of(slide, self.options.scale)
+            job.whole, job.record.scale = replace(whole, region=job.record.region), whole.scale
         except InputError as error:
             _fail(job, error)
-            job.slide = None
         return job
 
     def _fields(self, job: _Job) -> Iterator[Field]:
-        if not (slide := job.slide):
+        if not job.whole:
             return
         blocks = job.blocks(round(BLOCK_SIDE * job.record.scale / self.detector.tiling.scale))
         parts = [self._part(job, block) for block in blocks]
@@ -139,7 +143,7 @@ class _Search:
         for position, block in enumerate([*missing, blocks[-1]], start=len(blocks) - len(missing)):
             if len(blocks) > 1:
                 log.info(f"{job.record.name}: part {position} of {len(blocks)}")
-            field = Field(slide, job.record.scale, block)
+            field = Field(job.whole.slide, job.record.scale, block)
             self.owners[field] = job, parts, block == blocks[-1]
             yield field
 
@@ -149,15 +153,17 @@ class _Search:
 
     def _join(self, job: _Job, parts: list[Path]) -> None:
         found = Grains.joined([_load(part, self.detector.taxa) for part in parts])
-        found = found.select(
-            suppress(found.boxes, found.scores, self.detector.config.detect.suppression_iou)
-        )
+        assert job.whole
+        found = found.select(self.detector.one_a_grain(found.boxes, found.scores, found.is_cut))
         middles, region = centres(found.boxes), job.record.region
         found = found.select(np.all((middles >= region[:2]) & (middles < region[2:]), axis=1))
-        job.record.grains = len(found)
+        found = self.detector.with_warnings(job.whole, found)
+        job.record.grains, job.record.warnings = len(found), list(found.warnings)
         _save(self.work / f"{job.key}.npz", found)
-        if self.options.pictures and isinstance(job.slide, WholeImage):
-            picture = with_counts(with_boxes(job.slide.pixels, found, found.taxa), found.counts())
+        if self.options.pictures and isinstance(job.whole.slide, WholeImage):
+            picture = with_counts(
+                with_boxes(job.whole.slide.pixels, found, found.taxa), found.counts()
+            )
             picture.save(self.work / f"{job.key}.jpg", quality=88)
         with replacing(self.work / f"{job.key}.json") as draft:
             draft.write_text(job.record.model_dump_json(), encoding="utf-8")
@@ -171,14 +177,17 @@ def _fail(job: _Job, error: InputError) -> None:
 
 def _save(path: Path, found: Grains) -> None:
     arrays = {name: value for name, value in vars(found).items() if name != "taxa"}
+    texts = {"labels": found.labels.astype(str), "warnings": np.array(found.warnings, str)}
     with replacing(path) as draft:
-        np.savez(draft, allow_pickle=False, **arrays | {"labels": found.labels.astype(str)})
+        np.savez(draft, allow_pickle=False, **arrays | texts)
 
 
 def _load(path: Path, taxa: tuple[str, ...]) -> Grains:
     with np.load(path) as arrays:
         found = Grains(**arrays, taxa=taxa)
-    return replace(found, labels=found.labels.astype(object))
+    return replace(
+        found, labels=found.labels.astype(object), warnings=tuple(map(str, found.warnings))
+    )
 
 
 def _job(name: str, files: ImageFiles, settings: str) -> _Job:
@@ -188,7 +197,7 @@ def _job(name: str, files: ImageFiles, settings: str) -> _Job:
     return _Job(ImageRecord(name=name, files=paths), key)
 
 
-def _fields(paths: Sequence[Path], stack_pattern: str | None, out: Path) -> dict[str, ImageFiles]:
+def _named_files(paths: Sequence[Path], out: Path) -> dict[str, Path]:
     """Named by their paths from the folder that all of them share."""
     files: dict[Path, None] = {}
     for path in paths:
@@ -202,10 +211,7 @@ def _fields(paths: Sequence[Path], stack_pattern: str | None, out: Path) -> dict
             raise InputError(f"{path} holds no images: JPEG, PNG, BMP, TIFF or whole slides.")
         files |= dict.fromkeys(Path(os.path.abspath(file)) for file in found)  # noqa: PTH100 (keeps links)
     shared = os.path.commonpath([file.parent for file in files])
-    named = {file.relative_to(shared).as_posix(): file for file in files}
-    if not stack_pattern and (hint := stack_hint(named)):
-        log.warning(hint)
-    return fields_of_view(named, stack_pattern)
+    return {file.relative_to(shared).as_posix(): file for file in files}
 
 
 def _apply(options: PredictOptions, detector: Detector) -> None:

@@ -16,10 +16,18 @@ from pollen_jax.errors import InputError, some_of
 from pollen_jax.files import output_folder, read_text
 from pollen_jax.inference.predictions import ImageRecord, Predictions
 from pollen_jax.reports import figures
+from pollen_jax.reports.cautions import Caution, about_model, about_samples, taxon_errors
 from pollen_jax.reports.options import ReportOptions
 from pollen_jax.reports.sheets import by_folder, read_roles, read_samples
 from pollen_jax.reports.spreadsheets import write_guarded_csv, write_workbook
-from pollen_jax.reports.tallies import KINDS, Line, Table, Tally
+from pollen_jax.reports.summary import (
+    facts_of,
+    images_table,
+    readable,
+    readable_errors,
+    validation_table,
+)
+from pollen_jax.reports.tallies import KINDS, Line, Table, Tally, with_cautions
 from pollen_jax.review.decisions import Added, Decisions, Item, decided, read_decisions
 from pollen_jax.review.offline_page import Shown, Summary, write_page
 from pollen_jax.structures import INDETERMINATE, Box, LabelledImage, LabelledSet
@@ -39,7 +47,6 @@ _TITLES = {
     "honey": "Pollen in honey",
     "sediment": "Pollen in sediment",
 }
-MOST_PAGE_LINES = 2000
 
 
 def report(folder: Path, out: Path, options: ReportOptions) -> list[Line]:
@@ -52,20 +59,25 @@ def report(folder: Path, out: Path, options: ReportOptions) -> list[Line]:
     grains = decided(items, decisions)
     tally = _tally(predictions, grains, options)
     lines = KINDS[options.kind](tally)
-    for warning in tally.warnings:
-        log.warning(warning)
+    lines = with_cautions(lines, tally.cautions, taxon_errors(predictions))
+    for caution in tally.cautions:
+        log.warning(str(caution))
 
-    facts = _facts(predictions, decisions, items)
+    facts = facts_of(predictions, decisions, items)
+    warnings = [str(caution) for caution in tally.cautions]
     about = Table(
-        "about", [["what", "value"], *map(list, facts), *(["Warning", w] for w in tally.warnings)]
+        "about", [["what", "value"], *map(list, facts), *(["Warning", w] for w in warnings)]
     )
     table = Table("report", [list(lines[0]), *(list(line.values()) for line in lines)])
     tables = [table, tally.matrix(tally.sheet.samples), about]
+    details = [validation_table(predictions), images_table(predictions, tally.sheet.samples)]
     with output_folder(out, _OUTPUTS) as draft:
         for each in tables:
             write_guarded_csv(draft / f"{each.name}.csv", each.rows)
-        write_workbook(draft / "report.xlsx", [*tables, _validation_table(predictions)])
-        figures.draw(options.kind, lines, draft / "figure.png", tally.sheet.units.get("depth", ""))
+        write_workbook(draft / "report.xlsx", [*tables, *details])
+        doubted = {caution.sample for caution in tally.cautions if caution.sample}
+        depth_unit = tally.sheet.units.get("depth", "")
+        figures.draw(options.kind, lines, draft / "figure.png", depth_unit, doubted)
         if decisions.checked_images:
             _write_labels(images, grains, decisions, draft / "labels")
         if options.page:
@@ -73,13 +85,14 @@ def report(folder: Path, out: Path, options: ReportOptions) -> list[Line]:
             summary = Summary(
                 _TITLES[options.kind],
                 facts,
-                tally.warnings,
+                warnings,
                 draft / "figure.png",
-                _readable(lines),
+                readable(lines),
                 command,
+                readable_errors(predictions),
             )
             shown = [
-                Shown(image.name, image.region, functools.partial(_reopened, image))
+                Shown(image.name, image.region, functools.partial(_reopened, image), image.warnings)
                 for image in images
             ]
             write_page(draft / "review.html", summary, shown, items, decisions, tally.roles)
@@ -107,6 +120,7 @@ def _read_items(path: Path, images: set[str]) -> list[Item]:
         try:
             x1, y1, x2, y2, score = (float(row[key]) for key in ("x1", "y1", "x2", "y2", "score"))
             suggestion = row["likeliest" if row["taxon"] == INDETERMINATE else "runner_up"]
+            group = int(row.get("group") or 0)
             if row["image"] not in images or not row["taxon"]:
                 raise ValueError("its image or its taxon is unknown")
         except (KeyError, TypeError, ValueError) as error:
@@ -114,7 +128,9 @@ def _read_items(path: Path, images: set[str]) -> list[Item]:
                 f"{path}, row {number} is not as `predict` wrote it ({error}). Run `predict` "
                 "again, and correct grains on the review page."
             ) from error
-        items.append(Item(row["image"], (x1, y1, x2, y2), row["taxon"], score, suggestion or ""))
+        items.append(
+            Item(row["image"], (x1, y1, x2, y2), row["taxon"], score, suggestion or "", group=group)
+        )
     return items
 
 
@@ -138,76 +154,19 @@ def _tally(predictions: Predictions, grains: list[Added], options: ReportOptions
         INDETERMINATE,
     ]
     given = read_roles(options.taxa, taxa, options.encoding) if options.taxa else {}
-    tally = Tally(sheet, counts, {taxon: given.get(taxon, "sum") for taxon in taxa})
-    if unassigned := [name for name in names if name not in owners]:
-        tally.warnings.append(
-            f"{len(unassigned)} images are in no sample, and are left out: {some_of(unassigned)}."
-        )
+    roles = {taxon: given.get(taxon, "sum") for taxon in taxa}
     failed = {image.name for image in predictions.images if image.problem}
-    for sample in sheet.samples:
-        if gaps := [image for image in sample.images if image in failed]:
-            tally.warnings.append(
-                f"{sample.name}: {len(gaps)} of {len(sample.images)} images could not be read, so "
-                f"its counts are too low: {some_of(gaps)}."
+    cautions = [*about_model(predictions), *about_samples(predictions, sheet.samples, counts)]
+    if unassigned := [name for name in names if name not in owners]:
+        cautions.append(
+            Caution(
+                f"{len(unassigned)} images are in no sample, and are left out: "
+                f"{some_of(unassigned)}."
             )
-    return tally
-
-
-def _facts(
-    predictions: Predictions, decisions: Decisions, items: list[Item]
-) -> list[tuple[str, str]]:
-    own = "".join(f"; {taxon} {value:g}" for taxon, value in predictions.taxon_thresholds.items())
-    validation, error = predictions.validation, "not measured: the run had no validation data"
-    if validation and validation["error"] is not None:
-        error = (
-            f"the taxa's totals were off by {100 * validation['error']:.1f} % of "
-            f"{validation['grains']} grains"
         )
-        error += (
-            ""
-            if predictions.validation_applies
-            else ", at the run's own threshold and not at this one"
-        )
-    changed = Counter(
-        "confirmed" if taxon == items[id_].taxon else "changed" if taxon else "rejected"
-        for id_, taxon in decisions.taxa.items()
-    ) + Counter(added=len(decisions.added))
-    review = ", ".join(f"{count} {what}" for what, count in changed.items())
-    return [
-        ("Model", f"{Path(predictions.run).name}, step {predictions.step}"),
-        ("Threshold", f"{predictions.threshold:g}{own}"),
-        ("Validation error", error),
-        (
-            "Review",
-            f"{review or 'no decisions'}; {len(decisions.checked_images)} images fully checked",
-        ),
-        ("Intervals", "95 %, for sampling error alone; the model's error comes on top"),
-    ]
-
-
-def _validation_table(predictions: Predictions) -> Table:
-    per_class = predictions.validation["per_class"] if predictions.validation else {}
-    rows = [[taxon, c["labelled"], c["counted"], c["right"]] for taxon, c in per_class.items()]
-    return Table("validation", [["taxon", "labelled", "counted", "counted rightly"], *rows])
-
-
-def _readable(lines: list[Line]) -> list[list[str]]:
-    """For the page: without empty lines, and with each interval in its value's cell."""
-
-    def cell(line: Line, key: str) -> str:
-        value: Any = line[key]
-        if line.get(f"{key}_low") is not None:
-            return f"{value:,.1f} ({line[f'{key}_low']:,.1f}–{line[f'{key}_high']:,.1f})"
-        return "" if value is None else f"{value:g}" if isinstance(value, float) else str(value)
-
-    keys = [key for key in lines[0] if not key.endswith(("_low", "_high"))]
-    rows = [[cell(line, key) for key in keys] for line in lines if line["count"]]
-    cut = [["The rest is in report.xlsx."]] if len(rows) > MOST_PAGE_LINES else []
-    return [
-        [key.replace("_", " ").replace("m3", "m³") for key in keys],
-        *rows[:MOST_PAGE_LINES],
-        *cut,
-    ]
+    # What touches the whole model comes first, then each sample's own, then each taxon's.
+    cautions.sort(key=lambda caution: (caution.taxon is not None, caution.sample is not None))
+    return Tally(sheet, counts, roles, failed, cautions)
 
 
 def _write_labels(

@@ -16,17 +16,36 @@ from pollen_jax.data.opening import open_data
 from pollen_jax.data.options import DataOptions
 from pollen_jax.data.problems import Problems
 from pollen_jax.errors import InputError, some_of
+from pollen_jax.inference.appearance import fit_appearance
 from pollen_jax.losses.objective import class_loss_for
 from pollen_jax.ops.boxes import sizes
-from pollen_jax.runs.folder import Run, RunInfo
+from pollen_jax.runs.folder import FORMAT, VIT_FILE, Run, RunInfo
 from pollen_jax.runs.membership import remember_splits, split_changes
 from pollen_jax.structures import LabelledSet, corners
 from pollen_jax.training import cluster
 from pollen_jax.training.fitting import fit_to_data
+from pollen_jax.training.initial_weights import initial_vit
 from pollen_jax.training.loop import Loop
 
-_OURS = ("config.yaml", "metrics.jsonl", "splits.csv", "checkpoints", "curves.png", "batch.jpg")
-_MAY_CHANGE = ("train.", "detect.", "input.microns_per_pixel", "model.weights")  # on resuming
+_OURS = (
+    "config.yaml",
+    "metrics.jsonl",
+    "splits.csv",
+    "checkpoints",
+    "curves.png",
+    "batch.jpg",
+    "grains.jpg",
+    VIT_FILE,
+)
+_MAY_CHANGE = (  # on resuming
+    *("train.", "detect.", "input.microns_per_pixel", "model.weights"),
+    *("namer.views", "namer.features", "namer.false_alarms"),
+)
+# `quick` and `best` had other values for these when runs had format 1.
+_RECIPE_SINCE_FORMAT_1 = (
+    *("namer.", "augment.", "input.grain_pixels", "input.scale", "input.crop"),
+    *("model.anchor_sizes", "train.validate_every", "detect."),
+)
 
 
 def train(config: Config, source: Path, options: DataOptions, out: Path) -> Run:
@@ -46,23 +65,41 @@ def train_on(config: Config, data: LabelledSet, out: Path) -> Run:
 
 
 def _train(config: Config, data: LabelledSet, out: Path) -> Run:
-    class_loss_for(config.loss, len(data.taxa))
-    run = Run(out, fit_to_data(config, data.part("train")), _describe(data))
-    if (out / "run.json").exists():
-        if any(
-            run.checkpoints(which).steps() for which in ("latest", "best")
-        ):  # else nothing is lost
-            _check_resumable(Run.open(out), run, data)
-    elif taken := [name for name in _OURS if (out / name).exists()]:
+    training = data.part("train")
+    run = Run(out, fit_to_data(_with_usable_namer(config, data), training), _describe(data))
+    old = Run.open(out) if (out / "run.json").exists() else None
+    if not old and (taken := [name for name in _OURS if (out / name).exists()]):
         raise InputError(f"{out} holds {some_of(taken)}, but is no run. Name another folder.")
+    # A run that was stopped before its first checkpoint has nothing to lose, and begins again.
+    resumes = old is not None and any(old.checkpoints(w).steps() for w in ("latest", "best"))
+    if old and resumes:
+        run = _resumed(old, run, data)
+        vit = run.vit()
+    else:
+        vit = initial_vit(run.config)
+        run.info.has_vit = vit is not None
+        run.info.appearance = fit_appearance(training, config.seed)
 
-    loop = Loop(run, data)
+    loop = Loop(run, data, vit)
     cluster.highest(0)  # Every process has read the folder before the first one writes to it.
     if cluster.is_first():
         run.write()
         remember_splits(data, out)
+        if vit and not resumes:
+            run.write_vit(vit)
     loop.finish()
     return run
+
+
+def _with_usable_namer(config: Config, data: LabelledSet) -> Config:
+    """A finder has one class, so its loss must have a background to tell that class from."""
+    if class_loss_for(config.loss, len(data.taxa)).min_taxa > 1 and config.has_namer:
+        log.info(
+            f"The loss '{config.loss.classification}' needs several classes, so the RetinaNet "
+            "names the grains itself, and there is no namer."
+        )
+        return config.updated({"namer.grains": 0})
+    return config
 
 
 def _check_batch_size(config: Config) -> None:
@@ -113,12 +150,14 @@ def _describe(data: LabelledSet) -> RunInfo:
         relabelling=data.relabelling,
         train_images=len(train.images),
         image_sizes=[size for size, _ in Counter(i.size for i in train.images).most_common(50)],
-        grain_size=round(float(np.median(np.sqrt(sides.prod(axis=1)))), 1),
-        largest_grain=round(float(np.quantile(sides.max(axis=1), 0.99)), 1),
+        grain_size=train.median_grain_size(),
+        # The bound keeps one absurd box from making every tile huge.
+        largest_grain=round(float(min(sides.max(), 3 * np.quantile(sides, 0.99))), 1),
     )
 
 
-def _check_resumable(old: Run, new: Run, data: LabelledSet) -> None:
+def _resumed(old: Run, new: Run, data: LabelledSet) -> Run:
+    """`old`, with those of `new`'s settings that may change. Any other change is refused."""
     way_out = (
         f"Name another folder or, to start from its weights, add model.weights={old.path} too."
     )
@@ -129,6 +168,10 @@ def _check_resumable(old: Run, new: Run, data: LabelledSet) -> None:
         )
         raise InputError(f"{old.path} was trained on other data: {difference}. {way_out}")
     before, after = old.config.flat(), new.config.flat()
+    # Only a run that was begun in format 1 has no appearance.
+    if not old.info.appearance and new.config.has_namer:
+        log.info(f"{old.path} was begun without a namer, and goes on with the recipe that it had.")
+        after |= {k: value for k, value in before.items() if k.startswith(_RECIPE_SINCE_FORMAT_1)}
     changed = {
         key: f"{key} was {before[key]} and is now {after[key]}"
         for key in before
@@ -142,3 +185,5 @@ def _check_resumable(old: Run, new: Run, data: LabelledSet) -> None:
         raise InputError(f"{old.path} has another config: {'; '.join(fixed)}. {way_out}")
     if changed:
         log.info(f"Changed since the run began: {'; '.join(changed.values())}.")
+    facts = {"format": FORMAT, "devices": new.info.devices, "finished": False, "diverged": False}
+    return Run(old.path, old.config.updated(after), old.info.model_copy(update=facts))

@@ -36,7 +36,7 @@ def test_boxes_follow_the_pixels(seed):
 
 def test_a_pasted_grain_gets_its_box_and_covers_none():
     scene = disc_scene()
-    pasted = paste(scene, cutouts(scene) * 6, np.random.default_rng(0))
+    pasted = paste(scene, [*cutouts(scene).values()] * 6, np.random.default_rng(0))
     assert len(pasted.boxes) > 4
     for x1, y1, x2, y2 in pasted.boxes.astype(int):
         assert bright_box(pasted.pixels[y1:y2, x1:x2]) == (0, 0, 40, 40)

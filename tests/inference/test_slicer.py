@@ -1,11 +1,14 @@
 from types import SimpleNamespace
 
+import cv2
 import numpy as np
 import pytest
 
 from pollen_jax.config import load_config
 from pollen_jax.data.images.slides import WholeImage
-from pollen_jax.inference.slicer import Field, Tiling
+from pollen_jax.inference.slicer import Field, Tiling, search
+from pollen_jax.ops.suppression import suppress, without_fragments
+from pollen_jax.structures import Guesses
 
 
 @pytest.mark.parametrize("border", [0, 16, 256])
@@ -30,3 +33,25 @@ def test_a_grain_is_whole_in_the_tile_that_owns_it_and_maps_back_to_its_place(se
         assert tile.to_slide(seen) == pytest.approx(box, abs=1 / scale)
         assert seen.min() >= border
         assert (seen[2:] <= np.array(tile.canvas) - border).all()
+
+
+def dark_shapes(tiles):
+    """A faultless detector, which boxes whatever part of a grain a tile shows."""
+    boxes, scores = np.zeros((len(tiles), 5, 4)), np.zeros((len(tiles), 5, 1))
+    for row, tile in enumerate(tiles):
+        shapes = cv2.connectedComponentsWithStats(np.uint8(tile[..., 0] < 100))[2][1:]
+        for n, (x, y, width, height, _) in enumerate(shapes):
+            boxes[row, n], scores[row, n] = (x, y, x + width, y + height), 0.9
+    return Guesses(boxes, scores, boxes, boxes, np.zeros((len(tiles), 5), int))
+
+
+@pytest.mark.parametrize("width", [40, 64, 100, 120])
+def test_a_grain_counts_once_wherever_a_seam_cuts_it_even_if_larger_than_any_in_training(width):
+    settings = load_config("quick", ["input.scale=1"])
+    tiling = Tiling(settings, SimpleNamespace(largest_grain=40, image_sizes=[(640, 480)]))
+    for left in range(480, 640, 7):
+        pixels = np.full((400, 1216, 3), 200, np.uint8)
+        pixels[100 : 100 + width, left : left + width] = 0
+        ((_, found),) = search([Field(WholeImage(pixels))], tiling, dark_shapes, 0)
+        found = found.at(suppress(found.boxes, found.class_scores, 0.5))
+        assert without_fragments(found.boxes, found.class_scores, found.is_cut).sum() == 1

@@ -6,11 +6,12 @@ import safetensors.numpy
 
 from pollen_jax.config import load_config
 from pollen_jax.errors import InputError
-from pollen_jax.inference.network import Network, build_model
+from pollen_jax.inference.finder import Finder, build_model
 from pollen_jax.models.convolution import by_products, plain
 from pollen_jax.models.retinanet import forward
 from pollen_jax.models.winograd import by_winograd
-from pollen_jax.training.initial_weights import initial_weights, pretrained_backbone, weight_shapes
+from pollen_jax.training.initial_weights import initial_weights, weight_shapes
+from pollen_jax.training.pretrained import pretrained_backbone
 from tests.helpers import TINY, noise
 
 
@@ -50,7 +51,7 @@ def test_products_are_convolution(size, stride, precision, tolerance):
     ],
 )
 def test_backbones_have_their_published_number_of_weights(name, published):
-    shapes = weight_shapes(build_model(load_config("paper/sigmoid", [f"model.backbone={name}"]), 2))
+    shapes = weight_shapes(load_config("paper/sigmoid", [f"model.backbone={name}"]), 2)
     classifier = 1000 * (shapes["pyramid/lateral5/kernel"].shape[2] + 1)
     assert (
         sum(w.size for path, w in shapes.items() if path.startswith("backbone/")) + classifier
@@ -60,8 +61,8 @@ def test_backbones_have_their_published_number_of_weights(name, published):
 
 def test_a_weights_file_is_transposed_and_its_batch_norm_folded(tmp_path):
     path = tmp_path / "w.safetensors"
-    model = build_model(load_config("quick", [*TINY, f"model.weights={path}"]), 2)
-    shapes, tensors, rng = weight_shapes(model), {}, np.random.default_rng(0)
+    config = load_config("quick", [*TINY, f"model.weights={path}", "namer.grains=0"])
+    shapes, tensors, rng = weight_shapes(config, 2), {}, np.random.default_rng(0)
     for key, shape in shapes.items():
         name = ".".join(key.split("/")[1:-1])
         if key.endswith("kernel"):
@@ -72,7 +73,7 @@ def test_a_weights_file_is_transposed_and_its_batch_norm_folded(tmp_path):
                 f"{name}.{k}": np.full(shape.shape, v, np.float32) for k, v in parts.items()
             }
     safetensors.numpy.save_file(tensors, path)
-    weights = pretrained_backbone(model.config, shapes)
+    weights = pretrained_backbone(config.model, shapes)
     assert weights["backbone/conv1/kernel"][5, 6, 2, 3] == tensors["conv1.weight"][3, 2, 5, 6]
     assert 7 * weights["backbone/bn1/scale"] + weights["backbone/bn1/shift"] == pytest.approx(
         7, abs=1e-4
@@ -86,18 +87,18 @@ def test_weights_that_cannot_be_had_are_an_error_with_a_way_out(monkeypatch):
     monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_: None)
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
     with pytest.raises(InputError, match=r"model\.weights=PATH"):
-        initial_weights(build_model(load_config("quick"), 2), ("a", "b"), 0)
+        initial_weights(load_config("quick"), ("a", "b"))
 
 
 def test_eight_views_give_the_same_answer_for_a_turned_image():
     overrides = ("detect.views=8", "model.anchor_sizes=[20,50]", "model.anchor_ratios=[0.5,2]")
     config = load_config("quick", [*TINY, *overrides])
     weights, image = (
-        initial_weights(build_model(config, 2), ("a", "b"), 0),
+        initial_weights(config, ("a", "b")),
         np.asarray(noise(0, (64, 64))),
     )
     upright, turned = (
-        Network(config, 2).guess(weights, pixels[None]).at(0) for pixels in (image, np.rot90(image))
+        Finder(config, 2).guess(weights, pixels[None]).at(0) for pixels in (image, np.rot90(image))
     )
     x1, y1, x2, y2 = turned.boxes.T
     back = np.column_stack([64 - y2, x1, 64 - y1, x2])
@@ -108,7 +109,7 @@ def test_eight_views_give_the_same_answer_for_a_turned_image():
 
 def test_the_accelerators_route_in_bfloat16_is_near_float32(monkeypatch):
     config = load_config("quick", TINY)
-    weights = initial_weights(build_model(config, 2), ("a", "b"), 0)
+    weights = initial_weights(config, ("a", "b"))
     images = np.float32(noise(0, (64, 64)))[None]
 
     def gradient(precision):

@@ -7,7 +7,12 @@ from pollen_jax.config import DetectConfig, LossConfig, ModelConfig
 from pollen_jax.ops.anchors import anchors_by_level
 from pollen_jax.ops.boxes import decode, encode, iou, sizes
 from pollen_jax.ops.matching import match
-from pollen_jax.ops.suppression import suppress, suppress_within_taxa
+from pollen_jax.ops.suppression import (
+    suppress,
+    suppress_within_taxa,
+    touches_edge,
+    without_fragments,
+)
 from pollen_jax.structures import BACKGROUND, IGNORED
 from tests.helpers import random_boxes
 
@@ -67,12 +72,30 @@ def test_both_suppressions_are_the_greedy_one(seed):
     ):
         if all(t != taxon or iou(boxes[a], boxes[anchor]) <= 0.5 for a, t in expected):
             expected.append((anchor, taxon))
-    kept = suppress_within_taxa(
+    anchors, taxa, kept_scores = suppress_within_taxa(
         jnp.array(boxes), jnp.array(scores), DetectConfig(max_detections=450)
     )
     assert (
-        list(zip(kept.anchors.tolist(), kept.taxa.tolist(), strict=True))[: (kept.scores > 0).sum()]
+        list(zip(anchors.tolist(), taxa.tolist(), strict=True))[: (kept_scores > 0).sum()]
         == expected
     )
     on_host = suppress(boxes.repeat(3, axis=0), scores.ravel(), 0.5, np.tile(np.arange(3), 150))
     assert [divmod(index, 3) for index in on_host.tolist()][: len(expected)] == expected
+
+
+def test_the_pieces_of_a_cut_grain_count_once_and_its_neighbours_stay():
+    boxes = np.array(
+        [
+            [0, 50, 30, 130],  # a grain that the left edge cuts
+            [0, 52, 28, 85],  # its upper half
+            [1, 98, 25, 128],  # its lower half
+            [0, 120, 20, 160],  # another, which touches it
+            [100, 100, 200, 200],  # a large grain
+            [102, 102, 120, 120],  # a small, whole one in the corner of that one's box
+        ],
+        float,
+    )
+    scores = np.array([0.9, 0.8, 0.7, 0.6, 0.9, 0.8])
+    assert len(suppress(boxes, scores, 0.5)) == 6
+    is_cut = touches_edge(boxes, (0, 0, 300, 300))
+    assert np.flatnonzero(without_fragments(boxes, scores, is_cut)).tolist() == [0, 3, 4, 5]

@@ -9,8 +9,11 @@ from tests.helpers import noise
 SIZE = (640, 480)
 
 
-def write_predictions(folder, counts):
-    """`counts` is image → taxon → grains, or None for an image that could not be read."""
+def write_predictions(folder, counts, warnings=None, groups=(), **more):
+    """`counts` is image → taxon → grains, or None for an image that could not be read.
+
+    `warnings` are by image, and `more` are fields of predictions.json.
+    """
     taxa = tuple(sorted({taxon for own in counts.values() for taxon in own or ()}))
     rng, records, found = np.random.default_rng(0), [], []
     folder.mkdir(parents=True)
@@ -19,7 +22,12 @@ def write_predictions(folder, counts):
         problem = "" if own is not None else "cut short"
         records.append(
             ImageRecord(
-                name=name, files=[str(path)], size=SIZE, region=(0, 0, *SIZE), problem=problem
+                name=name,
+                files=[str(path)],
+                size=SIZE,
+                region=(0, 0, *SIZE),
+                problem=problem,
+                warnings=(warnings or {}).get(name, []),
             )
         )
         if own is not None:
@@ -28,7 +36,18 @@ def write_predictions(folder, counts):
             probabilities = (labels[:, None] == np.array(taxa, object)).astype(float)
             boxes = np.hstack([corner, corner + 50])
             found.append(
-                Grains(boxes, scores, labels, taxa, probabilities, scores, np.ones_like(boxes))
+                Grains(
+                    boxes,
+                    scores,
+                    labels,
+                    taxa,
+                    probabilities,
+                    scores,
+                    np.ones_like(boxes),
+                    0 * scores,
+                    boxes[:, :0],
+                    scores < 0,
+                )
             )
     validation = {"grains": 200, "error": 0.035, "per_class": {}}
     settings = {
@@ -38,5 +57,7 @@ def write_predictions(folder, counts):
         "taxon_thresholds": {},
         "validation": validation,
     }
-    Predictions(folder=str(folder), taxa=taxa, images=records, **settings).write(folder, found)
+    Predictions(folder=str(folder), taxa=taxa, images=records, **settings | more).write(
+        folder, found, groups
+    )
     return folder

@@ -77,3 +77,16 @@ def test_only_the_cards_in_sight_are_painted_among_ten_thousand(tmp_path):
         assert counts_on(page) == {"a": 6000, "b": 3999, "indeterminate": 0}
         assert page.locator(".card").count() == 10_000
         assert page.locator(".card canvas").count() < 300
+
+
+def test_a_group_of_strange_grains_is_named_at_once_but_for_those_decided_on(tmp_path):
+    counts = {"a.jpg": {"indeterminate": 6, "birch": 2}}
+    folder = write_predictions(tmp_path / "f", counts, {"a.jpg": ["Blurred."]}, [1, 2, 1, 1, 2, 0])
+    pollen_jax("report", folder)
+    with opened(folder / "report" / "review.html") as page:
+        assert page.text_content("#image-warning") == "Blurred."
+        page.keyboard.press("x")
+        page.locator(".name-group").first.click()
+        choose(page, "Tilia")
+        page.wait_for_selector("#counts tr:has-text('Tilia')")
+        assert counts_on(page) == {"birch": 2, "indeterminate": 3, "Tilia": 2}

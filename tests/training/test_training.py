@@ -13,6 +13,7 @@ import numpy as np
 import orbax.checkpoint as ocp
 import pytest
 
+from pollen_jax import load_detector
 from pollen_jax.files import write_csv
 from pollen_jax.runs.folder import Run
 from tests.helpers import TINY, finish, noise, pollen_jax, refusal, start
@@ -60,6 +61,7 @@ def test_a_run_leaves_its_files_and_learns_its_sigmas(unbroken):
         "checkpoints",
         "curves.png",
         "batch.jpg",
+        "grains.jpg",
         "splits.csv",
     }
     assert {p.name for p in unbroken.glob("[!.]*")} == names
@@ -175,6 +177,7 @@ def test_a_diverging_run_stops_with_the_cause_and_finite_state(slides, tmp_path)
     state, lines = state_of(tmp_path), Run.open(tmp_path).metrics()
     assert all(np.isfinite(array).all() for array in jax.tree.leaves(state))
     assert lines[-1]["skipped"] == 2
+    assert "training diverged" in load_detector(tmp_path).doubts[0]
     assert lines[-1]["log_var_box"] == lines[0]["log_var_box"]
 
 
@@ -196,8 +199,9 @@ def test_starting_from_another_run_keeps_the_taxa_that_it_knows(slides, unbroken
     pollen_jax(*command(slides, tmp_path / "new", *settings))
     columns = []
     for run in (Run.open(unbroken), Run.open(tmp_path / "new")):
-        kernel = run.checkpoint().arrays["weights"]["class_head/output/kernel"]
-        columns.append(kernel[..., [run.info.taxa.index("spiny"), -1]])
+        kernel = run.checkpoint().arrays["weights"]["namer/output/kernel"]
+        finders = run.checkpoint().arrays["weights"]["class_head/output/kernel"]
+        columns.append(np.r_[kernel[:, run.info.taxa.index("spiny")], finders.ravel()])
     np.testing.assert_allclose(*columns, atol=1e-7)
 
 

@@ -4,6 +4,7 @@ import shutil
 import numpy as np
 import onnxruntime
 import pytest
+from PIL import Image
 
 from pollen_jax import load_detector
 from pollen_jax.config import load_config
@@ -35,3 +36,11 @@ def test_onnx_runtime_finds_the_grains_that_jax_finds(run, tmp_path, border):
         assert [inside["taxa"][label] for label in labels[order]] == expected.labels.tolist()
         assert boxes[order] == pytest.approx(expected.boxes, abs=0.5)
         assert scores[order] == pytest.approx(expected.scores, abs=0.02)
+
+
+def test_a_check_on_no_grains_is_no_check(run, tmp_path):
+    Image.new("RGB", (250, 200), (220, 220, 220)).save(blank := tmp_path / "blank.png")
+    assert "finds no grain" in refusal(
+        "export", run, "--out", tmp_path / "m.onnx", "--check", blank
+    )
+    assert not (tmp_path / "m.onnx").exists()

@@ -1,3 +1,4 @@
+import json
 import shutil
 from collections import Counter
 
@@ -137,3 +138,41 @@ def test_an_edited_result_is_never_overwritten(demo, run, slides, tmp_path):
     (out / "counts.csv").write_text("my notes")
     assert "counts.csv" in refusal("predict", run, slides, "--out", out)
     assert (out / "counts.csv").read_text() == "my notes"
+
+
+def test_an_image_unlike_the_training_ones_is_warned_of_with_the_cause(run, tmp_path):
+    pixels, _ = draw_slide(np.random.default_rng(1), 8)
+    images = {
+        "usual": pixels,
+        "darker": pixels // 2,
+        "colour": np.uint8(pixels * (1, 0.7, 0.9)),
+        "focus": cv2.GaussianBlur(pixels, (0, 0), 2.5),
+        "scale": cv2.resize(pixels, None, fx=1.7, fy=1.7),
+    }
+    for name, image in images.items():
+        Image.fromarray(image).save(tmp_path / f"{name}.png")
+    said = pollen_jax(
+        "predict", run, *tmp_path.glob("*.png"), "--out", tmp_path / "o", "--scale", 1
+    )
+    warnings = {row["image"][:-4]: row["warning"] for row in rows_of(tmp_path / "o/images.csv")}
+    assert warnings.pop("usual") == ""
+    assert [cause for cause, text in warnings.items() if cause not in text] == []
+    assert "check the focus" in said.err
+    stated = json.loads((tmp_path / "o/predictions.json").read_text())["expected_error"]
+    assert 0 <= stated["low"] < stated["high"] < 0.5
+
+
+def test_grains_of_no_known_taxon_are_counted_unnamed_and_grouped(run, tmp_path):
+    pixels = PIXELS.copy()
+    for x1, y1, x2, y2 in np.array([box[:4] for box in BOXES], int):
+        inside = pixels[y1:y2, x1:x2]
+        y, x = np.indices(inside.shape[:2])
+        is_grain = np.hypot(2 * x / (x2 - x1) - 1, 2 * y / (y2 - y1) - 1) < 0.8
+        inside[is_grain & ((x // 4 + y // 4) % 2 == 0)] //= 3
+    Image.fromarray(pixels).save(tmp_path / "chequered.png")
+    pollen_jax("predict", run, tmp_path / "chequered.png", "--out", tmp_path / "o")
+    rows = rows_of(tmp_path / "o/detections.csv")
+    strange = [row for row in rows if row["taxon"] == "indeterminate"]
+    assert len(strange) >= 4
+    assert sum(row["group"] == "1" for row in strange) >= 2
+    assert "unlike every known taxon" in rows_of(tmp_path / "o/images.csv")[0]["warning"]

@@ -11,7 +11,6 @@ import numpy as np
 import tifffile
 from PIL import Image
 
-from pollen_jax.console import log
 from pollen_jax.data.images.frames import (
     MAX_PIXELS,
     ImageFiles,
@@ -36,6 +35,7 @@ PLAUSIBLE_MICRONS = (0.01, 10.0)  # beyond them stands a printer's or a screen's
 class Slide(Protocol):
     size: tuple[int, int]  # width, height
     microns_per_pixel: float | None
+    warnings: tuple[str, ...]  # reasons not to trust what is read
 
     def read(self, window: Window, size: tuple[int, int]) -> Pixels:
         """A window that lies within the slide, scaled to `size`."""
@@ -65,6 +65,8 @@ def open_slide(files: ImageFiles) -> Slide:
 
 
 class WholeImage:
+    warnings: tuple[str, ...] = ()
+
     def __init__(self, pixels: Pixels, microns_per_pixel: float | None = None) -> None:
         self.pixels = pixels
         self.size = (pixels.shape[1], pixels.shape[0])
@@ -77,6 +79,8 @@ class WholeImage:
 
 class TiffSlide:
     """Decodes only the tiles or strips that a window touches, and fuses focal planes."""
+
+    warnings: tuple[str, ...] = ()
 
     @staticmethod
     def suits(page: Any) -> bool:
@@ -168,6 +172,11 @@ class TiffSlide:
 class ScannerSlide:
     """A slide scanner's own format, through OpenSlide."""
 
+    warnings: tuple[str, ...] = (
+        "If this scan has several focal planes, OpenSlide shows only one of them. To use all, "
+        "export them as the pages of a tiled TIFF.",
+    )
+
     def __init__(self, path: Path) -> None:
         with needs_extra("slides"):
             import openslide
@@ -178,10 +187,6 @@ class ScannerSlide:
             raise _unreadable(path, error) from error
         self.size = self._slide.dimensions
         self.microns_per_pixel = _plausible(self._slide.properties.get("openslide.mpp-x"))
-        log.warning(
-            f"{path}: if this scan has several focal planes, OpenSlide shows only one of them. "
-            "To use all, export them as the pages of a tiled TIFF."
-        )
 
     def read(self, window: Window, size: tuple[int, int]) -> Pixels:
         x1, y1, x2, y2 = window

@@ -16,6 +16,7 @@ import numpy as np
 from pollen_jax.config import Config
 from pollen_jax.data.images.frames import background_colour, resized
 from pollen_jax.data.pipeline.augment import Layout, Scene, augment, window_reach
+from pollen_jax.data.pipeline.grain_bank import GrainBank
 from pollen_jax.data.pipeline.pasting import Cutout, cutouts, paste
 from pollen_jax.structures import IGNORED, Batch, LabelledImage, LabelledSet, corners
 
@@ -36,9 +37,10 @@ def training_batches(
     reach = window_reach(config.input.crop, enlargement, config.augment)
     sizes = np.ceil(np.array([image.size for image in train.images]) * shrink).astype(int)
     width, height = np.minimum(sizes.max(axis=0), reach).tolist()
-    most = max(len(image.boxes) for image in train.images) + config.augment.paste
+    pasted = config.augment.paste or 0
+    most = max(len(image.boxes) for image in train.images) + pasted
     layout = Layout(config.input.crop, (width, height), enlargement, most)
-    label_of = {taxon: label for label, taxon in enumerate(train.taxa)}
+    label_of = {taxon: 0 if config.has_namer else label for label, taxon in enumerate(train.taxa)}
 
     # Decoding a camera frame costs as much as learning from a crop, so each serves several.
     crops_in_image = np.median(sizes.prod(axis=1)) * enlargement**2 / math.prod(layout.crop)
@@ -48,26 +50,32 @@ def training_batches(
     def scene(index: int) -> Scene:
         return _load(train.images[index], shrink, label_of)
 
-    bank: dict[int, list[Cutout]] = {}
-    if config.augment.paste:
+    bank: dict[str, list[Cutout]] = {}
+    if pasted:
         for index in np.random.default_rng(config.seed).permutation(len(sizes))[:CUTOUT_IMAGES]:
-            for cutout in cutouts(scene(index)):
-                if len(bank.setdefault(cutout.label, [])) < CUTOUTS_PER_TAXON:
-                    bank[cutout.label].append(cutout)
+            for box, cutout in cutouts(scene(index)).items():
+                pool = bank.setdefault(train.images[index].boxes[box].taxon, [])
+                if len(pool) < CUTOUTS_PER_TAXON:
+                    pool.append(cutout)
     pools = list(bank.values())
+    grains = GrainBank(train, config) if config.has_namer else None
 
     order = grain.MapDataset.range(len(train.images)).shuffle(config.seed).repeat()
 
     def example(position: int, rng: np.random.Generator) -> Batch:
         shown = scene(order[position // crops_per_read])
         if pools:
-            chosen = [pools[i] for i in rng.integers(len(pools), size=config.augment.paste)]
+            chosen = [pools[i] for i in rng.integers(len(pools), size=pasted)]
             shown = paste(shown, [pool[rng.integers(len(pool))] for pool in chosen], rng)
-        return augment(shown, layout, config.augment, rng)
+        augmented = augment(shown, layout, config.augment, rng)
+        return augmented._replace(grains=grains.draw(rng)) if grains else augmented
 
     positions = grain.MapDataset.range(config.train.steps * config.train.batch_size)
     examples = positions.random_map(example, seed=config.seed)
-    return examples[process::processes].batch(config.train.batch_size // processes)
+    return examples[process::processes].batch(
+        config.train.batch_size // processes,
+        batch_fn=lambda parts: jax.tree.map(lambda *arrays: np.stack(arrays), *parts),
+    )
 
 
 def prefetched(batches: "grain.MapDataset[Batch]") -> Iterator[Batch]:

@@ -16,6 +16,7 @@ from pollen_jax.structures import Box, GrainCrops, LabelledImage, LabelledSet, c
 MOST_GRAINS = 60_000  # of all taxa together, which take some 500 MB
 SHIFT = 0.06  # of a box's side, and `ZOOM` likewise: about as far as a found box is from its label
 ZOOM = 0.08
+SIZE_NOISE = 0.05  # Small, since size tells taxa apart.
 ROOM = math.sqrt(2) * (1 + ZOOM) + 2 * SHIFT  # A stored window holds its crop at any angle.
 _JPEG = (cv2.IMWRITE_JPEG_QUALITY, 97, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, 0x111111)
 
@@ -28,6 +29,7 @@ class _Stored(NamedTuple):
 class GrainBank:
     def __init__(self, train: LabelledSet, config: Config) -> None:
         self.config, typical = config, train.median_grain_size()
+        self.augment = config.augment.model_copy(update={"rotation": config.namer.rotation})
         settings, reach = config.namer, config.namer.surroundings
         assert reach, "fit the config to the data first"
 
@@ -60,7 +62,7 @@ class GrainBank:
         return GrainCrops(np.stack(pixels), np.float32(log_sizes), labels.astype(np.int32))
 
     def _augmented(self, grain: _Stored, rng: np.random.Generator) -> tuple[np.ndarray, float]:
-        side, settings = self.config.namer.pixels, self.config.augment
+        side, settings = self.config.namer.pixels, self.augment
         window = np.asarray(cv2.imdecode(grain.jpeg, cv2.IMREAD_COLOR))
         span = len(window) / ROOM  # of the crop, in the window's pixels
         zoom = rng.uniform(1 - ZOOM, 1 + ZOOM)
@@ -75,5 +77,5 @@ class GrainBank:
             borderMode=cv2.BORDER_REPLICATE,
         )
         colour = random_colour(settings.colour, np.array(cv2.mean(pixels)[:3]), rng)
-        size = grain.log_size + math.log(zoom) + rng.uniform(-settings.zoom, settings.zoom)
+        size = grain.log_size + math.log(zoom) + rng.uniform(-SIZE_NOISE, SIZE_NOISE)
         return cv2.transform(pixels, colour), size

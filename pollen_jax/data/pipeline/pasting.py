@@ -24,15 +24,15 @@ class Cutout:
         self.background = scene.background
 
 
-def cutouts(scene: Scene) -> list[Cutout]:
-    """The grains that are whole and touch no other box."""
+def cutouts(scene: Scene) -> dict[int, Cutout]:
+    """The grains that are whole and touch no other box, by their boxes' indices."""
     height, width = scene.pixels.shape[:2]
-    found = []
+    found = {}
     for index in np.flatnonzero(scene.labels >= 0).tolist():
         patch = _patch(scene.boxes[index])
         whole = patch.min() >= 0 and patch[2] <= width and patch[3] <= height
         if whole and np.count_nonzero(intersection(scene.boxes, scene.boxes[index])) == 1:
-            found.append(Cutout(scene, index))
+            found[index] = Cutout(scene, index)
     return found
 
 

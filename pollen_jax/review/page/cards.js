@@ -48,14 +48,31 @@ function addCards() {
     return;
   }
   const groups = new Map([["indeterminate", []], ...[...countsBefore.keys()].map((taxon) => [taxon, []])]);
-  for (const item of items) groups.get(item.taxon).push(item);
+  const lookAlikes = [];
+  for (const item of items) (item.group ? (lookAlikes[item.group] ??= []) : groups.get(item.taxon)).push(item);
+  lookAlikes.forEach(addLookAlikes);
   for (const [taxon, members] of groups) {
     members.sort((a, b) => a.score - b.score);
-    if (members.length) headings.set(taxon, addGroup(taxon, `${members.length} found, least sure first`, members));
+    if (!members.length) continue;
+    const section = addGroup(taxon, `${members.length} found, least sure first`, members);
+    if (!headings.has(taxon)) headings.set(taxon, section);
   }
 }
 
+/** Indeterminate grains that look alike, with a button that names those not yet decided on. */
+function addLookAlikes(members, number) {
+  const section = addGroup(`indeterminate, group ${number}`, `${members.length} that look alike`, members);
+  if (!headings.has("indeterminate")) headings.set("indeterminate", section);
+  const button = section.firstChild.appendChild(element("button", "name-group", "Name the undecided ones"));
+  button.onclick = async () => {
+    button.blur();
+    const taxon = await pickTaxon();
+    if (taxon) decide(() => members.filter((item) => !isDecided(item)).forEach((item) => setTaxon(item, taxon)));
+  };
+}
+
 function captionOf(item, state) {
+  if (state === "open" && item.taxon === "indeterminate" && !data.flagged) return `${item.suggestion}?`;
   if (state === "open") return item.note ? item.note.split(":")[0] : `${Math.round(100 * item.score)} %`;
   return { confirmed: "✓ confirmed", rejected: "✕ not a grain" }[state] ?? `→ ${taxonOf(item)}`;
 }

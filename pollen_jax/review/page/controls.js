@@ -2,7 +2,8 @@
 
 function described(item) {
   if ("added" in item) return `${item.taxon}, boxed by hand`;
-  const sureness = data.flagged ? "as labelled" : `${Math.round(100 * item.score)} % sure`;
+  const isUnnamed = item.taxon === "indeterminate";
+  const sureness = data.flagged ? "as labelled" : isUnnamed ? `nearest to ${item.suggestion}` : `${Math.round(100 * item.score)} % sure`;
   const before = item.note || `${item.taxon}, ${sureness}`;
   return isDecided(item) ? `${before} ${captionOf(item, stateOf(item))}` : before;
 }
@@ -18,6 +19,8 @@ function showSelection() {
     const parts = data.views.filter((other) => other.image === data.views[view].image);
     const part = parts.length > 1 ? ` (part ${parts.indexOf(data.views[view]) + 1} of ${parts.length})` : "";
     byId("image-name").textContent = viewsImage() + part;
+    const warning = data.warnings[data.views[view].image];
+    Object.assign(byId("image-warning"), { textContent: warning, hidden: !warning });
     byId("checked").checked = decisions.checked_images.includes(viewsImage());
   }
   showSlide();

@@ -1,8 +1,7 @@
-"""The part of detection that runs under jit: the network on each view, decoding and suppression."""
+"""The RetinaNet under jit: each view of an image, decoding, and non-maximum suppression."""
 
 import functools
 from dataclasses import dataclass
-from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,33 +13,22 @@ from pollen_jax.models.layers import Weights
 from pollen_jax.models.retinanet import RetinaNet, forward
 from pollen_jax.ops.anchors import anchors_by_level
 from pollen_jax.ops.boxes import OFFSET_UNIT, decode, sizes
-from pollen_jax.ops.suppression import Survivors, suppress_within_taxa
-from pollen_jax.structures import Floats, Ints
+from pollen_jax.ops.suppression import suppress_within_taxa
+from pollen_jax.structures import Floats, Guesses, Ints
 
 _MIRRORS = ((0, 0), (1, 1), (1, 0), (0, 1))  # in x, in y
 _ACROSS = np.array([1, 0, 3, 2])  # a box's edges when x and y change places
 
 
-class Guesses(NamedTuple):
-    """What anchors say, behind leading axes such as [B, A]."""
-
-    boxes: Any  # [..., 4]
-    scores: Any  # [..., K]
-    sigmas: Any  # [..., 4] pixels
-    features: Any  # [..., width]
-
-    def at(self, index: Any) -> "Guesses":
-        return jax.tree.map(lambda array: array[index], self)
-
-
 def build_model(config: Config, taxa: int, precision: str = "float32") -> RetinaNet:
-    bias = class_loss_for(config.loss, taxa).initial_bias(taxa)
+    classes = config.finder_classes(taxa)
+    bias = class_loss_for(config.loss, classes).initial_bias(classes)
     return RetinaNet(config.model, tuple(bias), precision)
 
 
 @dataclass(frozen=True)
-class Network:
-    """Equal networks share their compiled programs, whatever their weights."""
+class Finder:
+    """Equal finders share their compiled programs, whatever their weights."""
 
     config: Config
     taxa: int
@@ -61,12 +49,15 @@ class Network:
         return jax.tree.map(lambda *arrays: sum(arrays) / len(arrays), *views)
 
     @functools.partial(jax.jit, static_argnums=0)
-    def detect(self, weights: Weights, images: jax.Array) -> tuple[Survivors, Guesses]:
-        """The survivors of suppression [B, D], and their anchors' guesses."""
+    def detect(self, weights: Weights, images: jax.Array) -> Guesses:
+        """The survivors of suppression within each class, [B, D]. Unused places score 0."""
 
-        def one(guesses: Guesses) -> tuple[Survivors, Guesses]:
-            kept = suppress_within_taxa(guesses.boxes, guesses.scores, self.config.detect)
-            return kept, guesses.at(kept.anchors)
+        def one(guesses: Guesses) -> Guesses:
+            anchors, classes, scores = suppress_within_taxa(
+                guesses.boxes, guesses.scores, self.config.detect
+            )
+            kept = guesses.at(anchors)
+            return kept._replace(scores=kept.scores * (scores > 0)[:, None], classes=classes)
 
         return jax.vmap(one)(self.guess(weights, images))
 
@@ -88,9 +79,8 @@ class Network:
         views = [guesses.at(np.s_[:batch])]
         for number, (x, y) in enumerate(mirrors[1:], start=1):
             view = guesses.at(np.s_[number * batch : (number + 1) * batch])
-            edges = np.array(
-                [2 * x, 1 + 2 * y, 2 - 2 * x, 3 - 2 * y]
-            )  # a left edge becomes a right
+            # In a mirror, a box's left edge becomes its right one, or its top its bottom.
+            edges = np.array([2 * x, 1 + 2 * y, 2 - 2 * x, 3 - 2 * y])
             sign, start = np.tile([1 - 2 * x, 1 - 2 * y], 2), np.tile([x * width, y * height], 2)
             view = view._replace(
                 boxes=start + sign * view.boxes[..., edges], sigmas=view.sigmas[..., edges]

@@ -1,0 +1,99 @@
+"""What a report's reader must know before trusting a count, and which counts it touches."""
+
+from collections import Counter
+from typing import Any, NamedTuple
+
+from pollen_jax.errors import some_of
+from pollen_jax.inference.predictions import Predictions
+from pollen_jax.reports.sheets import Sample
+from pollen_jax.structures import INDETERMINATE
+
+LEAST_VALIDATION_GRAINS = 10
+MOST_MISTAKES = 0.1  # of a taxon's validation grains missed, or of those counted as it false
+MOST_INDETERMINATE = 0.1
+
+
+class Caution(NamedTuple):
+    text: str
+    sample: str | None = None  # None if it touches every sample
+    taxon: str | None = None  # likewise
+
+    def __str__(self) -> str:
+        return ": ".join(filter(None, (self.sample, self.taxon, self.text)))
+
+
+class TaxonError(NamedTuple):
+    """How the model did on one taxon's validation grains."""
+
+    labelled: int
+    counted: int
+    right: int
+
+    @property
+    def missed(self) -> float | None:
+        """The share of its grains that were not found, or were not given its name."""
+        return 1 - self.right / self.labelled if self.labelled else None
+
+    @property
+    def false(self) -> float | None:
+        """The share of those counted under its name that were something else."""
+        return 1 - self.right / self.counted if self.counted else None
+
+
+def taxon_errors(predictions: Predictions) -> dict[str, TaxonError]:
+    """For each of the model's taxa, or for none if it was not validated."""
+    if not predictions.validation:
+        return {}
+    known: dict[str, Any] = predictions.validation["per_class"]
+    return {
+        taxon: TaxonError(*(known.get(taxon, {}).get(key, 0) for key in TaxonError._fields))
+        for taxon in sorted(predictions.taxa)
+    }
+
+
+def about_model(predictions: Predictions) -> list[Caution]:
+    cautions = [Caution(text) for text in predictions.warnings]
+    for taxon, error in taxon_errors(predictions).items():
+        if error.labelled < LEAST_VALIDATION_GRAINS:
+            text = (
+                f"It had {error.labelled or 'no'} validation grains, too few to judge how well it "
+                "is counted. Check its grains on the review page."
+            )
+        elif max(error.missed or 0, error.false or 0) > MOST_MISTAKES:
+            text = (
+                f"In validation, {100 * (error.missed or 0):.0f} % of its grains were missed or "
+                f"misnamed, and {100 * (error.false or 0):.0f} % of those counted were false."
+            )
+        else:
+            continue
+        cautions.append(Caution(text, taxon=taxon))
+    return cautions
+
+
+def about_samples(
+    predictions: Predictions, samples: list[Sample], counts: dict[str, Counter[str]]
+) -> list[Caution]:
+    records, cautions = {image.name: image for image in predictions.images}, []
+    for sample in samples:
+        own, texts = [records[name] for name in sample.images], []
+        if gaps := [image.name for image in own if image.problem]:
+            outcome = "it is missing" if len(gaps) == len(own) else "its counts are too low"
+            texts.append(
+                f"{len(gaps)} of {len(own)} images could not be read, so {outcome}: "
+                f"{some_of(gaps)}."
+            )
+        by_warning: dict[str, list[str]] = {}
+        for image in own:
+            for warning in image.warnings:
+                by_warning.setdefault(warning, []).append(image.name)
+        texts += [
+            f"{len(names)} of {len(own)} images in doubt ({some_of(names, 2)}). {warning}"
+            for warning, names in sorted(by_warning.items(), key=lambda pair: -len(pair[1]))
+        ]
+        unnamed, total = counts[sample.name][INDETERMINATE], counts[sample.name].total()
+        if unnamed > max(2, MOST_INDETERMINATE * total):
+            texts.append(
+                f"{unnamed} of its {total} grains are indeterminate. Name them on the review page."
+            )
+        cautions += [Caution(text, sample.name) for text in texts]
+    return cautions

@@ -1,0 +1,120 @@
+"""What a report says beside its counts: the model, its errors, the review and the images."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from pollen_jax.evaluation.expected_error import SAMPLE_GRAINS
+from pollen_jax.inference.predictions import Predictions
+from pollen_jax.reports.cautions import TaxonError, taxon_errors
+from pollen_jax.reports.sheets import Sample
+from pollen_jax.reports.tallies import Line, Table
+from pollen_jax.review.decisions import Decisions, Item
+
+MOST_PAGE_LINES = 2000
+
+
+def facts_of(
+    predictions: Predictions, decisions: Decisions, items: list[Item]
+) -> list[tuple[str, str]]:
+    own = "".join(f"; {taxon} {value:g}" for taxon, value in predictions.taxon_thresholds.items())
+    changed = Counter(
+        "confirmed" if taxon == items[id_].taxon else "changed" if taxon else "rejected"
+        for id_, taxon in decisions.taxa.items()
+    ) + Counter(added=len(decisions.added))
+    review = ", ".join(f"{count} {what}" for what, count in changed.items())
+    return [
+        ("Model", f"{Path(predictions.run).name}, step {predictions.step}"),
+        ("Threshold", f"{predictions.threshold:g}{own}"),
+        ("Expected error", _expected_error(predictions)),
+        ("Validation error", _validation_error(predictions)),
+        (
+            "Review",
+            f"{review or 'no decisions'}; {len(decisions.checked_images)} images fully checked",
+        ),
+        ("Intervals", "95 %, for sampling error alone; the model's error comes on top"),
+    ]
+
+
+def _expected_error(predictions: Predictions) -> str:
+    if not (error := predictions.expected_error):
+        if predictions.validation_applies:
+            return "not known: the model had too few validation slides, or did not record it"
+        return "not known at this threshold"
+    return (
+        f"the taxa's totals are off by {100 * error['low']:.1f} to {100 * error['high']:.1f} % of "
+        f"the grains (a 90 % range, for {SAMPLE_GRAINS} grains like the validation ones)"
+    )
+
+
+def _validation_error(predictions: Predictions) -> str:
+    validation = predictions.validation
+    if not validation or validation["error"] is None:
+        return "not measured: the run had no validation data"
+    text = (
+        f"the taxa's totals were off by {100 * validation['error']:.1f} % of "
+        f"{validation['grains']} grains"
+    )
+    if not predictions.validation_applies:
+        text += ", at the run's own threshold and not at this one"
+    every = TaxonError(*map(sum, zip((0, 0, 0), *taxon_errors(predictions).values(), strict=True)))
+    if every.missed is not None and every.false is not None:
+        text += (
+            f". Grain by grain, {100 * every.missed:.1f} % were missed or misnamed, and "
+            f"{100 * every.false:.1f} % of those counted were false. Such mistakes partly cancel "
+            "in a total, and will cancel less in a sample with another mix of taxa"
+        )
+    return text
+
+
+def validation_table(predictions: Predictions) -> Table:
+    header = ["taxon", "labelled", "counted", "counted rightly", "missed %", "false %"]
+    rows = [
+        [taxon, *error, *(None if r is None else 100.0 * r for r in (error.missed, error.false))]
+        for taxon, error in taxon_errors(predictions).items()
+    ]
+    return Table("validation", [header, *rows])
+
+
+def images_table(predictions: Predictions, samples: list[Sample]) -> Table:
+    owners = {image: sample.name for sample in samples for image in sample.images}
+    rows = [
+        [
+            owners.get(i.name),
+            i.name,
+            None if i.problem else i.grains,
+            i.problem or " ".join(i.warnings),
+        ]
+        for i in predictions.images
+    ]
+    return Table("images", [["sample", "image", "grains found", "warning"], *rows])
+
+
+def readable_errors(predictions: Predictions) -> list[list[str]]:
+    header, *rows = validation_table(predictions).rows
+    return [header, *([_cell(value) for value in row] for row in rows)] if rows else []
+
+
+def readable(lines: list[Line]) -> list[list[str]]:
+    """For the page: without empty lines, and with each interval in its value's cell."""
+
+    def cell(line: Line, key: str) -> str:
+        if key == "warning":
+            return "see above" if line[key] else ""
+        if line.get(f"{key}_low") is not None:
+            return f"{line[key]:,.1f} ({line[f'{key}_low']:,.1f}–{line[f'{key}_high']:,.1f})"
+        return "missing" if key == "count" and line[key] is None else _cell(line[key], "g")
+
+    keys = [k for k in lines[0] if not k.endswith(("_low", "_high")) and "validation" not in k]
+    shown = [line for line in lines if line["count"] or line["role"] == "total"]
+    rows = [[cell(line, key) for key in keys] for line in shown]
+    cut = [["The rest is in report.xlsx."]] if len(rows) > MOST_PAGE_LINES else []
+    return [
+        [key.replace("_", " ").replace("m3", "m³") for key in keys],
+        *rows[:MOST_PAGE_LINES],
+        *cut,
+    ]
+
+
+def _cell(value: Any, form: str = ".1f") -> str:
+    return "" if value is None else format(value, form) if isinstance(value, float) else str(value)

@@ -1,0 +1,30 @@
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+
+from pollen_jax.inference import strangeness
+from pollen_jax.inference.grouping import look_alike_groups
+from pollen_jax.ops.neighbours import unit_vectors
+
+
+def test_the_distances_are_scipys(monkeypatch):
+    monkeypatch.setattr(strangeness, "SHRINKAGE", 0)
+    rng = np.random.default_rng(0)
+    labels = np.arange(300) % 3
+    known, new = (unit_vectors(rng.normal(size=(300, 8)) + np.eye(8)[n]) for n in (labels, 5))
+    means = np.array([known[labels == n].mean(axis=0) for n in range(3)])
+    plain, overall = (
+        cdist(new, about, "mahalanobis", VI=np.linalg.inv(np.cov(gaps.T, bias=True))).min(axis=1)
+        ** 2
+        for about, gaps in ((means, known - means[labels]), ([known.mean(axis=0)], known))
+    )
+    found, _ = strangeness.distances(strangeness.fit_known_taxa(known, labels), 7 * new)
+    assert found == pytest.approx(np.column_stack([plain - overall, plain]), abs=1e-3)
+
+
+@pytest.mark.parametrize("each", [3, 900])
+def test_grains_that_look_alike_share_a_group_and_the_largest_comes_first(each):
+    kinds = np.repeat([0, 1, 2], [each, 3 * each, 2 * each])
+    features = np.eye(16)[kinds] + np.random.default_rng(0).normal(0, 0.05, (len(kinds), 16))
+    groups = look_alike_groups(np.vstack([np.eye(16)[9], features]))
+    assert groups.tolist() == [0, *np.array([3, 1, 2])[kinds]]
