@@ -15,7 +15,17 @@ __all__ = ["InputError", "load_detector", "losses"]
 
 
 def load_detector(run: str | os.PathLike[str]) -> "Detector":
-    """Open a run folder's best checkpoint as a function from an image to its grains."""
+    """Open a run folder's best checkpoint as a function from an image to its grains.
+
+    Args:
+        run: A folder that `train` wrote.
+
+    Returns:
+        A callable `detector(image, scale=None)`. See its `__call__`.
+
+    Raises:
+        InputError: If the folder is no run, or holds no checkpoint.
+    """
     # Imported here so that `pollen_jax.losses` loads nothing heavier than JAX.
     from pollen_jax.inference.detector import Detector
 

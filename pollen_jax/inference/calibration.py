@@ -20,9 +20,10 @@ class Calibration(BaseModel):
     sigma_factor: float = 1.0
     threshold: float = 0.5  # on the probability of being a grain
     taxon_thresholds: dict[str, float] = {}  # for the taxa that need one of their own
-    # For each of a guess's two `distances`, the values at which strangeness is 0 and 1.
-    usual_distances: tuple[float, float] | None = None
-    strange_distances: tuple[float, float] | None = None
+    # Strangeness is a weighted sum of a guess's `distances`, plus the offset. It is 0 for a usual
+    # grain, and past 1 a grain is indeterminate.
+    distance_weights: tuple[float, ...] = ()
+    distance_offset: float = 0.0
 
     @classmethod
     def unfitted(cls, has_namer: bool) -> Self:
@@ -37,9 +38,8 @@ class Calibration(BaseModel):
         return float(0.99 * expit((logit(np.clip(lowest, 0, 1)) - offset) / slope))
 
     def strangeness(self, distances: Any) -> Any:
-        """[N, 2] → [N]"""
-        usual, strange = np.float32([self.usual_distances, self.strange_distances])  # type: ignore[misc, arg-type]
-        return ((distances - usual) / (strange - usual)).max(axis=1)
+        """[N, M] → [N]"""
+        return distances @ np.array(self.distance_weights, np.float32) + self.distance_offset
 
     def uncounted(self, guesses: Guesses, taxa: Sequence[str]) -> Grains:
         """Every guess as a grain, however unlikely."""
@@ -47,7 +47,7 @@ class Calibration(BaseModel):
         probabilities = tempered(guesses.scores, self.temperature)
         likeliest, sureness = probabilities.argmax(axis=1), probabilities.max(axis=1)
         strangeness = np.full(len(is_grain), np.nan)
-        if self.strange_distances:
+        if self.distance_weights:
             strangeness = self.strangeness(guesses.distances)
         is_named = (sureness >= SURE_TAXON) & ~(strangeness > 1)
         return Grains(

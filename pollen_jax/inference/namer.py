@@ -27,7 +27,7 @@ class Namer:
     def __init__(
         self, config: Config, info: RunInfo, weights: Weights, vit: Weights | None
     ) -> None:
-        """Without a frozen `vit`, strangeness is judged by the namer's own features."""
+        """Without a frozen `vit`, strangeness is judged by the namer's own features alone."""
         assert config.namer.surroundings
         self.settings, self.reach = config.namer, config.namer.surroundings
         self.grain_size = info.grain_size
@@ -48,9 +48,19 @@ class Namer:
         if not self.known:
             return named._replace(features=features[:, :0])
         checked = found.scores[:, 0] >= least
-        described = self.frozen(slide, found.boxes[checked]) if self.vit else features[checked]
-        far, vectors = (_spread(a, checked) for a in distances(self.known, described))
-        return named._replace(distances=far, features=vectors)
+        frozen = self.frozen(slide, found.boxes[checked]) if self.vit else None
+        far, vectors = self.distances(probabilities[checked], features[checked], frozen)
+        return named._replace(distances=_spread(far, checked), features=_spread(vectors, checked))
+
+    def distances(self, probabilities: Any, tuned: Any, frozen: Any | None) -> tuple[Any, Any]:
+        """Each grain's distances [N, 2 or 4] from its likeliest taxon, and vectors to group by."""
+        xp = probabilities.__array_namespace__()
+        taxa = probabilities.argmax(axis=1)[:, None] == np.arange(self.model.taxa)
+        far, vectors = distances(self.known, "tuned", tuned, taxa.astype(np.float32))
+        if frozen is None:
+            return far, vectors
+        more, vectors = distances(self.known, "frozen", frozen, taxa.astype(np.float32))
+        return xp.concatenate([far, more], axis=1), vectors
 
     def name(self, slide: Slide, boxes: Floats, scale: float) -> tuple[Floats, Floats]:
         """Each taxon's probability [N, K] for `boxes` [N, 4], and the namer's features [N, D]."""

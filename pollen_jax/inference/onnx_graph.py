@@ -7,6 +7,7 @@ a single grain. ONNX's own operators join them where the number of grains varies
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -18,7 +19,6 @@ from pollen_jax.data.images.frames import resized_to
 from pollen_jax.inference.calibration import SURE_TAXON
 from pollen_jax.inference.detector import Detector
 from pollen_jax.inference.namer import VIT_REACH, averaged_views
-from pollen_jax.inference.strangeness import distances
 from pollen_jax.inference.to_onnx import as_model, to_onnx
 from pollen_jax.models.convolution import PORTABLE
 from pollen_jax.models.vit import image_side, vit_features
@@ -145,7 +145,7 @@ def _crops(detector: Detector) -> dict[str, tuple[float, int]]:
     namer, crops = detector.namer, {}
     if namer:
         crops["crop"] = (namer.reach, namer.settings.pixels)
-    if namer and namer.vit and detector.calibration.strange_distances:
+    if namer and namer.vit and detector.calibration.distance_weights:
         crops["vit_crop"] = (VIT_REACH, image_side(namer.vit))
     return crops
 
@@ -178,7 +178,7 @@ def _per_frame(
         padding = ((border, below), (border, right), (0, 0))
         canvas = jnp.pad(planes.transpose(1, 2, 0) - median, padding) + median
         raw = finder.guess(weights, canvas[None]).at(0)
-        boxes = jnp.clip((raw.boxes - border) * factors, 0, np.array(size * 2, np.float32))
+        boxes: Any = jnp.clip((raw.boxes - border) * factors, 0, np.array(size * 2, np.float32))
 
         extended = image.astype(jnp.float32).transpose(2, 0, 1)
         for axis in (1, 2) if margin else ():  # Its outermost pixels are repeated, as in `crop`.
@@ -197,7 +197,7 @@ def _choice(detector: Detector, size: tuple[int, int]) -> Callable[..., jax.Arra
 
     def choice(boxes: jax.Array, scores: jax.Array, filled: jax.Array) -> jax.Array:
         ranks = np.arange(len(boxes), dtype=np.float32)
-        stands = (ranks < filled.astype(jnp.float32)) & (sizes(boxes).min(axis=1) > 0.5)
+        stands: Any = (ranks < filled.astype(jnp.float32)) & (sizes(boxes).min(axis=1) > 0.5)
         if detector.config.detect.drop_fragments:
             is_cut = touches_edge(boxes, np.array([0, 0, *size], np.float32))
             pieces = is_fragment(boxes[:, None], is_cut[:, None], boxes)
@@ -235,9 +235,10 @@ def _per_grain(detector: Detector, scale: float) -> Callable[..., Arrays]:
                 model, namer.settings.views, namer.weights, crop, log_size
             )
             scores = scores * named[0]
-            if calibration.strange_distances:
-                features = vit_features(namer.vit, *for_vit) if for_vit else features
-                is_familiar = calibration.strangeness(distances(namer.known, features)[0])[0] <= 1
+            if calibration.distance_weights:
+                frozen = vit_features(namer.vit, *for_vit) if namer.vit else None
+                far, _ = namer.distances(named, features, frozen)
+                is_familiar = calibration.strangeness(far)[0] <= 1
         a, b, c = calibration.grain_weights
         is_grain = jax.nn.sigmoid(a * log_odds(scores.max()) + b * log_odds(scores.sum()) + c)
         probabilities = jax.nn.softmax(jnp.log(scores + 1e-30) / calibration.temperature)

@@ -1,50 +1,58 @@
-"""How far a grain's features lie from those of the known taxa.
+"""How far a grain's features lie from those of the taxon that it would be given.
 
-Each taxon is a Gaussian, and all share one covariance. Two Mahalanobis distances come of that:
+Each taxon is a Gaussian in the features' principal components, and all share one covariance. Two
+Mahalanobis distances come of that:
 
-- The relative one (Ren et al., 2021) is that to the nearest taxon less that to all grains
-  together. It tells a new taxon on a familiar slide.
-- The plain one, to the nearest taxon, tells what is unlike any training grain, such as a bubble or
-  a grain in another stain.
+- The relative one (Ren et al., 2021) is that to the taxon less that to all grains together. It
+  tells a new taxon on a familiar slide.
+- The plain one tells what is unlike any training grain, such as a bubble or another stain.
+
+Both are taken in the namer's own features and in a frozen network's, which err on different grains.
 """
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from pollen_jax.models.layers import Weights
 from pollen_jax.structures import Floats, Ints
 
+Space = Literal["tuned", "frozen"]
+
 KNOWN = "known/"  # These arrays stand beside the weights, under paths that start with this.
-SHRINKAGE = 0.1  # A few dozen grains a taxon cannot fix a covariance of hundreds of features.
+# A few dozen grains a taxon cannot fix a covariance of hundreds of features.
+COMPONENTS, SHRINKAGE = 128, 0.1
 GROUPING_FEATURES = 64
 
 
-def fit_known_taxa(features: Floats, labels: Ints) -> Weights:
-    """From training grains' `features` [N, D] and their taxa [N]."""
+def fit_known_taxa(space: Space, features: Floats, labels: Ints, taxa: int) -> Weights:
+    """From training grains' `features` [N, D] and their `labels` [N], each below `taxa`."""
     features = _unit(features.astype(float))
-    _, labels = np.unique(labels, return_inverse=True)
-    means = np.stack([features[labels == n].mean(axis=0) for n in range(labels.max() + 1)])
     centre = features.mean(axis=0)
-    within, overall = (_whitening(features - about) for about in (means[labels], centre))
+    components = np.linalg.svd(features - centre, full_matrices=False)[2][:COMPONENTS].T
+    reduced = (features - centre) @ components
+    members = labels == np.arange(taxa)[:, None]
+    means = members @ reduced / members.sum(axis=1, keepdims=True).clip(min=1)
+    within, overall = _whitening(reduced - means[labels]), _whitening(reduced)
     arrays = {
         "centre": centre,
-        "within": within,
-        "overall": overall,
-        "means": (means - centre) @ within,
+        "within": components @ within,
+        "overall": components @ overall,
+        "means": means @ within,
     }
-    return {KNOWN + name: np.ascontiguousarray(a, np.float32) for name, a in arrays.items()}
+    return {f"{KNOWN}{space}/{n}": np.ascontiguousarray(a, np.float32) for n, a in arrays.items()}
 
 
-def distances(known: Weights, features: Any) -> tuple[Any, Any]:
-    """[N, D] → the relative and the plain distance [N, 2], and short vectors to group by."""
-    xp = features.__array_namespace__()
-    centred = _unit(features) - known[KNOWN + "centre"]
-    within, overall = (centred @ known[KNOWN + name] for name in ("within", "overall"))
-    gaps = within[:, None] - known[KNOWN + "means"]
-    nearest = (gaps * gaps).sum(axis=2).min(axis=1, keepdims=True)
-    relative = nearest - (overall * overall).sum(axis=1, keepdims=True)
-    return xp.concatenate([relative, nearest], axis=1), overall[:, :GROUPING_FEATURES]
+def distances(known: Weights, space: Space, features: Any, taxa: Any) -> tuple[Any, Any]:
+    """For `features` [N, D] and one-hot `taxa` [N, K]: the relative distance and the log of the
+    plain one [N, 2], and short vectors to group by."""
+    xp, prefix = features.__array_namespace__(), f"{KNOWN}{space}/"
+    centred = _unit(features) - known[prefix + "centre"]
+    gaps = centred @ known[prefix + "within"] - taxa @ known[prefix + "means"]
+    overall = centred @ known[prefix + "overall"]
+    plain = (gaps * gaps).sum(axis=1, keepdims=True)
+    relative = plain - (overall * overall).sum(axis=1, keepdims=True)
+    return xp.concatenate([relative, xp.log(plain + 1e-6)], axis=1), overall[:, :GROUPING_FEATURES]
 
 
 def _unit(features: Any) -> Any:

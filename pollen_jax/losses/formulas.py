@@ -11,16 +11,32 @@ BETA_SQUARED = 9.0
 
 
 def smooth_l1(error: ArrayLike) -> jax.Array:
-    """β² ε² / 2 below 1/β², and ε − 1/(2β²) above. Elementwise."""
+    """The smooth L1 (Huber) loss of RetinaNet, with β² = 9.
+
+    β² ε² / 2 below ε = 1/β², and ε − 1/(2β²) above.
+
+    Args:
+        error: Predictions less targets, of any shape. ε is their absolute value.
+
+    Returns:
+        The loss of each element.
+    """
     size = jnp.abs(_float32(error))
     return jnp.where(size < 1 / BETA_SQUARED, BETA_SQUARED * size**2 / 2, size - 0.5 / BETA_SQUARED)
 
 
 def bayesian_smooth_l1(error: ArrayLike, log_var: ArrayLike) -> jax.Array:
-    """Eq. 1: a Gaussian core of variance σ² with a Laplace tail. Elementwise.
+    """Eq. 1: a Gaussian core of variance σ² with a Laplace tail.
 
     ε < 1/β²:   ε² e^(−s) / 2 + s/2
     otherwise:  (1 − β² ε) log τ + e^(−s) / (2β⁴) + s/2,  τ = erfc(1 / (β² √(2σ²)))
+
+    Args:
+        error: Predictions less targets, of any shape. ε is their absolute value.
+        log_var: The log-variance s of the regression task, which must broadcast to `error`.
+
+    Returns:
+        The loss of each element.
     """
     size, s = jnp.abs(_float32(error)), _float32(log_var)
     log_tau = _log_erfc(jnp.exp(-s / 2) / (BETA_SQUARED * math.sqrt(2)))
@@ -36,9 +52,19 @@ def bayesian_sigmoid_focal(
     alpha: float = 0.25,
     gamma: float = 2.0,
 ) -> jax.Array:
-    """Eq. 2, for `targets` of 0 or 1. Elementwise.
+    """Eq. 2: the binary focal loss, with a learnt noise variance.
 
     α_t ((1 − p_t)^(e^(−s)) e^(−s/2))^γ (s/2 − e^(−s) log p_t)
+
+    Args:
+        logits: Unnormalised log odds, of any shape. p_t is the probability they give the target.
+        targets: 0 or 1 for each logit.
+        log_var: The log-variance s of the classification task, which must broadcast to `logits`.
+        alpha: The weight α_t of a positive. A negative has 1 − alpha.
+        gamma: The focusing parameter. The larger it is, the less easy examples weigh.
+
+    Returns:
+        The loss of each element.
     """
     is_true = jnp.asarray(targets) > 0.5
     margin = jnp.where(is_true, _float32(logits), -_float32(logits))
@@ -53,12 +79,22 @@ def bayesian_softmax_focal(
     alpha: float = 0.25,
     gamma: float = 2.0,
 ) -> jax.Array:
-    """Eq. 4, for `logits` [..., C] and integer `labels` [...]. Returns [...].
+    """Eq. 4: the multi-class focal loss, with a learnt noise variance.
 
     −α (1 − q)^γ log q,  log q = e^(−s) log p − s/2
 
     For s < 0, q can pass 1 and the loss is negative. The base is then taken as |1 − q|, which
     changes nothing at γ = 2 and keeps other γ real.
+
+    Args:
+        logits: Unnormalised log probabilities [..., C]. p is the softmax of the true class.
+        labels: Integer class indices [...].
+        log_var: The log-variance s of the classification task, which must broadcast to [...].
+        alpha: A constant factor of the loss.
+        gamma: The focusing parameter. The larger it is, the less easy examples weigh.
+
+    Returns:
+        The loss of each example, [...].
     """
     log_p = _log_softmax(_float32(logits))[0]
     is_true = jnp.arange(log_p.shape[-1]) == jnp.asarray(labels)[..., None]
@@ -72,10 +108,20 @@ def bayesian_softmax_focal_uniform(
     alpha: float = 0.25,
     gamma: float = 2.0,
 ) -> jax.Array:
-    """Eq. 4 without a background class, for `logits` and `targets` [..., K]. Returns [...].
+    """Eq. 4 without a background class: background learns to score every class alike.
 
-    `targets` is one-hot for a grain and all zero for background. The true taxon pays Eq. 4, and
-    every other pays α (e^(−s/2) p^(e^(−s)))^γ (s/2 − e^(−s) log(1 − p)).
+    The true class pays Eq. 4, and every other pays
+    α (e^(−s/2) p^(e^(−s)))^γ (s/2 − e^(−s) log(1 − p)).
+
+    Args:
+        logits: Unnormalised log probabilities [..., K], with K ≥ 2.
+        targets: [..., K], one-hot for an object and all zero for background.
+        log_var: The log-variance s of the classification task, which must broadcast to [...].
+        alpha: A constant factor of the loss.
+        gamma: The focusing parameter. The larger it is, the less easy examples weigh.
+
+    Returns:
+        The loss of each example, [...].
     """
     if jnp.shape(logits)[-1] < 2:
         raise ValueError("A softmax without a background class needs at least two taxa.")

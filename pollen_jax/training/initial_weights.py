@@ -67,7 +67,7 @@ def _from_run(run: Run, fresh: Weights, config: Config, taxa: Sequence[str]) -> 
     If that run has no namer, ours starts from its RetinaNet's backbone.
     """
     old, shapes = run.checkpoint().arrays["weights"], config.model.anchors_per_cell
-    weights = {p: old.get(p, old.get(p.removeprefix(NAMER), w)) for p, w in fresh.items()}
+    weights: Weights = {p: old.get(p, old.get(p.removeprefix(NAMER), w)) for p, w in fresh.items()}
     outputs = [p for p in fresh if p.startswith(("class_head/output/", f"{NAMER}output/"))]
     finders = ("backbone/", "pyramid/", "class_head/", "box_head/")
     if (

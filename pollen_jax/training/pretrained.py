@@ -14,7 +14,7 @@ from pollen_jax.models.layers import Weights
 
 BATCH_NORM_EPSILON = 1e-5
 DINOV2 = "facebook/dinov2-small"
-VIT_GRID = 8  # patches across a crop, which makes 112 pixels for DINOv2
+VIT_GRID = 6  # patches across a crop, which makes 84 pixels for DINOv2
 
 # From the names that transformers gives a DINOv2's tensors to those of timm and of its authors.
 _VIT_NAMES = {

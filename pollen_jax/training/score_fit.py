@@ -15,7 +15,6 @@ from pollen_jax.structures import Floats, Grains, Guesses, Ints, LabelledImage, 
 
 MIN_GRAINS = 5  # found, for anything to be fitted
 OWN_THRESHOLD_GRAINS = 50  # a taxon with fewer would only fit chance
-PLAIN_MARGIN = 1.5  # The plain distance is for what is far stranger than any validation grain.
 # Far from a half, a threshold would only make false grains stand in for missed ones.
 THRESHOLDS = np.linspace(0.25, 0.75, 11).round(2)
 
@@ -41,7 +40,7 @@ def fit_calibration(
         grain_weights=_grain_weights(grain_evidence(every.scores), is_grain, unfitted),
         temperature=_temperature(hits.scores, np.array([taxa.index(box.taxon) for box in truths])),
         sigma_factor=misfit / INTERVAL_SIGMAS,
-        **_distance_limits(hits.distances, config.namer.false_alarms),
+        **_strangeness(hits.distances, config.namer.false_alarms),
     )
 
     errors = sum(
@@ -77,21 +76,22 @@ def _grain_weights(
     return tuple(minimize(cost, default, bounds=[*bounds, (None, None)]).x.tolist())
 
 
-def _distance_limits(distances: Floats | None, false_alarms: float) -> dict[str, Any]:
-    """From the `distances` [N, 2] of grains of known taxa, which are NaN where unmeasured."""
+def _strangeness(distances: Floats | None, false_alarms: float) -> dict[str, Any]:
+    """From the `distances` [N, M] of grains of known taxa, which are NaN where unmeasured."""
     if distances is None or not false_alarms:
         return {}
     distances = distances[~np.isnan(distances[:, 0])].astype(float)
     if len(distances) < MIN_GRAINS:
         return {}
-    usual = np.median(distances, axis=0)
+    # There are no strange grains to learn weights from, so each distance counts alike.
+    weights = 1 / np.ptp(np.quantile(distances, (0.1, 0.9), axis=0), axis=0).clip(min=1e-3)
+    sums = distances @ weights
+    usual = np.median(sums)
     # A new grain passes the kth largest of n with a chance of k / (n + 1). With too few grains for
     # even the largest to do, the limit is moved out as an exponential tail would have it.
-    level = 1 - false_alarms
-    reach = np.quantile(distances, level, axis=0, method="weibull") - usual
-    reach *= max(1, np.log(2 * false_alarms) / np.log(2 / (len(distances) + 1)))
-    strange = usual + reach.clip(min=1e-3) * (1, PLAIN_MARGIN)
-    return {"usual_distances": tuple(usual), "strange_distances": tuple(strange)}
+    reach = max(np.quantile(sums, 1 - false_alarms, method="weibull") - usual, 1e-3)
+    reach *= max(1, np.log(2 * false_alarms) / np.log(2 / (len(sums) + 1)))
+    return {"distance_weights": tuple(weights / reach), "distance_offset": -usual / reach}
 
 
 def _temperature(scores: Floats, truths: Ints) -> float:

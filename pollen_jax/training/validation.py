@@ -1,6 +1,6 @@
 """Scoring the weights on validation data during a run, and deciding when to stop."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,10 +16,10 @@ from pollen_jax.evaluation.precision import mean_average_precision, precision_cu
 from pollen_jax.inference.calibration import Calibration
 from pollen_jax.inference.detector import Detector
 from pollen_jax.inference.namer import Namer
-from pollen_jax.inference.strangeness import fit_known_taxa
+from pollen_jax.inference.strangeness import Space, fit_known_taxa
 from pollen_jax.models.layers import Weights
 from pollen_jax.runs.folder import Run
-from pollen_jax.structures import Guesses, LabelledImage, LabelledSet, corners
+from pollen_jax.structures import Floats, Guesses, LabelledImage, LabelledSet, corners
 from pollen_jax.training import cluster
 from pollen_jax.training.score_fit import fit_calibration
 
@@ -38,9 +38,8 @@ class Validator:
     def __call__(self, weights: Weights) -> tuple[dict[str, Any], Weights]:
         """A checkpoint's notes, and the arrays that describe the known taxa."""
         config, taxa, images = self.run.config, self.run.info.taxa, self.images
-        # What a frozen network makes of the training grains never changes.
-        if config.has_namer and config.namer.false_alarms and not (self.vit and self.known):
-            self.known = self._known_taxa(weights)
+        if config.has_namer and config.namer.false_alarms:
+            self.known |= self._known_taxa(weights)
         # The threshold is not fitted yet, so check every box that any threshold may let through.
         lenient = Calibration.unfitted(config.has_namer).model_copy(update={"threshold": 0.15})
         detector = Detector(config, self.run.info, weights | self.known, lenient, self.vit)
@@ -62,16 +61,20 @@ class Validator:
     def _known_taxa(self, weights: Weights) -> Weights:
         namer = Namer(self.run.config, self.run.info, weights, self.vit)
         slides = in_threads(lambda image: WholeImage(image.picture.read()), self.examples)
-        features = []
+        features: dict[Space, list[Floats]] = defaultdict(list)
         for image, slide in zip(
             self.examples, tracked(slides, len(self.examples), "Describing grains"), strict=True
         ):
             boxes = corners(image.grains)
-            features.append(
-                namer.frozen(slide, boxes) if self.vit else namer.name(slide, boxes, 1)[1]
-            )
-        labels = np.array([box.taxon for image in self.examples for box in image.grains])
-        return fit_known_taxa(np.concatenate(features), labels)
+            features["tuned"].append(namer.name(slide, boxes, 1)[1])
+            if self.vit and not self.known:  # What a frozen network makes of them never changes.
+                features["frozen"].append(namer.frozen(slide, boxes))
+        taxa = self.run.info.taxa
+        labels = np.array([taxa.index(b.taxon) for image in self.examples for b in image.grains])
+        known: Weights = {}
+        for space, parts in features.items():
+            known |= fit_known_taxa(space, np.concatenate(parts), labels, len(taxa))
+        return known
 
 
 def held_out_confusions(
@@ -84,11 +87,11 @@ def held_out_confusions(
     _, slides = np.unique([image.group or image.name for image in images], return_inverse=True)
     cells: list[Confusion] = [Counter() for _ in range(slides.max() + 1)]
     for fold in np.unique(slides % FOLDS):
-        others = np.flatnonzero(slides % FOLDS != fold)
+        others = np.flatnonzero(slides % FOLDS != fold).tolist()
         calibration = fit_calibration(
             [images[n] for n in others], [guesses[n] for n in others], taxa, config
         )
-        for n in np.flatnonzero(slides % FOLDS == fold):
+        for n in np.flatnonzero(slides % FOLDS == fold).tolist():
             cells[slides[n]] += confusion([images[n]], [calibration.grains(guesses[n], taxa)])
     return cells
 

@@ -14,12 +14,14 @@ def test_the_distances_are_scipys(monkeypatch):
     known, new = (unit_vectors(rng.normal(size=(300, 8)) + np.eye(8)[n]) for n in (labels, 5))
     means = np.array([known[labels == n].mean(axis=0) for n in range(3)])
     plain, overall = (
-        cdist(new, about, "mahalanobis", VI=np.linalg.inv(np.cov(gaps.T, bias=True))).min(axis=1)
-        ** 2
+        cdist(new, about, "mahalanobis", VI=np.linalg.inv(np.cov(gaps.T, bias=True))) ** 2
         for about, gaps in ((means, known - means[labels]), ([known.mean(axis=0)], known))
     )
-    found, _ = strangeness.distances(strangeness.fit_known_taxa(known, labels), 7 * new)
-    assert found == pytest.approx(np.column_stack([plain - overall, plain]), abs=1e-3)
+    plain = plain[np.arange(300), labels]
+    fitted = strangeness.fit_known_taxa("tuned", known, labels, 4)  # One taxon has no grain.
+    found, _ = strangeness.distances(fitted, "tuned", 7 * new, np.eye(4)[labels])
+    expected = np.column_stack([plain - overall[:, 0], np.log(plain)])
+    assert found == pytest.approx(expected, abs=1e-3)
 
 
 @pytest.mark.parametrize("each", [3, 900])
