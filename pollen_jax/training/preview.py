@@ -12,6 +12,7 @@ from pollen_jax.runs.folder import Run
 from pollen_jax.structures import BACKGROUND, Detections
 
 CROPS = 4
+CAPTION = 12  # letters of a name that fit under a grain
 MIN_SIDE = 400  # small crops are enlarged, to leave room for the names
 
 
@@ -34,7 +35,9 @@ def draw_batch(batches: Any, run: Run) -> None:
         tiles.append((np.asarray(picture), ""))
     if batch.grains:
         pixels, _, labels = (a.reshape(-1, *a.shape[2:]) for a in batch.grains)
-        named = [(p, run.info.taxa[label]) for p, label in zip(pixels, labels, strict=True)]
+        named = [
+            (p, run.info.taxa[label][:CAPTION]) for p, label in zip(pixels, labels, strict=True)
+        ]
         with replacing(run.path / "grains.jpg") as draft:
             contact_sheet(named, "The namer's first examples", 8).save(draft, quality=90)
     with replacing(run.path / "batch.jpg") as draft:
