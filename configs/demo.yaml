@@ -24,4 +24,5 @@ train:
   checkpoint_every: 400
   validate_every: 800
 detect:
+  border: 0
   views: 1

@@ -2,12 +2,12 @@
 seed: 0
 input:
   grain_pixels: 32
-  crop: [192, 192]
+  crop: [160, 160]
 augment:
   rotation: 0.0  # The finder's boxes are tighter without it. The namer has its own.
   shear: 0.0
   zoom: 0.15
-  colour: 0.15
+  colour: 0.1
   round_grains: true
   paste: null
 model:
@@ -22,9 +22,9 @@ model:
   anchor_ratios: [1.0]
   edge_sigma: true
 namer:
-  grains: 6
+  grains: 10
   pixels: 80
-  rate_factor: 0.5
+  rate_factor: 0.75
   views: 2
 loss:
   classification: softmax
@@ -52,5 +52,6 @@ train:
 detect:
   min_score: 0.02
   max_detections: 1000
+  border: 16
   drop_fragments: true
   views: 2

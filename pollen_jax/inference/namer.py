@@ -53,14 +53,14 @@ class Namer:
         return named._replace(distances=_spread(far, checked), features=_spread(vectors, checked))
 
     def distances(self, probabilities: Any, tuned: Any, frozen: Any | None) -> tuple[Any, Any]:
-        """Each grain's distances [N, 2 or 4] from its likeliest taxon, and vectors to group by."""
+        """Each grain's distances [N, 2 or 3] from its likeliest taxon, and vectors to group by."""
         xp = probabilities.__array_namespace__()
         taxa = probabilities.argmax(axis=1)[:, None] == np.arange(self.model.taxa)
         far, vectors = distances(self.known, "tuned", tuned, taxa.astype(np.float32))
         if frozen is None:
             return far, vectors
         more, vectors = distances(self.known, "frozen", frozen, taxa.astype(np.float32))
-        return xp.concatenate([far, more], axis=1), vectors
+        return xp.concatenate([far, more[:, :1]], axis=1), vectors
 
     def name(self, slide: Slide, boxes: Floats, scale: float) -> tuple[Floats, Floats]:
         """Each taxon's probability [N, K] for `boxes` [N, 4], and the namer's features [N, D]."""

@@ -7,7 +7,8 @@ Mahalanobis distances come of that:
   tells a new taxon on a familiar slide.
 - The plain one tells what is unlike any training grain, such as a bubble or another stain.
 
-Both are taken in the namer's own features and in a frozen network's, which err on different grains.
+Both are taken in the namer's own features. A frozen network's features add their relative distance;
+their plain one says more about the photograph than about the taxon.
 """
 
 from typing import Any, Literal

@@ -17,7 +17,7 @@ LOOKED_AT_IMAGES, LOOKED_AT_GRAINS = 40, 20
 OUTGROWTH_AREA = 0.02  # of a crop twice as wide as the box
 MOST_OUTGROWTHS = 0.3
 _SELF_CONTAINED = {"augment.paste": 10, "namer.surroundings": 1.2}
-_WITH_OUTGROWTHS = {"augment.paste": 0, "namer.surroundings": 2.5}
+_WITH_OUTGROWTHS = {"augment.paste": 0, "namer.surroundings": 3.0}
 
 
 def fit_to_data(config: Config, train: LabelledSet) -> Config:
@@ -78,13 +78,16 @@ def _with_geometry(config: Config, train: LabelledSet) -> Config:
     if settings.crop and not settings.scale:
         crop = tuple(max(side, needed) for side in crop)
 
-    anchors = config.model.anchor_sizes or _anchor_sizes(sizes * scale, config.model.strides)
+    anchors = config.model.anchor_sizes or _anchor_sizes(sizes * scale, config)
     return config.updated({"input.scale": scale, "input.crop": crop, "model.anchor_sizes": anchors})
 
 
-def _anchor_sizes(sizes: Floats, strides: tuple[int, ...]) -> tuple[float, ...]:
+def _anchor_sizes(sizes: Floats, config: Config) -> tuple[float, ...]:
     """Start near the small grains, and at least double at each level to reach the large ones."""
-    small, large = np.quantile(sizes, (0.1, 0.98))
+    strides, (small, median, large) = config.model.strides, np.quantile(sizes, (0.1, 0.5, 0.98))
+    if config.has_namer:
+        # Grains of the usual size must all fall to the finest level, which can part a cluster.
+        small = max(small, min(median, 4 * strides[0]))
     first = np.clip(small, 2 * strides[0], 6 * strides[0])
     growth = max(2.0, (large / first) ** (1 / max(len(strides) - 1, 1)))
     return tuple(round(float(first * growth**level), 1) for level in range(len(strides)))

@@ -73,7 +73,9 @@ class Validator:
         labels = np.array([taxa.index(b.taxon) for image in self.examples for b in image.grains])
         known: Weights = {}
         for space, parts in features.items():
-            known |= fit_known_taxa(space, np.concatenate(parts), labels, len(taxa))
+            # A network that is diverging gives NaN. The loop stops that run with the cause.
+            finite = np.nan_to_num(np.concatenate(parts))
+            known |= fit_known_taxa(space, finite, labels, len(taxa))
         return known
 
 

@@ -55,6 +55,7 @@ def test_processes_share_out_the_same_examples(slides):
 @pytest.mark.parametrize("grain", [10, 40, 400])
 def test_quick_fits_its_scale_to_the_grains_and_not_the_frame(grain):
     image = LabelledImage("a", None, (Box(0, 0, grain, grain, "x"),), size=(2592, 1944))
-    fitted = fit_to_data(load_config("quick"), LabelledSet((image,), ("x",)))
+    config = load_config("quick", ["augment.paste=0", "namer.surroundings=1.2"])  # needs no pixels
+    fitted = fit_to_data(config, LabelledSet((image,), ("x",)))
     assert 30 <= grain * fitted.input.scale <= 64
     assert fitted.input.crop == load_config("quick").input.crop

@@ -56,6 +56,6 @@ def test_a_run_keeps_its_own_copy_of_a_local_file_and_exports_it(demo, tmp_path)
     file.unlink()
     images = sorted((demo / "new_slides" / "images").iterdir())[:4]
     detector = load_detector(tmp_path / "run")
-    assert len(detector.calibration.distance_weights) == 4
+    assert len(detector.calibration.distance_weights) == 3
     assert np.median(detector(images[0]).strangeness) < 1
     pollen_jax("export", tmp_path / "run", "--out", tmp_path / "model.onnx", "--check", *images)

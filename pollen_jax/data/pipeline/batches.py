@@ -18,9 +18,10 @@ from pollen_jax.data.images.frames import background_colour, resized
 from pollen_jax.data.pipeline.augment import Layout, Scene, augment, window_reach
 from pollen_jax.data.pipeline.grain_bank import GrainBank
 from pollen_jax.data.pipeline.pasting import Cutout, cutouts, paste
-from pollen_jax.structures import IGNORED, Batch, LabelledImage, LabelledSet, corners
+from pollen_jax.structures import IGNORED, Batch, Ints, LabelledImage, LabelledSet, corners
 
 MAX_CROPS_PER_READ = 4
+USUAL_VISITS = 4
 CUTOUTS_PER_TAXON = 200
 CUTOUT_IMAGES = 1000
 
@@ -60,7 +61,8 @@ def training_batches(
     pools = list(bank.values())
     grains = GrainBank(train, config) if config.has_namer else None
 
-    order = grain.MapDataset.range(len(train.images)).shuffle(config.seed).repeat()
+    visits = np.arange(len(train.images)).repeat(_visits(train) if grains else 1).tolist()
+    order = grain.MapDataset.source(visits).shuffle(config.seed).repeat()
 
     def example(position: int, rng: np.random.Generator) -> Batch:
         shown = scene(order[position // crops_per_read])
@@ -84,6 +86,12 @@ def prefetched(batches: "grain.MapDataset[Batch]") -> Iterator[Batch]:
     return iter(
         batches.to_iter_dataset(grain.ReadOptions(threads, prefetch_buffer_size=2 * threads))
     )
+
+
+def _visits(train: LabelledSet) -> Ints:
+    """How often the finder sees each image in a pass. A crowded one has more to teach."""
+    counts = np.array([len(image.grains) for image in train.images])
+    return np.round(USUAL_VISITS * counts / counts.mean()).clip(1, 4 * USUAL_VISITS).astype(int)
 
 
 def _load(image: LabelledImage, shrink: float, label_of: dict[str, int]) -> Scene:
