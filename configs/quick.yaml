@@ -2,17 +2,17 @@
 seed: 0
 input:
   grain_pixels: 32
-  crop: [160, 160]
+  crop: [128, 128]
 augment:
   rotation: 0.0  # The finder's boxes are tighter without it. The namer has its own.
   shear: 0.0
-  zoom: 0.15
-  colour: 0.1
+  zoom: 0.05
+  colour: 0.08
   round_grains: true
   paste: null
 model:
   backbone: resnet18
-  frozen_stages: 2
+  frozen_stages: 1
   top_level: 4
   width: 64
   head_depth: 1
@@ -22,7 +22,7 @@ model:
   anchor_ratios: [1.0]
   edge_sigma: true
 namer:
-  grains: 10
+  grains: 3
   pixels: 80
   rate_factor: 0.75
   views: 2
@@ -36,7 +36,7 @@ loss:
   matcher: atss
 optimizer:
   kernels: muon
-  rate: 1.5e-3
+  rate: 1.0e-3
   sigma_rate: 0.05
   weight_decay: 0.05
   clip_norm: 0.05
@@ -44,7 +44,7 @@ optimizer:
   average: 0.1
 train:
   steps: 1000
-  batch_size: 4
+  batch_size: 8
   log_every: 20
   checkpoint_every: 250
   validate_every: 1000

@@ -44,7 +44,8 @@ _MAY_CHANGE = (  # on resuming
 # `quick` and `best` had other values for these when runs had format 1.
 _RECIPE_SINCE_FORMAT_1 = (
     *("namer.", "augment.", "input.grain_pixels", "input.scale", "input.crop"),
-    *("model.anchor_sizes", "train.validate_every", "detect."),
+    *("model.anchor_sizes", "model.frozen_stages", "optimizer.rate", "detect."),
+    *("train.batch_size", "train.validate_every"),
 )
 
 
