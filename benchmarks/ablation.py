@@ -1,16 +1,15 @@
-"""What each part of `quick` buys on validation data: short runs, each with one part taken out."""
+"""What each part of the single stage buys on validation data: short runs, each with one part taken out."""
 
 from collections.abc import Iterator
 
-from common import ours, parser, table, work_folder
+from common import SINGLE_STAGE, ours, parser, table, work_folder
 
 WITHOUT = {
     "nothing": [],
     "ATSS matching": ["loss.matcher=iou"],
     "the IoU box loss": ["loss.iou_weight=0", "loss.box_weight=0.25"],
     "Muon": ["optimizer.kernels=adam", "optimizer.backbone_rate_factor=0.5"],
-    "the namer": ["namer.grains=0"],
-    "the namer's free rotation": ["namer.rotation=0"],
+    "free rotation": ["augment.rotation=0"],
     "pasting": ["augment.paste=0"],
     "weight averaging": ["optimizer.average=0"],
     "frozen stages": ["model.frozen_stages=0"],
@@ -27,7 +26,7 @@ def rows() -> Iterator[tuple[object, ...]]:
                 if not views:
                     ours(
                         "train",
-                        "quick",
+                        SINGLE_STAGE,
                         "--data",
                         data,
                         "--out",

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from common import ours, parser, table, work_folder
+from common import SINGLE_STAGE, ours, parser, table, work_folder
 from PIL import Image, ImageChops, ImageFilter
 
 from pollen_jax.config import load_config
@@ -88,14 +88,14 @@ def frames(data: LabelledSet, folder: Path) -> Iterator[tuple[str, object]]:
             frame.save(folder / "images" / name, quality=92)
         write_csv(folder / f"bboxes_{split}.csv", rows)
     run = folder.with_name("frames-run")
-    ours("train", "quick", "--data", folder, "--out", run, f"train.steps={given.steps}")
+    ours("train", SINGLE_STAGE, "--data", folder, "--out", run, f"train.steps={given.steps}")
     test = ours("evaluate", run, "--data", folder, "--json").json()
-    yield f"5-megapixel frames, {given.steps} steps of quick: test mAP50", test["map50"]
+    yield f"5-megapixel frames, {given.steps} steps: test mAP50", test["map50"]
 
 
 if __name__ == "__main__":
     options = parser(__doc__, "grains23")
-    options.add_argument("--steps", type=int, default=load_config("quick").train.steps)
+    options.add_argument("--steps", type=int, default=load_config(SINGLE_STAGE).train.steps)
     given = options.parse_args()
     work, whole = work_folder(given), read(given.grains23)
     checks = (

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from common import cold_cache, ours, parser, table, work_folder
+from common import SINGLE_STAGE, cold_cache, ours, parser, table, work_folder
 from scaling import write_set
 
 
@@ -12,7 +12,7 @@ def rows(work: Path) -> Iterator[tuple[object, ...]]:
         write_set(work / f"set-{images}", images)
     for images, steps in ((1_000, 50), (1_000, 500), (10_000, 50)):
         places = ("--data", work / f"set-{images}", "--out", work / f"run-{images}-{steps}")
-        trained = ours("train", "quick", *places, f"train.steps={steps}", **cold_cache())
+        trained = ours("train", SINGLE_STAGE, *places, f"train.steps={steps}", **cold_cache())
         yield images, steps, trained.peak_gb
 
 

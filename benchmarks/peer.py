@@ -28,7 +28,7 @@ FASTEST = "bfloat16" if DEVICE == "cuda" or torch.cpu._is_avx512_bf16_supported(
 
 
 def network(kind: str, taxa: int, side: int) -> torch.nn.Module:
-    """`stock` is ResNet-50 with P3–P7; `small` has the layers and anchors of our `quick`."""
+    """`stock` is ResNet-50 with P3–P7; `small` has the layers and anchors of our single stage."""
     name = "resnet50" if kind == "stock" else "resnet18"
     body = getattr(torchvision.models, name)(norm_layer=torchvision.ops.FrozenBatchNorm2d)
     body.load_state_dict(timm.create_model(f"{name}.a1_in1k", pretrained=True).state_dict())
