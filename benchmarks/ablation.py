@@ -1,4 +1,4 @@
-"""What each part of the single stage buys on validation data: short runs, each with one part taken out."""
+"""What each part of the single stage buys: short runs, each with one part taken out."""
 
 from collections.abc import Iterator
 

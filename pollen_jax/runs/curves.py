@@ -7,7 +7,7 @@ from typing import Any
 from pollen_jax.plots import figure
 
 _PANELS = {
-    "Loss": {"class_loss": "class", "box_loss": "box"},
+    "Loss": {"class_loss": "class", "box_loss": "box", "namer_loss": "namer"},
     "Learnt s = log σ²": {"log_var_class": "class", "log_var_box": "box"},
     "Validation mAP50": {"val_map50": ""},
 }
@@ -26,7 +26,8 @@ def draw_curves(metrics: list[dict[str, Any]], path: Path) -> None:
             drawn.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True
         ):
             for key, label in keys.items():
-                lines = [line for line in metrics if key in line]
+                if not (lines := [line for line in metrics if key in line]):
+                    continue
                 values = [math.nan if line[key] is None else line[key] for line in lines]
                 axes.plot(
                     [line["step"] for line in lines],

@@ -15,6 +15,7 @@ from pollen_jax.structures import Floats, Grains, Guesses, Ints, LabelledImage, 
 
 MIN_GRAINS = 5  # found, for anything to be fitted
 OWN_THRESHOLD_GRAINS = 50  # a taxon with fewer would only fit chance
+MOST_SPREADS = 5  # from usual to strange, in spreads of the middle 80 % of validation grains
 # Far from a half, a threshold would only make false grains stand in for missed ones.
 THRESHOLDS = np.linspace(0.25, 0.75, 11).round(2)
 
@@ -91,6 +92,8 @@ def _strangeness(distances: Floats | None, false_alarms: float) -> dict[str, Any
     # even the largest to do, the limit is moved out as an exponential tail would have it.
     reach = max(np.quantile(sums, 1 - false_alarms, method="weibull") - usual, 1e-3)
     reach *= max(1, np.log(2 * false_alarms) / np.log(2 / (len(sums) + 1)))
+    # In a small set, one wrong label or stray grain would put the limit beyond anything's reach.
+    reach = min(reach, MOST_SPREADS * max(np.ptp(np.quantile(sums, (0.1, 0.9))), 1e-3))
     return {"distance_weights": tuple(weights / reach), "distance_offset": -usual / reach}
 
 

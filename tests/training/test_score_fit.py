@@ -43,6 +43,14 @@ def test_the_fit_finds_the_truth_behind_the_scores():
     )
 
 
+def test_one_stray_grain_does_not_blunt_the_check_for_strange_ones():
+    rng = np.random.default_rng(0)
+    found = [guesses(np.full(20, 0.9), rng) for _ in range(2)]
+    found[0].distances[0] = 1000
+    fitted = fit_calibration([labelled(*PLACES)] * 2, found, "ab", CONFIG)
+    assert (fitted.strangeness(np.array([[2.0, 2], [20, 20]])) > 1).tolist() == [False, True]
+
+
 def test_false_grains_are_not_let_in_to_make_up_for_missed_ones():
     rng = np.random.default_rng(0)
     unseen = [(x1, 500, x2, 520, "a") for x1, _, x2, _, _ in PLACES[:10]]
