@@ -187,7 +187,8 @@ def _per_frame(
                 [first.repeat(margin, axis), extended, last.repeat(margin, axis)], axis
             )
         guesses = (raw.boxes[None], raw.scores.T[None], boxes, raw.scores, raw.sigmas * factors)
-        return *guesses, extended[None], *(squares(boxes, reach) + margin for reach in reaches)
+        windows = [jnp.asarray(squares(boxes, reach)) + margin for reach in reaches]
+        return *guesses, extended[None], *windows
 
     return per_frame
 
