@@ -163,16 +163,20 @@ def test_an_image_unlike_the_training_ones_is_warned_of_with_the_cause(run, tmp_
 
 
 def test_grains_of_no_known_taxon_are_counted_unnamed_and_grouped(run, tmp_path):
-    pixels = PIXELS.copy()
-    for x1, y1, x2, y2 in np.array([box[:4] for box in BOXES], int):
+    pixels, boxes = draw_slide(np.random.default_rng(9), 40, (700, 700))
+    (folder := tmp_path / "slides").mkdir()
+    Image.fromarray(pixels).save(folder / "known.png")
+    for x1, y1, x2, y2 in np.array([box[:4] for box in boxes], int):
         inside = pixels[y1:y2, x1:x2]
         y, x = np.indices(inside.shape[:2])
-        is_grain = np.hypot(2 * x / (x2 - x1) - 1, 2 * y / (y2 - y1) - 1) < 0.8
-        inside[is_grain & ((x // 4 + y // 4) % 2 == 0)] //= 3
-    Image.fromarray(pixels).save(tmp_path / "chequered.png")
-    pollen_jax("predict", run, tmp_path / "chequered.png", "--out", tmp_path / "o")
-    rows = rows_of(tmp_path / "o/detections.csv")
-    strange = [row for row in rows if row["taxon"] == "indeterminate"]
-    assert len(strange) >= 4
-    assert sum(row["group"] == "1" for row in strange) >= 2
-    assert "unlike every known taxon" in rows_of(tmp_path / "o/images.csv")[0]["warning"]
+        inside[np.hypot(2 * x / (x2 - x1) - 1, 2 * y / (y2 - y1) - 1) < 0.8] //= 5
+    Image.fromarray(pixels).save(folder / "opaque.png")
+    pollen_jax("predict", run, folder, "--out", tmp_path / "o", "--scale", 1)
+
+    strange = [r for r in rows_of(tmp_path / "o/detections.csv") if r["taxon"] == "indeterminate"]
+    by_image = Counter(row["image"] for row in strange)
+    assert by_image["known.png"] <= 4
+    assert by_image["opaque.png"] >= len(boxes) / 3
+    assert sum(row["group"] == "1" for row in strange) >= 3
+    warnings = [row["warning"] for row in rows_of(tmp_path / "o/images.csv")]
+    assert ["unlike every known taxon" in text for text in warnings] == [False, True]
