@@ -3,6 +3,8 @@
 docs/configuration.md explains each key.
 """
 
+import hashlib
+import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -95,8 +97,10 @@ class NamerConfig(Section):
     surroundings: Annotated[float, Field(ge=1, le=8)] | None = None
     rotation: NonNegativeFloat = 0.785
     rate_factor: PositiveFloat = 1.0
+    smoothing: Jitter = 0.0
     views: Literal[1, 2, 4, 8] = 1
     features: str | None = "auto"
+    features_depth: Annotated[float, Field(gt=0, le=1)] = 0.5
     false_alarms: Annotated[float, Field(ge=0, le=0.5)] = 0.01
 
 
@@ -109,6 +113,14 @@ class LossConfig(Section):
     box_weight: NonNegativeFloat = 1.0
     iou_weight: NonNegativeFloat = 0.0
     matcher: Literal["iou", "atss"] = "iou"
+
+    @property
+    def sigma_weighs(self) -> bool:
+        return self.bayesian and self.sigma == "weighs"
+
+    @property
+    def sigma_measures(self) -> bool:
+        return self.bayesian and self.sigma == "measures"
 
     @model_validator(mode="after")
     def _learns_background(self) -> Self:
@@ -152,6 +164,8 @@ class DetectConfig(Section):
     views: Literal[1, 2, 4, 8] = 1
     border: Annotated[int, Field(ge=0, le=256)] = 0
     drop_fragments: bool = False
+    box_voting: bool = False
+    sigma_penalty: NonNegativeFloat = 0.0
 
 
 class Config(Section):
@@ -203,6 +217,18 @@ def shipped_configs() -> dict[str, Path]:
 def load_config(name: str | Path, overrides: Iterable[str] = ()) -> Config:
     """Read a YAML file or a shipped config, then apply `key=value` overrides."""
     return _validate(_read(str(name)) | _flatten(parse_overrides(overrides)), f"config {name}")
+
+
+def own_keys(name: str | Path, *changes: Mapping[str, Any]) -> frozenset[str]:
+    """The keys that the user set, in a file or in `changes`, and did not leave to a recipe."""
+    in_file = read_yaml(Path(name)) if Path(name).is_file() else {}
+    return frozenset(key for part in (in_file, *changes) for key in _flatten(part)) - {"base"}
+
+
+def recipes_digest() -> str:
+    """Changes whenever a release changes a shipped config."""
+    recipes = {name: _read(str(path)) for name, path in shipped_configs().items()}
+    return hashlib.sha256(json.dumps(recipes, sort_keys=True).encode()).hexdigest()[:12]
 
 
 def parse_overrides(overrides: Iterable[str]) -> dict[str, Any]:

@@ -52,7 +52,7 @@ def train(
     process
         This one's number, from 0.
     """
-    from pollen_jax.config import load_config
+    from pollen_jax.config import load_config, own_keys, parse_overrides
     from pollen_jax.training import cluster
 
     settings = load_config(config, overrides)
@@ -61,7 +61,8 @@ def train(
 
     from pollen_jax.workflows import train as workflow
 
-    best = workflow.train(settings, data, options, out).info.best
+    own = own_keys(config, parse_overrides(overrides))
+    best = workflow.train(settings, data, options, out, own).info.best
     if cluster.is_first():
         reached = (
             f" Its best validation mAP50 is {shown(best['val_map50'])}, at step {best['step']}."
@@ -252,12 +253,7 @@ def fetch(config: str, /, *overrides: str) -> None:
 
     settings = load_config(config, overrides)
     model = settings.model
-    if (
-        settings.has_namer
-        and settings.namer.features
-        and model.weights
-        and (file := vit_file(settings))
-    ):
+    if file := vit_file(settings):
         log.info(f"The frozen features, for namer.features, are in {file}.")
     say(str(weights_file(model)) if model.weights == "imagenet" else "Nothing to download.")
 

@@ -8,7 +8,15 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field, StringConstraints, ValidationError
 
-from pollen_jax.config import Config, Section, Seed, config_folder, load_config, parse_overrides
+from pollen_jax.config import (
+    Config,
+    Section,
+    Seed,
+    config_folder,
+    load_config,
+    own_keys,
+    parse_overrides,
+)
 from pollen_jax.errors import InputError, did_you_mean
 from pollen_jax.files import read_yaml
 
@@ -33,15 +41,15 @@ class Cell(NamedTuple):
     subset: str
     model: str
     config: Config
+    own_keys: frozenset[str]  # those that the plan sets, and no shipped config
 
     def folder(self, out: Path) -> Path:
         return out / "runs" / self.subset / self.model / f"seed{self.config.seed}"
 
     def key(self, fingerprint: str) -> str:
         """Tells a result of this very config and data from an older one in its folder."""
-        given = self.config.model_dump_json(
-            exclude_defaults=True
-        )  # so a later release's keys do not count
+        # Without the defaults, so that keys which a later release adds do not count.
+        given = self.config.model_dump_json(exclude_defaults=True)
         return hashlib.sha256(f"{fingerprint} {given}".encode()).hexdigest()[:16]
 
 
@@ -79,16 +87,16 @@ def load_plan(name: str, overrides: Sequence[str]) -> tuple[Plan, list[Cell]]:
             f"{did_you_mean(strange[0], plan.models)}"
         )
 
-    configs = {}
+    configs, keys = {}, {}
     for model, entry in plan.models.items():
         own = {"base": entry} if isinstance(entry, str) else dict(entry)
         if not isinstance(base := own.pop("base", None), str):
             raise InputError(f"{path}: the model '{model}' needs a `base`, such as quick.")
-        beside = path.parent / base
-        configs[model] = load_config(beside if beside.is_file() else base).updated(
-            plan.settings, own, given
-        )
+        source = beside if (beside := path.parent / base).is_file() else base
+        configs[model] = load_config(source).updated(plan.settings, own, given)
+        keys[model] = own_keys(source, plan.settings, own, given)
     grid = itertools.product(dict.fromkeys(plan.seeds), dict.fromkeys(plan.subsets), configs)
     return plan, [
-        Cell(subset, model, configs[model].updated({"seed": seed})) for seed, subset, model in grid
+        Cell(subset, model, configs[model].updated({"seed": seed}), keys[model] | {"seed"})
+        for seed, subset, model in grid
     ]

@@ -37,6 +37,7 @@ class RunInfo(BaseModel):
     taxa: tuple[str, ...]
     data_fingerprint: str
     relabelling: Relabelling
+    recipes: str = ""  # `config.recipes_digest` of the release that began it
     train_images: int
     image_sizes: list[tuple[int, int]]  # the commonest first
     grain_size: float  # the median side, in the files' pixels

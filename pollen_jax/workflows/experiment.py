@@ -105,7 +105,7 @@ def run_experiment(
 
 
 def _run(cell: Cell, data: LabelledSet, key: str, folder: Path) -> None:
-    run = train_on(cell.config, data, folder)
+    run = train_on(cell.config, data, folder, cell.own_keys)
     scores = evaluate_on(
         Detector.from_run(folder), data.part("test"), "test", folder / "evaluation" / "test"
     ).summary

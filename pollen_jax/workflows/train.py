@@ -2,14 +2,14 @@
 
 import contextlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import filelock
 import jax
 import numpy as np
 
-from pollen_jax.config import Config
+from pollen_jax.config import Config, recipes_digest
 from pollen_jax.console import log
 from pollen_jax.data.fingerprint import fingerprint
 from pollen_jax.data.opening import open_data
@@ -41,16 +41,16 @@ _MAY_CHANGE = (  # on resuming
     *("train.", "detect.", "input.microns_per_pixel", "model.weights"),
     *("namer.views", "namer.features", "namer.false_alarms"),
 )
-# `quick` and `best` had other values for these when runs had format 1.
-_RECIPE_SINCE_FORMAT_1 = (
-    *("namer.", "augment.", "input.grain_pixels", "input.scale", "input.crop"),
-    *("model.anchor_sizes", "model.frozen_stages", "optimizer.rate", "detect."),
-    *("train.batch_size", "train.validate_every"),
-)
 
 
-def train(config: Config, source: Path, options: DataOptions, out: Path) -> Run:
-    """Train into `out`, or go on where an earlier call stopped."""
+def train(
+    config: Config, source: Path, options: DataOptions, out: Path, own_keys: Collection[str] = ()
+) -> Run:
+    """Train into `out`, or go on where an earlier call stopped.
+
+    `own_keys` are those of `config` that the user set. The others come from a shipped recipe.
+    """
+    config = _with_recipe_of(out, config, own_keys)
     _check_batch_size(config)
     problems = Problems()
     with _locked(out), open_data(source, options, problems, split=True) as data:
@@ -58,8 +58,9 @@ def train(config: Config, source: Path, options: DataOptions, out: Path) -> Run:
         return _train(config, data, out)
 
 
-def train_on(config: Config, data: LabelledSet, out: Path) -> Run:
+def train_on(config: Config, data: LabelledSet, out: Path, own_keys: Collection[str] = ()) -> Run:
     """The same for a set that is checked and split already."""
+    config = _with_recipe_of(out, config, own_keys)
     _check_batch_size(config)
     with _locked(out):
         return _train(config, data, out)
@@ -68,12 +69,10 @@ def train_on(config: Config, data: LabelledSet, out: Path) -> Run:
 def _train(config: Config, data: LabelledSet, out: Path) -> Run:
     training = data.part("train")
     run = Run(out, fit_to_data(_with_usable_namer(config, data), training), _describe(data))
-    old = Run.open(out) if (out / "run.json").exists() else None
-    if not old and (taken := [name for name in _OURS if (out / name).exists()]):
+    taken = [name for name in _OURS if (out / name).exists()]
+    if taken and not (out / "run.json").exists():
         raise InputError(f"{out} holds {some_of(taken)}, but is no run. Name another folder.")
-    # A run that was stopped before its first checkpoint has nothing to lose, and begins again.
-    resumes = old is not None and any(old.checkpoints(w).steps() for w in ("latest", "best"))
-    if old and resumes:
+    if old := _resumable(out):
         run = _resumed(old, run, data)
         vit = run.vit()
     else:
@@ -86,10 +85,25 @@ def _train(config: Config, data: LabelledSet, out: Path) -> Run:
     if cluster.is_first():
         run.write()
         remember_splits(data, out)
-        if vit and not resumes:
+        if vit and not old:
             run.write_vit(vit)
     loop.finish()
     return run
+
+
+def _resumable(out: Path) -> Run | None:
+    """A run that was stopped before its first checkpoint has nothing to lose, and begins again."""
+    run = Run.open(out) if (out / "run.json").exists() else None
+    return run if run and any(run.checkpoints(w).steps() for w in ("latest", "best")) else None
+
+
+def _with_recipe_of(out: Path, config: Config, own_keys: Collection[str]) -> Config:
+    """The same command must resume a run after an upgrade that has changed its recipe."""
+    old = _resumable(out)
+    if not old or old.info.recipes == recipes_digest():
+        return config
+    log.info(f"{out} was begun by another release, and goes on with the recipe that it had.")
+    return old.config.updated({k: value for k, value in config.flat().items() if k in own_keys})
 
 
 def _with_usable_namer(config: Config, data: LabelledSet) -> Config:
@@ -149,6 +163,7 @@ def _describe(data: LabelledSet) -> RunInfo:
         taxa=data.taxa,
         data_fingerprint=fingerprint(data),
         relabelling=data.relabelling,
+        recipes=recipes_digest(),
         train_images=len(train.images),
         image_sizes=[size for size, _ in Counter(i.size for i in train.images).most_common(50)],
         grain_size=train.median_grain_size(),
@@ -169,10 +184,6 @@ def _resumed(old: Run, new: Run, data: LabelledSet) -> Run:
         )
         raise InputError(f"{old.path} was trained on other data: {difference}. {way_out}")
     before, after = old.config.flat(), new.config.flat()
-    # Only a run that was begun in format 1 has no appearance.
-    if not old.info.appearance and new.config.has_namer:
-        log.info(f"{old.path} was begun without a namer, and goes on with the recipe that it had.")
-        after |= {k: value for k, value in before.items() if k.startswith(_RECIPE_SINCE_FORMAT_1)}
     changed = {
         key: f"{key} was {before[key]} and is now {after[key]}"
         for key in before

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from pollen_jax.runs.folder import Run
-from tests.helpers import pollen_jax, rows_of
+from tests.helpers import pollen_jax, refusal, rows_of
 
 NETWORK = ("model.backbone_width=6", "model.width=12")
 
@@ -57,6 +57,13 @@ def test_a_run_goes_on_with_its_own_recipe(old):
     before, last = run.metrics()[-2:]
     assert (before["step"], last["step"], run.config.has_namer) == (500, 502, False)
     assert last["val_map50"] == pytest.approx(before["val_map50"], abs=0.05)
+
+
+def test_a_setting_that_the_user_gives_is_never_dropped_for_the_old_recipes(old):
+    command = ("train", "demo", "--data", old / "prepared", "--out", old / "run", *NETWORK)
+    assert "optimizer.rate was 0.006 and is now 0.5" in refusal(*command, "optimizer.rate=0.5")
+    pollen_jax(*command, "detect.views=4")
+    assert Run.open(old / "run").config.detect.views == 4
 
 
 def test_a_new_run_with_a_namer_starts_from_its_weights(old, tmp_path):
