@@ -25,6 +25,7 @@ namer:
   grains: 3
   pixels: 80
   rate_factor: 0.75
+  smoothing: 0.1
   views: 2
 loss:
   classification: softmax
@@ -54,4 +55,6 @@ detect:
   max_detections: 1000
   border: 16
   drop_fragments: true
+  box_voting: true
+  sigma_penalty: 15
   views: 2

@@ -11,9 +11,9 @@ import jax
 import numpy as np
 
 from pollen_jax.config import Config
-from pollen_jax.console import in_threads, log, tracked
+from pollen_jax.console import log, tracked
 from pollen_jax.data.images.frames import ImageFiles
-from pollen_jax.data.images.slides import Slide, WholeImage, open_slide
+from pollen_jax.data.images.slides import Slide, WholeImage, as_slides, open_slide
 from pollen_jax.errors import InputError
 from pollen_jax.inference import slicer
 from pollen_jax.inference.appearance import differences, too_many_strange
@@ -24,6 +24,7 @@ from pollen_jax.inference.slicer import Field, Tiling
 from pollen_jax.inference.strangeness import KNOWN
 from pollen_jax.models.layers import Weights
 from pollen_jax.models.namer import NAMER
+from pollen_jax.ops.boxes import sizes
 from pollen_jax.ops.suppression import suppress, without_fragments
 from pollen_jax.runs.doubts import doubts_about
 from pollen_jax.runs.folder import Run, RunInfo, Which
@@ -164,8 +165,8 @@ class Detector:
         self, images: Sequence[LabelledImage], scale: float | None = None
     ) -> list[Guesses]:
         """With the unlikely boxes, which average precision needs."""
-        slides = in_threads(lambda image: WholeImage(image.picture.read()), images)
-        results = self.search((self.field_of(slide, scale) for slide in slides), with_unlikely=True)
+        fields = (self.field_of(slide, scale) for slide in as_slides(images))
+        results = self.search(fields, with_unlikely=True)
         guesses = []
         for field, found in tracked(results, len(images), "Detecting"):
             assert isinstance(found, Guesses), "an image that is in memory cannot fail to be read"
@@ -174,12 +175,17 @@ class Detector:
         return guesses
 
     def ranked(self, found: Guesses) -> Detections:
-        """For average precision, which rewards second guesses at a grain's taxon."""
+        """For average precision, which rewards second guesses at a grain's taxon.
+
+        Of two equally likely grains, the one whose box is surer comes first.
+        """
         rows, taxa = np.arange(len(found.boxes)), found.classes
         if self.namer:
             rows, taxa = np.nonzero(found.scores > self.config.detect.min_score**2)
         names = np.array(self.taxa, object)[taxa]
-        return Detections.of(found.boxes[rows], found.scores[rows, taxa], names)
+        looseness = (found.sigmas / np.tile(sizes(found.boxes), 2)).mean(axis=1)
+        scores = found.scores * np.exp(-self.config.detect.sigma_penalty * looseness)[:, None]
+        return Detections.of(found.boxes[rows], scores[rows, taxa], names)
 
     def distinct(self, found: Guesses) -> Guesses:
         """For counting: one guess a grain."""

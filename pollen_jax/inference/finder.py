@@ -11,9 +11,9 @@ from pollen_jax.config import Config
 from pollen_jax.losses.objective import class_loss_for
 from pollen_jax.models.layers import Weights
 from pollen_jax.models.retinanet import RetinaNet, forward
-from pollen_jax.ops.anchors import anchors_by_level
+from pollen_jax.ops.anchors import anchors_by_level, neighbouring_anchors
 from pollen_jax.ops.boxes import OFFSET_UNIT, decode, sizes
-from pollen_jax.ops.suppression import suppress_within_taxa
+from pollen_jax.ops.suppression import suppress_within_taxa, voted
 from pollen_jax.structures import Floats, Guesses, Ints
 
 _MIRRORS = ((0, 0), (1, 1), (1, 0), (0, 1))  # in x, in y
@@ -38,15 +38,20 @@ class Finder:
     def guess(self, weights: Weights, images: jax.Array) -> Guesses:
         """Every anchor's guess for `images` [B, H, W, 3], averaged over `detect.views`."""
         views = self._mirrored_views(weights, images)
+        height, width = images.shape[1:3]
         if self.config.detect.views == 8:
-            height, width = images.shape[1:3]
             order = _order(self.anchors(width, height)[:, _ACROSS], self.anchors(height, width))
             for view in self._mirrored_views(weights, images.swapaxes(1, 2)):
                 view = view._replace(
                     boxes=view.boxes[..., _ACROSS], sigmas=view.sigmas[..., _ACROSS]
                 )
                 views.append(view.at(np.s_[:, order]))
-        return jax.tree.map(lambda *arrays: sum(arrays) / len(arrays), *views)
+        mean = jax.tree.map(lambda *arrays: sum(arrays) / len(arrays), *views)
+        if not self.config.detect.box_voting:
+            return mean
+        neighbours = neighbouring_anchors(self.config.model, height, width)
+        vote = jax.vmap(functools.partial(voted, neighbours=neighbours))
+        return mean._replace(boxes=vote(mean.boxes, mean.scores.max(axis=-1)))
 
     @functools.partial(jax.jit, static_argnums=0)
     def detect(self, weights: Weights, images: jax.Array) -> Guesses:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import jax
 import numpy as np
 
-from pollen_jax.console import in_threads, tracked
-from pollen_jax.data.images.slides import WholeImage
+from pollen_jax.console import tracked
+from pollen_jax.data.images.slides import as_slides
 from pollen_jax.inference.detector import Detector
 from pollen_jax.inference.slicer import Field
 from pollen_jax.ops.boxes import iou
@@ -18,8 +18,8 @@ def opinions_at_labels(
 ) -> tuple[Floats, Floats]:
     """Scores [N, K] and features [N, D], with a row for each of the images' grains in order."""
     parts = []
-    slides = in_threads(lambda image: WholeImage(image.picture.read()), images)
-    for image, slide in zip(images, tracked(slides, len(images), "Describing grains"), strict=True):
+    slides = tracked(as_slides(images), len(images), "Describing grains")
+    for image, slide in zip(images, slides, strict=True):
         field, boxes = detector.field_of(slide, scale), corners(image.grains)
         if len(boxes) and detector.namer:
             parts.append(detector.namer.name(slide, boxes, field.scale))

@@ -11,7 +11,7 @@ import numpy as np
 from pollen_jax.config import Config
 from pollen_jax.data.images.crops import crops
 from pollen_jax.data.images.slides import Slide
-from pollen_jax.inference.strangeness import KNOWN, distances
+from pollen_jax.inference.strangeness import KNOWN, distances, size_distances
 from pollen_jax.models.layers import Weights
 from pollen_jax.models.namer import NAMER, NamerNet, name
 from pollen_jax.models.vit import image_side, vit_features
@@ -49,18 +49,23 @@ class Namer:
             return named._replace(features=features[:, :0])
         checked = found.scores[:, 0] >= least
         frozen = self.frozen(slide, found.boxes[checked]) if self.vit else None
-        far, vectors = self.distances(probabilities[checked], features[checked], frozen)
+        log_sizes = self.log_sizes(found.boxes[checked], scale)
+        far, vectors = self.distances(probabilities[checked], log_sizes, features[checked], frozen)
         return named._replace(distances=_spread(far, checked), features=_spread(vectors, checked))
 
-    def distances(self, probabilities: Any, tuned: Any, frozen: Any | None) -> tuple[Any, Any]:
-        """Each grain's distances [N, 2 or 3] from its likeliest taxon, and vectors to group by."""
+    def distances(
+        self, probabilities: Any, log_sizes: Any, tuned: Any, frozen: Any | None
+    ) -> tuple[Any, Any]:
+        """Each grain's distances [N, 3 or 4] from its likeliest taxon, and vectors to group by."""
         xp = probabilities.__array_namespace__()
-        taxa = probabilities.argmax(axis=1)[:, None] == np.arange(self.model.taxa)
-        far, vectors = distances(self.known, "tuned", tuned, taxa.astype(np.float32))
-        if frozen is None:
-            return far, vectors
-        more, vectors = distances(self.known, "frozen", frozen, taxa.astype(np.float32))
-        return xp.concatenate([far, more[:, :1]], axis=1), vectors
+        is_likeliest = probabilities.argmax(axis=1)[:, None] == np.arange(self.model.taxa)
+        taxa = is_likeliest.astype(np.float32)
+        own, vectors = distances(self.known, "tuned", tuned, taxa)
+        columns = [own, size_distances(self.known, log_sizes, taxa)]
+        if frozen is not None:
+            more, vectors = distances(self.known, "frozen", frozen, taxa)
+            columns.append(more[:, :1])
+        return xp.concatenate(columns, axis=1), vectors
 
     def name(self, slide: Slide, boxes: Floats, scale: float) -> tuple[Floats, Floats]:
         """Each taxon's probability [N, K] for `boxes` [N, 4], and the namer's features [N, D]."""

@@ -238,7 +238,7 @@ def _per_grain(detector: Detector, scale: float) -> Callable[..., Arrays]:
             scores = scores * named[0]
             if calibration.distance_weights:
                 frozen = vit_features(namer.vit, *for_vit) if namer.vit else None
-                far, _ = namer.distances(named, features, frozen)
+                far, _ = namer.distances(named, log_size, features, frozen)
                 is_familiar = calibration.strangeness(far)[0] <= 1
         a, b, c = calibration.grain_weights
         is_grain = jax.nn.sigmoid(a * log_odds(scores.max()) + b * log_odds(scores.sum()) + c)

@@ -8,7 +8,8 @@ Mahalanobis distances come of that:
 - The plain one tells what is unlike any training grain, such as a bubble or another stain.
 
 Both are taken in the namer's own features. A frozen network's features add their relative distance;
-their plain one says more about the photograph than about the taxon.
+their plain one says more about the photograph than about the taxon. A crop hides the grain's size,
+so that has a distance of its own.
 """
 
 from typing import Any, Literal
@@ -22,7 +23,8 @@ Space = Literal["tuned", "frozen"]
 
 KNOWN = "known/"  # These arrays stand beside the weights, under paths that start with this.
 # A few dozen grains a taxon cannot fix a covariance of hundreds of features.
-COMPONENTS, SHRINKAGE = 128, 0.1
+COMPONENTS, SHRINKAGE = 96, 0.1
+LEAST_SIZE_SPREAD = 0.02  # in log size: a box is not measured more finely than this
 GROUPING_FEATURES = 64
 
 
@@ -54,6 +56,22 @@ def distances(known: Weights, space: Space, features: Any, taxa: Any) -> tuple[A
     plain = (gaps * gaps).sum(axis=1, keepdims=True)
     relative = plain - (overall * overall).sum(axis=1, keepdims=True)
     return xp.concatenate([relative, xp.log(plain + 1e-6)], axis=1), overall[:, :GROUPING_FEATURES]
+
+
+def fit_known_sizes(log_sizes: Floats, labels: Ints, taxa: int) -> Weights:
+    """Each taxon's variance is averaged with the pooled one, since a rare taxon's is unsure."""
+    members = labels == np.arange(taxa)[:, None]
+    counts = members.sum(axis=1).clip(min=1)
+    means = members @ log_sizes / counts
+    squares = (log_sizes - means[labels]) ** 2
+    spreads = np.sqrt((members @ squares / counts + squares.mean()) / 2).clip(LEAST_SIZE_SPREAD)
+    return {f"{KNOWN}sizes": np.column_stack([means, spreads]).astype(np.float32)}
+
+
+def size_distances(known: Weights, log_sizes: Any, taxa: Any) -> Any:
+    """[N, 1]: standard deviations from the mean size of each grain's one-hot taxon [N, K]."""
+    usual = taxa @ known[f"{KNOWN}sizes"]
+    return abs(log_sizes[:, None] - usual[:, :1]) / usual[:, 1:]
 
 
 def _unit(features: Any) -> Any:

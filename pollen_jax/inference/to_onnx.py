@@ -24,6 +24,7 @@ _ELEMENTWISE = {
             "max",
             "min",
             "neg",
+            "abs",
             "exp",
             "log",
             "round",

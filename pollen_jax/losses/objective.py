@@ -57,7 +57,7 @@ def objective(
     one_hot = jax.nn.one_hot(targets.labels, taxa)
     error = offsets - encode(targets.boxes, anchors)
 
-    weighs = config.bayesian and config.sigma == "weighs"
+    weighs = config.sigma_weighs
     box = config.box_weight * (
         bayesian_smooth_l1(error, log_var["box"]) if weighs else smooth_l1(error)
     ).sum(-1)
@@ -68,7 +68,7 @@ def objective(
     )
 
     noise = jnp.zeros_like(box)
-    if config.bayesian and not weighs:
+    if config.sigma_measures:
         noise = _noise_likelihood(logits[..., :taxa], one_hot, error, log_var)
     if settings.model.edge_sigma:
         likelihood = bayesian_smooth_l1(jax.lax.stop_gradient(error), edge_log_var)
@@ -82,13 +82,23 @@ def objective(
 
 
 def naming_objective(
-    logits: jax.Array, labels: jax.Array, log_var: jax.Array, config: LossConfig
+    logits: jax.Array, labels: jax.Array, log_var: jax.Array, settings: Config
 ) -> tuple[jax.Array, jax.Array]:
-    """Eq. 4 summed over the namer's `logits` [N, K], and the term that fits a measuring σ."""
-    weighs = config.bayesian and config.sigma == "weighs"
-    loss = bayesian_softmax_focal(logits, labels, log_var if weighs else 0.0, 1.0, config.gamma)
-    noise = _class_noise(logits, jax.nn.one_hot(labels, logits.shape[-1]), log_var)
-    return loss.sum(), noise.sum() * (config.bayesian and not weighs)
+    """Eq. 4 summed over the namer's `logits` [N, K], and the term that fits a measuring σ.
+
+    With label smoothing, a share of each grain's loss is the mean over all taxa as its label.
+    """
+    config, taxa = settings.loss, logits.shape[-1]
+    s = log_var if config.sigma_weighs else 0.0
+    as_each_taxon = jax.vmap(
+        lambda taxon: bayesian_softmax_focal(
+            logits, jnp.full_like(labels, taxon), s, 1.0, config.gamma
+        ),
+        out_axes=1,
+    )(jnp.arange(taxa))
+    one_hot, smoothing = jax.nn.one_hot(labels, taxa), settings.namer.smoothing
+    loss = ((1 - smoothing) * one_hot + smoothing / taxa) * as_each_taxon
+    return loss.sum(), _class_noise(logits, one_hot, log_var).sum() * config.sigma_measures
 
 
 def _noise_likelihood(

@@ -16,6 +16,17 @@ CANDIDATES_PER_DETECTION = 12
 MIN_CANDIDATES = 12_000
 CUT_GAP = 0.1  # A box this near to an edge, as a share of its longer side, may be cut by it.
 FRAGMENT_SHARE = 0.7
+VOTING_IOU = 0.5
+
+
+def voted(boxes: jax.Array, scores: jax.Array, neighbours: Ints) -> jax.Array:
+    """Box voting (Gidaris and Komodakis, 2015), for `boxes` [A, 4] with `scores` [A].
+
+    Each becomes the mean, weighted by score, of those of its `neighbours` [A, M] that overlap it.
+    """
+    near = boxes[neighbours]
+    votes = jnp.where(iou(near, boxes[:, None]) > VOTING_IOU, scores[neighbours], 0)[..., None]
+    return boxes + (votes * (near - boxes[:, None])).sum(axis=1) / (votes.sum(axis=1) + 1e-12)
 
 
 def suppress_within_taxa(

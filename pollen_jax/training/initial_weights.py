@@ -107,21 +107,22 @@ def _carried_over(
 
 def initial_vit(config: Config) -> Weights | None:
     """The frozen network that `namer.features` names, rounded as the run will store it."""
-    source, earlier = config.namer.features, _earlier_run(config)
-    if not config.has_namer or source is None or (source == "auto" and not config.model.weights):
-        return None
-    if source == "auto" and earlier and earlier.info.has_vit:
+    earlier = _earlier_run(config)
+    if config.has_namer and config.namer.features == "auto" and earlier and earlier.info.has_vit:
         return earlier.vit()
     if not (file := vit_file(config)):
         return None
-    return {p: w.astype(np.float16).astype(np.float32) for p, w in pretrained_vit(file).items()}
+    weights = pretrained_vit(file, depth=config.namer.features_depth)
+    return {path: w.astype(np.float16).astype(np.float32) for path, w in weights.items()}
 
 
 def vit_file(config: Config) -> Path | None:
     """`auto` downloads only where `model.weights` does, and goes on without it if that fails."""
     source, way_out = config.namer.features, "pass namer.features=PATH."
+    if not config.has_namer or source is None or (source == "auto" and not config.model.weights):
+        return None
     if source not in ("auto", "dinov2"):
-        if not (file := Path(str(source)).expanduser()).is_file():
+        if not (file := Path(source).expanduser()).is_file():
             raise InputError(
                 f"namer.features: {file} is no file. Give a .safetensors file, 'dinov2' to "
                 "download one, or null to do without."

@@ -179,7 +179,7 @@ class Loop:
 
     def _validate(self) -> float:
         weights = jax.device_get(self.state.weights)
-        notes, known = self.validator(weights)
+        notes = self.validator(weights)
         notes["log_var"] = self._log_var()
         self.val_scores.append(notes["val_map50"])
         self.validated = {"step": self.step, **notes}
@@ -191,7 +191,7 @@ class Loop:
             self.best = self.validated
             if cluster.is_first():
                 self.run.checkpoints("best").save(
-                    Checkpoint(self.step, {"weights": weights | known}, notes)
+                    Checkpoint(self.step, {"weights": weights | self.validator.known}, notes)
                 )
         return notes["val_map50"]
 

@@ -1,5 +1,6 @@
 """Published weights: finding their files, and converting them to our layers."""
 
+import math
 import re
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from pollen_jax.models.layers import Weights
 
 BATCH_NORM_EPSILON = 1e-5
 DINOV2 = "facebook/dinov2-small"
-VIT_GRID = 6  # patches across a crop, which makes 84 pixels for DINOv2
+VIT_GRID = 5  # patches across a crop, which makes 70 pixels for DINOv2
 
 # From the names that transformers gives a DINOv2's tensors to those of timm and of its authors.
 _VIT_NAMES = {
@@ -111,8 +112,11 @@ def _converted(tensors: Weights, path: str) -> np.ndarray:
     return tensors[f"{name}.bias"] - tensors[f"{name}.running_mean"] * scale
 
 
-def pretrained_vit(file: Path, grid: int = VIT_GRID) -> Weights:
-    """Read a DINOv2 that transformers or timm saved, for images of `grid` × `grid` patches."""
+def pretrained_vit(file: Path, grid: int = VIT_GRID, depth: float = 1.0) -> Weights:
+    """Read a DINOv2 that transformers or timm saved, for images of `grid` × `grid` patches.
+
+    `depth` is the share of its blocks to keep, from the first.
+    """
     tensors = {}
     for name, tensor in _tensors(file).items():
         name = re.sub(r"^(dinov2|backbone|model)\.", "", name)  # A tuned one lies under its head.
@@ -122,7 +126,7 @@ def pretrained_vit(file: Path, grid: int = VIT_GRID) -> Weights:
     try:
         if any(name.startswith("reg") for name in tensors):
             raise ValueError("it has register tokens")
-        return _converted_vit(tensors, grid)
+        return _converted_vit(tensors, grid, depth)
     except (KeyError, ValueError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise InputError(
@@ -130,7 +134,7 @@ def pretrained_vit(file: Path, grid: int = VIT_GRID) -> Weights:
         ) from error
 
 
-def _converted_vit(tensors: Weights, grid: int) -> Weights:
+def _converted_vit(tensors: Weights, grid: int, depth: float) -> Weights:
     places = tensors["pos_embed"][0]
     before, width = round((len(places) - 1) ** 0.5), places.shape[1]
     # OpenCV's bicubic weights are PyTorch's, with which the model was trained.
@@ -152,7 +156,11 @@ def _converted_vit(tensors: Weights, grid: int) -> Weights:
 
     add("patch_embed.proj")
     add("norm")
-    for index in range(max(1, sum(name.endswith("norm1.weight") for name in tensors))):
+    blocks = max(1, sum(name.endswith("norm1.weight") for name in tensors))
+    kept = math.ceil(depth * blocks)
+    if kept < blocks:  # The last norm's own scale and bias suit only the last block.
+        weights |= {"norm/scale": np.ones(width, "f4"), "norm/bias": np.zeros(width, "f4")}
+    for index in range(kept):
         for layer in ("norm1", "attn.qkv", "attn.proj", "norm2", "mlp.fc1", "mlp.fc2"):
             add(f"blocks.{index}/{layer}")
         for scale in ("ls1", "ls2"):

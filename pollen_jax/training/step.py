@@ -86,7 +86,7 @@ def make_step(
         if batch.grains:
             pixels, log_sizes, labels = (a.reshape(-1, *a.shape[2:]) for a in batch.grains)
             logits, _ = name(namer, weights, pixels.astype(jnp.float32), log_sizes)
-            naming, noise = naming_objective(logits, labels, log_var["class"], config.loss)
+            naming, noise = naming_objective(logits, labels, log_var["class"], config)
             sums = sums._replace(naming=naming, noise=sums.noise + noise)
         return sums.box + sums.classification + sums.naming + sums.noise, sums
 

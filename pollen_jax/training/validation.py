@@ -8,22 +8,24 @@ import jax
 import numpy as np
 
 from pollen_jax.config import Config, TrainConfig
-from pollen_jax.console import in_threads, tracked
-from pollen_jax.data.images.slides import WholeImage
+from pollen_jax.console import tracked
+from pollen_jax.data.images.slides import as_slides
 from pollen_jax.evaluation.counts import Confusion, confusion, count_errors
 from pollen_jax.evaluation.expected_error import expected_error
 from pollen_jax.evaluation.precision import mean_average_precision, precision_curves
 from pollen_jax.inference.calibration import Calibration
 from pollen_jax.inference.detector import Detector
 from pollen_jax.inference.namer import Namer
-from pollen_jax.inference.strangeness import Space, fit_known_taxa
+from pollen_jax.inference.strangeness import Space, fit_known_sizes, fit_known_taxa
 from pollen_jax.models.layers import Weights
 from pollen_jax.runs.folder import Run
 from pollen_jax.structures import Floats, Guesses, LabelledImage, LabelledSet, corners
 from pollen_jax.training import cluster
-from pollen_jax.training.score_fit import fit_calibration
+from pollen_jax.training.score_fit import THRESHOLDS, fit_calibration
 
 FOLDS = 5
+# Strangeness is measured before a threshold is fitted, so for every box that one may let through.
+LENIENT_THRESHOLD = 0.6 * float(THRESHOLDS[0])
 KNOWN_GRAINS = 1000  # that are described, shared evenly among the taxa
 LEAST_KNOWN_GRAINS = 20  # a taxon, however many taxa there are
 
@@ -33,15 +35,15 @@ class Validator:
         self.run, self.vit, self.images = run, vit, data.part("val").images
         per_taxon = max(LEAST_KNOWN_GRAINS, KNOWN_GRAINS // len(data.taxa))
         self.examples = data.part("train").sample_of_grains(per_taxon, run.config.seed)
-        self.known: Weights = {}
+        self.known: Weights = {}  # the arrays that describe the known taxa, as of the last call
 
-    def __call__(self, weights: Weights) -> tuple[dict[str, Any], Weights]:
-        """A checkpoint's notes, and the arrays that describe the known taxa."""
+    def __call__(self, weights: Weights) -> dict[str, Any]:
+        """A checkpoint's notes."""
         config, taxa, images = self.run.config, self.run.info.taxa, self.images
         if config.has_namer and config.namer.false_alarms:
             self.known |= self._known_taxa(weights)
-        # The threshold is not fitted yet, so check every box that any threshold may let through.
-        lenient = Calibration.unfitted(config.has_namer).model_copy(update={"threshold": 0.15})
+        lenient = Calibration.unfitted(config.has_namer)
+        lenient.threshold = LENIENT_THRESHOLD
         detector = Detector(config, self.run.info, weights | self.known, lenient, self.vit)
         if len(images) >= jax.process_count():
             found = cluster.gathered(detector.search_labelled(cluster.own_share(images), scale=1))
@@ -50,28 +52,26 @@ class Validator:
         curves = precision_curves(images, [detector.ranked(guesses) for guesses in found])
         distinct = [detector.distinct(guesses) for guesses in found]
         slides = held_out_confusions(images, distinct, taxa, config)
-        notes = {
+        return {
             "val_map50": mean_average_precision(curves),
             "calibration": fit_calibration(images, distinct, taxa, config).model_dump(mode="json"),
             "val_counts": count_errors(sum(slides, Counter())),
             "expected_error": expected_error(slides),
         }
-        return notes, self.known
 
     def _known_taxa(self, weights: Weights) -> Weights:
         namer = Namer(self.run.config, self.run.info, weights, self.vit)
-        slides = in_threads(lambda image: WholeImage(image.picture.read()), self.examples)
+        slides = tracked(as_slides(self.examples), len(self.examples), "Describing grains")
         features: dict[Space, list[Floats]] = defaultdict(list)
-        for image, slide in zip(
-            self.examples, tracked(slides, len(self.examples), "Describing grains"), strict=True
-        ):
+        for image, slide in zip(self.examples, slides, strict=True):
             boxes = corners(image.grains)
             features["tuned"].append(namer.name(slide, boxes, 1)[1])
             if self.vit and not self.known:  # What a frozen network makes of them never changes.
                 features["frozen"].append(namer.frozen(slide, boxes))
         taxa = self.run.info.taxa
-        labels = np.array([taxa.index(b.taxon) for image in self.examples for b in image.grains])
-        known: Weights = {}
+        grains = [box for image in self.examples for box in image.grains]
+        labels = np.array([taxa.index(box.taxon) for box in grains])
+        known = fit_known_sizes(namer.log_sizes(corners(grains), 1), labels, len(taxa))
         for space, parts in features.items():
             # A network that is diverging gives NaN. The loop stops that run with the cause.
             finite = np.nan_to_num(np.concatenate(parts))

@@ -45,11 +45,12 @@ def test_the_namers_examples_keep_their_taxon_their_size_and_their_place():
     settings = load_config("quick", ["namer.grains=40", "namer.surroundings=2", "augment.colour=0"])
     drawn = GrainBank(set_of([(pixels, boxes)]), settings).draw(np.random.default_rng(0))
     assert set(drawn.labels) == {0, 1}
-    for crop, log_size, label in zip(*drawn, strict=True):
+    for crop, _, label in zip(*drawn, strict=True):
         grain = crop[..., 2 * label] > 174
         assert grain.mean() == pytest.approx(np.pi / 16, rel=0.25)
         assert np.argwhere(grain).mean(axis=0) / len(crop) == pytest.approx((0.5, 0.5), abs=0.06)
-        assert 60 * np.exp(log_size) == pytest.approx((30, 90)[label], rel=0.15)
+    sizes = [60 * np.exp(np.median(drawn.log_sizes[drawn.labels == label])) for label in (0, 1)]
+    assert sizes == pytest.approx([30, 90], rel=0.05)
 
 
 @pytest.mark.parametrize("has_tubes", [False, True])

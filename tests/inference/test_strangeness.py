@@ -24,6 +24,13 @@ def test_the_distances_are_scipys(monkeypatch):
     assert found == pytest.approx(expected, abs=1e-3)
 
 
+def test_a_size_is_judged_by_its_own_taxons_spread_and_the_pooled_one():
+    # The variances are 0.01 and 0.49, and 0.25 together.
+    known = strangeness.fit_known_sizes(np.array([0.9, 1.1, 2.3, 3.7]), np.array([0, 0, 1, 1]), 3)
+    found = strangeness.size_distances(known, np.array([2.0, 2.0]), np.eye(3)[:2])
+    assert found[:, 0] == pytest.approx([0.13**-0.5, 0.37**-0.5])
+
+
 @pytest.mark.parametrize("each", [3, 900])
 def test_grains_that_look_alike_share_a_group_and_the_largest_comes_first(each):
     kinds = np.repeat([0, 1, 2], [each, 3 * each, 2 * each])

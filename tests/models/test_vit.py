@@ -43,6 +43,20 @@ def test_the_features_are_those_of_transformers(tmp_path):
     assert features[0, ::32].tolist() == pytest.approx(EXPECTED, abs=2e-4)
 
 
+def test_half_of_a_network_is_its_first_block_with_a_plain_norm(tmp_path):
+    first = {name: t for name, t in made_up_tensors().items() if "layer.1" not in name}
+    first |= {"layernorm.weight": np.ones(WIDTH), "layernorm.bias": np.zeros(WIDTH)}
+    safetensors.numpy.save_file(first, short := tmp_path / "short")
+    safetensors.numpy.save_file(made_up_tensors(), whole := tmp_path / "whole")
+    np.testing.assert_equal(pretrained_vit(whole, depth=0.5), pretrained_vit(short))
+
+
+def test_fetch_finds_the_features_that_training_would_use(tmp_path):
+    safetensors.numpy.save_file(made_up_tensors(), file := tmp_path / "vit.safetensors")
+    assert str(file) in pollen_jax("fetch", "demo", f"namer.features={file}").err
+    assert not pollen_jax("fetch", "demo").err
+
+
 def test_a_file_of_another_network_is_refused(tmp_path):
     safetensors.numpy.save_file({"conv1.weight": np.zeros(3)}, file := tmp_path / "other")
     with pytest.raises(InputError, match="no plain DINOv2"):
@@ -56,6 +70,6 @@ def test_a_run_keeps_its_own_copy_of_a_local_file_and_exports_it(demo, tmp_path)
     file.unlink()
     images = sorted((demo / "new_slides" / "images").iterdir())[:4]
     detector = load_detector(tmp_path / "run")
-    assert len(detector.calibration.distance_weights) == 3
+    assert len(detector.calibration.distance_weights) == 4
     assert np.median(detector(images[0]).strangeness) < 1
     pollen_jax("export", tmp_path / "run", "--out", tmp_path / "model.onnx", "--check", *images)

@@ -4,13 +4,14 @@ import pytest
 from pycocotools import mask
 
 from pollen_jax.config import DetectConfig, LossConfig, ModelConfig
-from pollen_jax.ops.anchors import anchors_by_level
-from pollen_jax.ops.boxes import decode, encode, iou, sizes
+from pollen_jax.ops.anchors import anchors_by_level, neighbouring_anchors
+from pollen_jax.ops.boxes import centres, decode, encode, iou, sizes
 from pollen_jax.ops.matching import match
 from pollen_jax.ops.suppression import (
     suppress,
     suppress_within_taxa,
     touches_edge,
+    voted,
     without_fragments,
 )
 from pollen_jax.structures import BACKGROUND, IGNORED
@@ -37,6 +38,24 @@ def test_offsets_are_in_fifths_of_the_anchor():
 def test_the_papers_anchors():
     assert sum(map(len, anchors_by_level(ModelConfig(), 800, 800))) == 120_087
     assert LEVELS[0][3].tolist() == [-12, -12, 20, 20]
+
+
+def test_an_anchors_neighbours_have_its_shape_and_lie_one_cell_away():
+    model = ModelConfig()
+    anchors = np.concatenate(levels := anchors_by_level(model, 200, 330))
+    near = anchors[neighbouring_anchors(model, 200, 330)]
+    assert np.abs(sizes(near) - sizes(anchors)[:, None]).max() < 1e-3
+    strides = np.repeat(model.strides, list(map(len, levels)))
+    steps = ((centres(near) - centres(anchors)[:, None]) / strides[:, None, None]).round()
+    assert np.abs(steps).max() == 1
+    inner = steps[9 * (42 + 1)].tolist()  # The first level has 42 columns.
+    assert sorted(inner) == [[x, y] for x in (-1, 0, 1) for y in (-1, 0, 1)]
+
+
+def test_boxes_vote_by_their_scores_and_not_for_another_grain():
+    boxes = jnp.array([[0.0, 0, 10, 10], [1, 1, 11, 11], [8, 0, 18, 10], [40, 40, 50, 50]])
+    result = voted(boxes, jnp.array([0.9, 0.3, 0.8, 0]), np.tile(np.arange(4), (4, 1)))
+    np.testing.assert_allclose(result, [*[[0.25, 0.25, 10.25, 10.25]] * 2, *boxes[2:]], atol=1e-5)
 
 
 def test_the_papers_matching():

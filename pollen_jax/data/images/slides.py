@@ -3,7 +3,7 @@
 import functools
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePath
 from typing import Any, Protocol
 
@@ -11,6 +11,7 @@ import numpy as np
 import tifffile
 from PIL import Image
 
+from pollen_jax.console import in_threads
 from pollen_jax.data.images.frames import (
     MAX_PIXELS,
     ImageFiles,
@@ -20,7 +21,7 @@ from pollen_jax.data.images.frames import (
     to_8_bits,
 )
 from pollen_jax.errors import InputError, needs_extra
-from pollen_jax.structures import Pixels
+from pollen_jax.structures import LabelledImage, Pixels
 
 Window = tuple[int, int, int, int]  # x1, y1, x2, y2 in whole pixels
 
@@ -43,6 +44,11 @@ class Slide(Protocol):
 
 def is_slide(path: PurePath) -> bool:
     return is_image(path) or path.suffix.lower() in (*OPENSLIDE_SUFFIXES, *TIFF_SUFFIXES)
+
+
+def as_slides(images: Sequence[LabelledImage]) -> Iterator[Slide]:
+    """In order, read a few ahead."""
+    return in_threads(lambda image: WholeImage(image.picture.read()), images)
 
 
 def open_slide(files: ImageFiles) -> Slide:

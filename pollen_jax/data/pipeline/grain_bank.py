@@ -17,6 +17,11 @@ MOST_GRAINS = 60_000  # of all taxa together, which take some 500 MB
 SHIFT = 0.06  # of a box's side, and `ZOOM` likewise: about as far as a found box is from its label
 ZOOM = 0.08
 SIZE_NOISE = 0.05  # Small, since size tells taxa apart.
+# A shrivelled or swollen grain is far from its taxon's size, so size alone must not decide.
+ODD_SIZE_SHARE, ODD_SIZE_NOISE = 0.2, 0.3
+BLUR = (0.004, 0.015)  # the least and most σ, as a share of a crop's side
+BLURRED_SHARE, SHARPENED_SHARE = 0.3, 0.2
+COLOUR_FACTOR = 2  # on `augment.colour`. The namer sees each grain far more often than the finder.
 ROOM = math.sqrt(2) * (1 + ZOOM) + 2 * SHIFT  # A stored window holds its crop at any angle.
 _JPEG = (cv2.IMWRITE_JPEG_QUALITY, 97, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, 0x111111)
 
@@ -76,6 +81,16 @@ class GrainBank:
             flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
             borderMode=cv2.BORDER_REPLICATE,
         )
-        colour = random_colour(settings.colour, np.array(cv2.mean(pixels)[:3]), rng)
+        colour = random_colour(COLOUR_FACTOR * settings.colour, np.array(cv2.mean(pixels)[:3]), rng)
         size = grain.log_size + math.log(zoom) + rng.uniform(-SIZE_NOISE, SIZE_NOISE)
-        return cv2.transform(pixels, colour), size
+        if rng.random() < ODD_SIZE_SHARE:
+            size += rng.normal(0, ODD_SIZE_NOISE)
+        return _refocused(cv2.transform(pixels, colour), rng), size
+
+
+def _refocused(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    chance = rng.random()
+    if chance > BLURRED_SHARE + SHARPENED_SHARE:
+        return pixels
+    blurred = cv2.GaussianBlur(pixels, (0, 0), rng.uniform(*BLUR) * len(pixels))
+    return blurred if chance < BLURRED_SHARE else cv2.addWeighted(pixels, 2, blurred, -1, 0)
