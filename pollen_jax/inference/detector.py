@@ -17,7 +17,7 @@ from pollen_jax.data.images.slides import Slide, WholeImage, as_slides, open_sli
 from pollen_jax.errors import InputError
 from pollen_jax.inference import slicer
 from pollen_jax.inference.appearance import differences, too_many_strange
-from pollen_jax.inference.calibration import Calibration
+from pollen_jax.inference.calibration import Calibration, tempered
 from pollen_jax.inference.finder import Finder
 from pollen_jax.inference.namer import Namer
 from pollen_jax.inference.slicer import Field, Tiling
@@ -179,12 +179,14 @@ class Detector:
 
         Of two equally likely grains, the one whose box is surer comes first.
         """
-        rows, taxa = np.arange(len(found.boxes)), found.classes
+        rows, taxa, scores = np.arange(len(found.boxes)), found.classes, found.scores
         if self.namer:
-            rows, taxa = np.nonzero(found.scores > self.config.detect.min_score**2)
+            is_grain = scores.sum(axis=1, keepdims=True)
+            scores = is_grain * tempered(scores, self.calibration.temperature)
+            rows, taxa = np.nonzero(scores > self.config.detect.min_score**2)
         names = np.array(self.taxa, object)[taxa]
         looseness = (found.sigmas / np.tile(sizes(found.boxes), 2)).mean(axis=1)
-        scores = found.scores * np.exp(-self.config.detect.sigma_penalty * looseness)[:, None]
+        scores = scores * np.exp(-self.config.detect.sigma_penalty * looseness)[:, None]
         return Detections.of(found.boxes[rows], scores[rows, taxa], names)
 
     def distinct(self, found: Guesses) -> Guesses:

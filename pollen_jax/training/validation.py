@@ -49,12 +49,13 @@ class Validator:
             found = cluster.gathered(detector.search_labelled(cluster.own_share(images), scale=1))
         else:
             found = detector.search_labelled(images, scale=1)
-        curves = precision_curves(images, [detector.ranked(guesses) for guesses in found])
         distinct = [detector.distinct(guesses) for guesses in found]
+        detector.calibration = fit_calibration(images, distinct, taxa, config)
+        curves = precision_curves(images, [detector.ranked(guesses) for guesses in found])
         slides = held_out_confusions(images, distinct, taxa, config)
         return {
             "val_map50": mean_average_precision(curves),
-            "calibration": fit_calibration(images, distinct, taxa, config).model_dump(mode="json"),
+            "calibration": detector.calibration.model_dump(mode="json"),
             "val_counts": count_errors(sum(slides, Counter())),
             "expected_error": expected_error(slides),
         }
