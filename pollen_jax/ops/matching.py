@@ -25,12 +25,12 @@ def match(
 ) -> Targets:
     """Match anchors (`shapes` of them a cell) to padded `boxes` [G, 4] with `labels` [G]."""
     anchors = jnp.concatenate(list(levels))
-    is_grain = (labels >= 0)[:, None]
-    overlap = jnp.where(is_grain, iou(boxes[:, None], anchors), 0)  # [G, A]
+    is_grain, is_ignored = (labels >= 0)[:, None], (labels == IGNORED)[:, None]
+    overlap = jnp.where(is_grain | is_ignored, iou(boxes[:, None], anchors), 0)  # [G, A]
     offset = jnp.abs(centres(boxes)[:, None] - centres(anchors))  # [G, A, 2]
     distance = offset[..., 0] ** 2 + offset[..., 1] ** 2
 
-    ignored = (labels == IGNORED)[:, None] & (share_inside(anchors, boxes[:, None]) >= NEGATIVE_IOU)
+    ignored = is_ignored & (share_inside(anchors, boxes[:, None]) >= NEGATIVE_IOU)
     if loss.matcher == "atss":
         inside = jnp.all(offset < sizes(boxes)[:, None] / 2, axis=-1)
         positive = inside & _above_own_threshold(overlap, distance, levels, ATSS_CELLS * shapes)
@@ -44,6 +44,8 @@ def match(
     best = jnp.where(ties, distance, jnp.inf).argmin(axis=1)
     is_best = jnp.arange(len(anchors)) == best[:, None]
 
+    # An ignored grain may be too small to hold much of any anchor.
+    ignored |= is_ignored & (positive | is_best)
     claim = jnp.where(is_grain & (positive | is_best), overlap + is_best, -1)
     owner, has_owner = claim.argmax(axis=0), claim.max(axis=0) >= 0
     return Targets(

@@ -81,6 +81,17 @@ def test_a_tiny_grain_is_learnt_and_an_ignored_box_or_padding_is_not(matcher):
     assert set(targets.labels[iou(ANCHORS, np.array(boxes[1])) > 0.5].tolist()) == {IGNORED}
 
 
+@pytest.mark.parametrize("matcher", ["iou", "atss"])
+@pytest.mark.parametrize("side", [6, 14, 40, 120])
+def test_no_anchor_that_would_learn_a_grain_is_background_once_it_is_ignored(matcher, side):
+    box = jnp.array([[51.0, 62, 51 + side, 62 + side]])
+    learnt, ignored = (
+        match(LEVELS, box, jnp.array([label]), LossConfig(matcher=matcher), 9).labels
+        for label in (0, IGNORED)
+    )
+    assert set(ignored[learnt == 0].tolist()) == {IGNORED}
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_both_suppressions_are_the_greedy_one(seed):
     rng = np.random.default_rng(seed)
