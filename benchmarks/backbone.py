@@ -11,8 +11,8 @@ from pollen_jax.config import load_config
 from pollen_jax.models.layers import normalised
 from pollen_jax.models.resnet import ResNet
 from pollen_jax.models.vit import image_side, vit_features
+from pollen_jax.runs.pretrained import pretrained_backbone, pretrained_vit
 from pollen_jax.training.initial_weights import vit_file, weight_shapes
-from pollen_jax.training.pretrained import pretrained_backbone, pretrained_vit
 
 
 def rows() -> Iterator[tuple[object, ...]]:

@@ -147,6 +147,25 @@ def output_folder(folder: Path, names: Collection[str]) -> Iterator[Path]:
             folder.rmdir()
 
 
+def require_new_folder(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} exists already. Name a new folder for the output.")
+
+
+@contextlib.contextmanager
+def new_folder(folder: Path) -> Iterator[Path]:
+    """Yield a draft that becomes `folder` only once it is written whole."""
+    folder = folder.resolve()
+    draft = folder.with_name(f".draft-{uuid.uuid4().hex[:8]}")
+    draft.mkdir(parents=True)
+    try:
+        yield draft
+        require_new_folder(folder)
+        draft.replace(folder)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
 def _manifest(folder: Path) -> dict[str, list[str]]:
     return read_json(folder / MANIFEST) if (folder / MANIFEST).exists() else {}
 

@@ -24,6 +24,16 @@ INDETERMINATE = "indeterminate"  # surely a grain, but of no sure taxon
 #   ignored    (left out by a taxon table or a subset) excuses those of any taxon inside it
 Role = Literal["grain", "difficult", "crowd", "ignored"]
 
+# Where a set's boxes come from. For a folder for each taxon, the program makes them:
+#   fields    of reference slides, on which `find` proposes the grains
+#   pictures  of one grain each
+#   folders   either of those, before the grains are proposed
+LabelOrigin = Literal["people", "fields", "pictures", "folders"]
+PROGRAM_MADE = {
+    "fields": "program-made boxes on fields of reference slides, named by their folders",
+    "pictures": "program-made boxes on pictures of single grains, named by their folders",
+}
+
 # In arrays of labels, taxa count from 0 and these two stand beside them.
 BACKGROUND = -1
 IGNORED = -2
@@ -86,6 +96,7 @@ class LabelledSet:
     split_by: str | None = None  # how it was split just now; None if it came that way
     coco_categories: dict[tuple[str | None, int | str], str] = field(default_factory=dict)
     """(split, id) → class. Each split's COCO file numbers its categories on its own."""
+    labels_from: LabelOrigin = "people"
 
     def part(self, split: str) -> Self:
         return replace(self, images=tuple(i for i in self.images if i.split == split))

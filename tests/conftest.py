@@ -16,6 +16,9 @@ os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["COLUMNS"] = "200"
 
 from pollen_jax.data.images.drawn import write_slides  # noqa: E402
+from pollen_jax.errors import InputError  # noqa: E402
+from pollen_jax.inference import proposals  # noqa: E402
+from pollen_jax.runs.pretrained import DINOV2, cached, download, imagenet_file  # noqa: E402
 from tests.helpers import SHARED, pollen_jax  # noqa: E402
 
 
@@ -24,6 +27,19 @@ def shared():
     if not SHARED.is_dir():
         pytest.skip(f"needs the reference files in {SHARED}")
     return SHARED
+
+
+@pytest.fixture(scope="session")
+def backbones(tmp_path_factory):
+    """What the general finder downloads. Its proposals stay out of the user's cache."""
+    try:
+        imagenet_file("resnet18", "keep it in the Hugging Face cache.")
+        assert cached(DINOV2) or download(DINOV2, "keep it in the Hugging Face cache.")
+    except InputError as error:
+        pytest.skip(str(error))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(proposals, "CACHE", tmp_path_factory.mktemp("proposals"))
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -14,10 +14,12 @@ import numpy as np
 from PIL import Image
 
 from pollen_jax import cli
+from pollen_jax.data.images.drawn import draw_slide
 from pollen_jax.data.opening import open_data
 from pollen_jax.data.options import DataOptions
 from pollen_jax.data.problems import Problems
-from pollen_jax.structures import Box, LabelledImage
+from pollen_jax.ops.boxes import iou
+from pollen_jax.structures import Box, LabelledImage, corners
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared"
@@ -96,6 +98,29 @@ def write_files(folder, files):
         else:
             path.write_text(content if isinstance(content, str) else json.dumps(content), "utf-8")
     return folder
+
+
+def write_pictures(folder, taxon, count, seed=0, margin=0):
+    """Drawn grains of one taxon, each cut out on its own."""
+    folder.mkdir(parents=True, exist_ok=True)
+    rng = np.random.default_rng([seed, *taxon.encode()])
+    for number in range(count):
+        pixels, (box,) = draw_slide(rng, 1, taxa=[taxon])
+        x1, y1, x2, y2 = np.add(box[:4], (0, 0, 2 * margin, 2 * margin))
+        padded = np.pad(pixels, ((margin, margin), (margin, margin), (0, 0)), "edge")
+        Image.fromarray(padded[y1:y2, x1:x2]).save(folder / f"{number}.png")
+
+
+def found_in(folder, image=None):
+    """The boxes in a folder of predictions."""
+    rows = [row for row in rows_of(folder / "detections.csv") if image in (None, row["image"])]
+    return np.reshape([[float(r[k]) for k in ("x1", "y1", "x2", "y2")] for r in rows], (-1, 4))
+
+
+def f1(found, boxes):
+    """At IoU 0.5, for boxes that do not overlap one another."""
+    right = (iou(found[:, None], corners(boxes)) >= 0.5).any(axis=0).sum()
+    return 2 * right / (len(found) + len(boxes))
 
 
 def read(path, split=False, **options):

@@ -1,18 +1,21 @@
-"""Commands that use a trained run."""
+"""Commands that count, report and pass a model on."""
 
 from collections import Counter
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from pollen_jax.cli.shared import print_scores, print_table, say
+from pollen_jax.cli.shared import AS_GIVEN, Reading, print_scores, print_table, say
 from pollen_jax.console import log
 from pollen_jax.errors import InputError, some_of
-from pollen_jax.inference.options import PredictOptions
+from pollen_jax.inference.options import FindOptions, PredictOptions
 from pollen_jax.reports.options import ReportOptions
 
-_AS_TRAINED, _PLAIN = PredictOptions(), ReportOptions()
+if TYPE_CHECKING:
+    from pollen_jax.inference.predictions import Predictions
+
+_AS_SEEN, _AS_TRAINED, _PLAIN = FindOptions(), PredictOptions(), ReportOptions()
 
 
 def demo(*, out: Path = Path("demo")) -> None:
@@ -28,6 +31,34 @@ def demo(*, out: Path = Path("demo")) -> None:
     print_scores(run_demo(out).summary, as_json=False)
     say(f"\nPictures with boxes and counts: {out / 'predictions' / 'pictures'}")
     say(f"Open this page in a browser to check the counts: {out / 'report' / 'review.html'}")
+
+
+def find(
+    *paths: Path,
+    out: Path,
+    views: int | None = None,
+    options: Annotated[FindOptions, Parameter(name="*")] = _AS_SEEN,
+) -> None:
+    """Find grains with no run and no labels, and group those that look alike for you to name.
+
+    Parameters
+    ----------
+    paths
+        Images, folders or whole slides.
+    out
+        The folder for the results, which `report` takes.
+    views
+        Average over 1, 2, 4 or 8 flips and turns.
+    """
+    from pollen_jax.workflows import find as workflow
+
+    if not paths:
+        raise InputError("Name the images or folders to find grains in.")
+    found = workflow.find(paths, out, options, views)
+    if diameters := found.diameters():
+        say(f"Diameter, {'as given' if options.diameter else 'estimated'}: {diameters}.")
+    _sum_up(found, out)
+    say(f"To name them, run `pollen-jax report` on {out}, and open its review.html.")
 
 
 def predict(
@@ -56,7 +87,11 @@ def predict(
 
     if not paths:
         raise InputError("Name the images or folders to count in, after the run folder.")
-    images = workflow.predict(Detector.from_run(run, views=views), run, paths, out, options).images
+    _sum_up(workflow.predict(Detector.from_run(run, views=views), paths, out, options), out)
+
+
+def _sum_up(predictions: "Predictions", out: Path) -> None:
+    images = predictions.images
     failed = [image.name for image in images if image.problem]
     say(
         f"Counted {sum(i.grains for i in images)} grains in {len(images) - len(failed)} images: "
@@ -101,6 +136,51 @@ def report(
     say(f"The report is in {out}." + (" Open review.html to check it." if options.page else ""))
 
 
+def teach(
+    run: Path,
+    /,
+    *,
+    data: Path,
+    out: Path,
+    decisions: Path | None = None,
+    scale: float | None = None,
+    options: Reading = AS_GIVEN,
+) -> None:
+    """Add taxa to a run, or examples of known ones, without its training data.
+
+    Parameters
+    ----------
+    run
+        A run folder, which is not changed.
+    data
+        A folder for each taxon, any labelled set or, with --decisions, a folder of predictions.
+    out
+        The new run folder.
+    decisions
+        The file that the review page saves. The grains that were named or confirmed are learnt.
+    scale
+        The grains' width in pixels over that in the run's training files.
+    """
+    from pollen_jax.workflows import teach as workflow
+
+    lessons = workflow.teach(run, data, options, out, decisions, scale)
+    print_table(
+        ("taxon", "is", "examples", "recognised", "may be taken for"),
+        (
+            (
+                lesson.taxon,
+                "new" if lesson.is_new else "known",
+                lesson.examples,
+                lesson.recognised,
+                ", ".join(lesson.look_alikes) or None,
+            )
+            for lesson in lessons
+        ),
+    )
+    say("An example is recognised if the others alone would have given it its name.")
+    say(f"The new run is in {out}. Its error is unmeasured until you `evaluate` it.")
+
+
 def export(
     run: Path,
     /,
@@ -132,4 +212,4 @@ def export(
     say(f"Wrote {out}. It agrees with JAX on {grains} grains, within {shift:.3f} pixels.")
 
 
-COMMANDS = (demo, predict, report, export)
+COMMANDS = (demo, find, predict, report, teach, export)

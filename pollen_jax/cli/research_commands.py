@@ -62,7 +62,8 @@ def train(
     from pollen_jax.workflows import train as workflow
 
     own = own_keys(config, parse_overrides(overrides))
-    best = workflow.train(settings, data, options, out, own).info.best
+    info = workflow.train(settings, data, options, out, own).info
+    best = info.best
     if cluster.is_first():
         reached = (
             f" Its best validation mAP50 is {shown(best['val_map50'])}, at step {best['step']}."
@@ -70,6 +71,8 @@ def train(
             else ""
         )
         say(f"The run is in {out}.{reached}")
+        if info.labels_from != "people":
+            say("That is against program-made labels. Check its first counts on the review page.")
 
 
 def evaluate(
@@ -248,8 +251,8 @@ def fetch(config: str, /, *overrides: str) -> None:
         Likewise.
     """
     from pollen_jax.config import load_config
+    from pollen_jax.runs.pretrained import weights_file
     from pollen_jax.training.initial_weights import vit_file
-    from pollen_jax.training.pretrained import weights_file
 
     settings = load_config(config, overrides)
     model = settings.model

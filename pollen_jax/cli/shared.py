@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.table import Table
 
 from pollen_jax.data.options import DataOptions
+from pollen_jax.structures import PROGRAM_MADE
 
 Reading = Annotated[DataOptions, Parameter(name="*", group="Reading and splitting the data")]
 AS_GIVEN = DataOptions()
@@ -56,6 +57,10 @@ def print_scores(summary: dict[str, Any], as_json: bool) -> None:
         ),
     )
     say(f"\nmAP50 {shown(summary['map50'])} on {summary['images']} images")
+    if "accuracy" in summary:
+        say(f"Accuracy {shown(summary['accuracy'])}")
+    if origin := PROGRAM_MADE.get(summary.get("labels_from", "")):
+        say(f"The labels are {origin}.")
     lines = {
         "COCO": summary["coco"],
         "Counts": {key: counts[key] for key in ("grains", "error", "indeterminate")},

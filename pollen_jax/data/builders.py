@@ -76,6 +76,7 @@ class LabelledImages(tfds.core.GeneratorBasedBuilder):
                 taxon: LATIN_NAMES[taxon] for taxon in data.taxa if data.relabelling.subset
             },
             relabelling=asdict(data.relabelling),
+            labels_from=data.labels_from,
         )
         return {s: self._generate_examples(data.part(s)) for s in SPLITS if data.part(s).images}
 

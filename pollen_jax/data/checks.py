@@ -18,6 +18,7 @@ from pollen_jax.structures import SPLITS, Box, LabelledImage, LabelledSet, corne
 MAX_BOXES = 10_000  # in one image
 MAX_TAXA = 2_000
 RARE_GRAINS = 10
+LEAST_FOLDER_GRAINS = 2
 REPEAT_IOU = 0.9
 DECIMALS = 3  # far below a pixel, and above the rounding of formats that store fractions
 MAX_OUTSIDE_SHARE = 0.2  # more boxes than this off their images are not slips of the hand
@@ -147,12 +148,28 @@ def _shown(box: Box) -> str:
     return ",".join(f"{edge:g}" for edge in box[:4])
 
 
+def _check_folders(data: LabelledSet, training: Counter[str], problems: Problems) -> None:
+    if len(data.taxa) < 2:
+        problems.refuse(
+            f"There is no label file, and only one taxon's folder ({some_of(data.taxa)}). Training "
+            "needs two or more. `find` counts grains without naming them, and `teach` adds one "
+            "taxon to a run."
+        )
+    elif few := [f"{t} ({training[t]})" for t in data.taxa if training[t] < LEAST_FOLDER_GRAINS]:
+        problems.refuse(
+            f"Too few training grains to learn from, under {LEAST_FOLDER_GRAINS}: {some_of(few)}. "
+            "Add images to those folders, or remove them."
+        )
+
+
 def check_taxa(data: LabelledSet, problems: Problems) -> None:
     """Report taxa that a split set can hardly teach or score."""
     counts = {split: Counter(data.part(split).grain_counts()) for split in SPLITS}
     training = counts["train"]
     if not training.total():
         problems.refuse("The training split holds no grain. Label more images, or split anew.")
+    if data.labels_from != "people":
+        _check_folders(data, training, problems)
     if rare := [f"{t} ({training[t]})" for t in data.taxa if 0 < training[t] < RARE_GRAINS]:
         problems.warn(
             f"Too rare to learn well, with under {RARE_GRAINS} training grains: {', '.join(rare)}. "

@@ -2,7 +2,7 @@
 
 import contextlib
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,10 +20,18 @@ from pollen_jax.errors import InputError
 from pollen_jax.files import input_files
 from pollen_jax.structures import LabelledSet
 
+# Gives boxes to a folder for each taxon. That takes a network, which this layer cannot load.
+Proposer = Callable[[LabelledSet, DataOptions, Problems], LabelledSet]
+
 
 @contextlib.contextmanager
 def open_data(
-    path: Path, options: DataOptions, problems: Problems, *, split: bool = False
+    path: Path,
+    options: DataOptions,
+    problems: Problems,
+    *,
+    split: bool = False,
+    propose: Proposer | None = None,
 ) -> Iterator[LabelledSet]:
     """The checked set, whose pictures stay readable until the block ends.
 
@@ -38,6 +46,10 @@ def open_data(
             unpack(path, folder)
             path = folder
         data = _read(path, options, problems)
+        if data.labels_from == "folders" and not problems.errors:
+            if not propose:
+                raise InputError(f"{path} holds no label file.")
+            data = propose(data, options, problems)
 
         if options.taxa:
             if data.relabelling.table:

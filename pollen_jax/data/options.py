@@ -10,8 +10,8 @@ from pollen_jax.errors import InputError
 
 @dataclass(frozen=True, kw_only=True)
 class DataOptions:
-    format: Literal["csv", "coco", "voc", "yolo", "labelme"] | None = None
-    """Which labels to read, where a folder holds several kinds."""
+    format: Literal["csv", "coco", "voc", "yolo", "labelme", "fields", "pictures"] | None = None
+    """Which labels to read. A folder for each taxon holds fields, or pictures of single grains."""
 
     box_layout: Literal["corners", "size", "centre"] | None = None
     """A CSV's four numbers: x1,y1,x2,y2; left,top,width,height; or centre x,y,width,height."""

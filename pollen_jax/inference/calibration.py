@@ -31,11 +31,14 @@ class Calibration(BaseModel):
         return cls(grain_weights=(0, 1, 0)) if has_namer else cls()
 
     @property
+    def lowest_threshold(self) -> float:
+        return min([self.threshold, *self.taxon_thresholds.values()])
+
+    @property
     def least_finder_score(self) -> float:
         """In a run with a namer, a box that scores less than this passes no threshold."""
         _, slope, offset = self.grain_weights
-        lowest = min([self.threshold, *self.taxon_thresholds.values()])
-        return float(0.99 * expit((logit(np.clip(lowest, 0, 1)) - offset) / slope))
+        return float(0.99 * expit((logit(np.clip(self.lowest_threshold, 0, 1)) - offset) / slope))
 
     def strangeness(self, distances: Any) -> Any:
         """[N, M] → [N]"""

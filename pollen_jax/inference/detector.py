@@ -19,6 +19,7 @@ from pollen_jax.inference import slicer
 from pollen_jax.inference.appearance import differences, too_many_strange
 from pollen_jax.inference.calibration import Calibration, tempered
 from pollen_jax.inference.finder import Finder
+from pollen_jax.inference.grouping import look_alike_groups
 from pollen_jax.inference.namer import Namer
 from pollen_jax.inference.slicer import Field, Tiling
 from pollen_jax.inference.strangeness import KNOWN
@@ -53,6 +54,7 @@ class Detector:
         self.namer = Namer(config, info, weights, vit) if config.has_namer else None
         finders = {path: w for path, w in weights.items() if not path.startswith((NAMER, KNOWN))}
         self.weights = jax.device_put(finders, jax.local_devices()[0])
+        self.source = ""  # the path of its run
         self.notes: dict[str, Any] = {}  # the checkpoint's
         self.doubts: list[str] = []  # reasons not to trust any count of this model
         self._logged: set[str] = set()
@@ -68,6 +70,7 @@ class Detector:
         fitted = checkpoint.notes.get("calibration")
         calibration = Calibration.model_validate(fitted) if fitted else None
         detector = cls(config, run.info, checkpoint.arrays["weights"], calibration, run.vit())
+        detector.source = str(run.path.resolve())
         detector.notes = {"step": checkpoint.step, **checkpoint.notes}
         detector.doubts = doubts_about(run, checkpoint)
         detector.log_once(detector.doubts)
@@ -123,7 +126,13 @@ class Detector:
         field = Field(slide, 1.0 if scale is None else checked_scale(scale))
         field.warnings.update(slide.warnings)
         known = self.info.image_sizes
-        if scale is None and not any(
+        if scale is None and self.info.labels_from == "pictures":
+            field.warnings.add(
+                "Its grains are taken to be as large as those in the pictures of training, about "
+                f"{self.info.grain_size:.0f} pixels wide. Confirm that with --scale 1, or give "
+                "their scale."
+            )
+        elif scale is None and not any(
             np.allclose(sorted(slide.size), sorted(size), rtol=0.1) for size in known
         ):
             field.warnings.add(
@@ -203,6 +212,10 @@ class Detector:
 
     def grains(self, found: Guesses) -> Grains:
         return self.calibration.grains(self.distinct(found), self.taxa)
+
+    def groups(self, features: Floats) -> Ints:
+        """For the `features` [N, D] of all indeterminate grains of a job."""
+        return look_alike_groups(features)
 
     def with_warnings(self, field: Field, found: Grains) -> Grains:
         """`found` are all the grains of `field`."""

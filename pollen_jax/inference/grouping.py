@@ -7,6 +7,24 @@ from pollen_jax.structures import Floats, Ints
 
 MOST_DISTANCE = 0.6  # the mean cosine distance at which two groups are still joined
 MOST_CLUSTERED = 3000  # Clustering is quadratic, so further grains join their nearest neighbour.
+COMPONENTS = 24
+SIZE_STEP = 0.25  # in log size, which counts as much as one component's standard deviation
+
+
+def against_each_other(features: Floats) -> Floats:
+    """Frozen features with the log size last [N, D + 1] → how each grain differs from the rest.
+
+    With no known taxa to compare with, what all of a job's grains share is taken out.
+    """
+    if len(features) < 2:
+        return features
+    centred = features - features.mean(axis=0)
+    looks, sizes = centred[:, :-1], centred[:, -1:] / SIZE_STEP
+    if not looks.shape[1]:
+        return np.hstack([np.cos(sizes), np.sin(sizes)])
+    _, spreads, axes = np.linalg.svd(looks[:: 1 + len(looks) // MOST_CLUSTERED], False)
+    reduced = looks @ axes[:COMPONENTS].T / np.sqrt(spreads[:COMPONENTS] + 1e-6)
+    return np.hstack([reduced / (reduced[:, 0].std() + 1e-6), sizes])
 
 
 def look_alike_groups(features: Floats) -> Ints:

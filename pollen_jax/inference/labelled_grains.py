@@ -22,7 +22,7 @@ def opinions_at_labels(
     for image, slide in zip(images, slides, strict=True):
         field, boxes = detector.field_of(slide, scale), corners(image.grains)
         if len(boxes) and detector.namer:
-            parts.append(detector.namer.name(slide, boxes, field.scale))
+            parts.append(detector.namer.opinions(slide, boxes, field.scale))
         elif len(boxes):
             parts.append(_from_anchors(detector, field, boxes))
     scores, features = zip(*parts, strict=True)

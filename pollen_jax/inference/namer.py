@@ -11,7 +11,8 @@ import numpy as np
 from pollen_jax.config import Config
 from pollen_jax.data.images.crops import crops
 from pollen_jax.data.images.slides import Slide
-from pollen_jax.inference.strangeness import KNOWN, distances, size_distances
+from pollen_jax.inference.judging import TAUGHT, Seen, judged
+from pollen_jax.inference.strangeness import KNOWN
 from pollen_jax.models.layers import Weights
 from pollen_jax.models.namer import NAMER, NamerNet, name
 from pollen_jax.models.vit import image_side, vit_features
@@ -30,8 +31,9 @@ class Namer:
         """Without a frozen `vit`, strangeness is judged by the namer's own features alone."""
         assert config.namer.surroundings
         self.settings, self.reach = config.namer, config.namer.surroundings
-        self.grain_size = info.grain_size
-        self.model = NamerNet(config.model, len(info.taxa))
+        self.grain_size, self.taxa = info.grain_size, len(info.taxa)
+        # Taxa that were taught later follow those of training, and have no output of their own.
+        self.model = NamerNet(config.model, len(weights[f"{NAMER}output/bias"]))
         self.known = {path: np.asarray(w) for path, w in weights.items() if path.startswith(KNOWN)}
         own = {path: w for path, w in weights.items() if path.startswith(NAMER)}
         self.weights, self.vit = jax.device_put((own, vit), jax.local_devices()[0])
@@ -41,34 +43,35 @@ class Namer:
 
         Only those that score `least` or more, and so may count, are checked for strangeness.
         """
-        probabilities, features = self.name(slide, found.boxes, scale)
-        named = found._replace(
+        trained, tuned = self.name(slide, found.boxes, scale)
+        probabilities = np.pad(trained, ((0, 0), (0, self.taxa - trained.shape[1])))
+        named = found._replace(features=tuned[:, :0])
+        if self.known:
+            checked = found.scores[:, 0] >= least
+            frozen = self.frozen(slide, found.boxes[checked])
+            log_sizes = self.log_sizes(found.boxes[checked], scale)
+            seen = Seen(trained[checked], log_sizes, tuned[checked], frozen)
+            probabilities[checked], far, vectors = judged(self.known, seen)
+            named = found._replace(
+                distances=_spread(far, checked), features=_spread(vectors, checked)
+            )
+        return named._replace(
             scores=found.scores * probabilities, classes=probabilities.argmax(axis=1)
         )
-        if not self.known:
-            return named._replace(features=features[:, :0])
-        checked = found.scores[:, 0] >= least
-        frozen = self.frozen(slide, found.boxes[checked]) if self.vit else None
-        log_sizes = self.log_sizes(found.boxes[checked], scale)
-        far, vectors = self.distances(probabilities[checked], log_sizes, features[checked], frozen)
-        return named._replace(distances=_spread(far, checked), features=_spread(vectors, checked))
 
-    def distances(
-        self, probabilities: Any, log_sizes: Any, tuned: Any, frozen: Any | None
-    ) -> tuple[Any, Any]:
-        """Each grain's distances [N, 3 or 4] from its likeliest taxon, and vectors to group by."""
-        xp = probabilities.__array_namespace__()
-        is_likeliest = probabilities.argmax(axis=1)[:, None] == np.arange(self.model.taxa)
-        taxa = is_likeliest.astype(np.float32)
-        own, vectors = distances(self.known, "tuned", tuned, taxa)
-        columns = [own, size_distances(self.known, log_sizes, taxa)]
-        if frozen is not None:
-            more, vectors = distances(self.known, "frozen", frozen, taxa)
-            columns.append(more[:, :1])
-        return xp.concatenate(columns, axis=1), vectors
+    def seen(self, slide: Slide, boxes: Floats, scale: float) -> Seen:
+        probabilities, tuned = self.name(slide, boxes, scale)
+        return Seen(probabilities, self.log_sizes(boxes, scale), tuned, self.frozen(slide, boxes))
+
+    def opinions(self, slide: Slide, boxes: Floats, scale: float) -> tuple[Floats, Floats]:
+        """As `name`, and with what was taught."""
+        if TAUGHT not in self.known:
+            return self.name(slide, boxes, scale)
+        seen = self.seen(slide, boxes, scale)
+        return judged(self.known, seen)[0], seen.tuned
 
     def name(self, slide: Slide, boxes: Floats, scale: float) -> tuple[Floats, Floats]:
-        """Each taxon's probability [N, K] for `boxes` [N, 4], and the namer's features [N, D]."""
+        """For `boxes` [N, 4], each trained taxon's probability [N, K], and the features [N, D]."""
 
         def run(boxes: Floats) -> Any:
             pixels = crops(slide, boxes, self.reach, self.settings.pixels)
@@ -77,13 +80,18 @@ class Namer:
 
         return _in_batches(run, boxes)
 
-    def frozen(self, slide: Slide, boxes: Floats) -> Floats:
-        """The frozen ViT's features [N, D]."""
-        side = image_side(self.vit)
-        return _in_batches(lambda b: _vit(self.vit, crops(slide, b, VIT_REACH, side)), boxes)
+    def frozen(self, slide: Slide, boxes: Floats) -> Floats | None:
+        """The frozen ViT's features [N, D], if there is one."""
+        return frozen_features(self.vit, slide, boxes) if self.vit else None
 
     def log_sizes(self, boxes: Any, scale: float) -> Any:
         return boxes.__array_namespace__().log(area(boxes) / (scale * self.grain_size) ** 2) / 2
+
+
+def frozen_features(vit: Weights, slide: Slide, boxes: Floats) -> Floats:
+    """[N, D] for `boxes` [N, 4]."""
+    side = image_side(vit)
+    return _in_batches(lambda batch: _vit(vit, crops(slide, batch, VIT_REACH, side)), boxes)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))

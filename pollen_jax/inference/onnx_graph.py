@@ -18,6 +18,7 @@ from pollen_jax.data.images.crops import squares
 from pollen_jax.data.images.frames import resized_to
 from pollen_jax.inference.calibration import SURE_TAXON
 from pollen_jax.inference.detector import Detector
+from pollen_jax.inference.judging import Seen, judged
 from pollen_jax.inference.namer import VIT_REACH, averaged_views
 from pollen_jax.inference.to_onnx import as_model, to_onnx
 from pollen_jax.models.convolution import PORTABLE
@@ -145,7 +146,7 @@ def _crops(detector: Detector) -> dict[str, tuple[float, int]]:
     namer, crops = detector.namer, {}
     if namer:
         crops["crop"] = (namer.reach, namer.settings.pixels)
-    if namer and namer.vit and detector.calibration.distance_weights:
+    if namer and namer.vit and namer.known:
         crops["vit_crop"] = (VIT_REACH, image_side(namer.vit))
     return crops
 
@@ -235,11 +236,12 @@ def _per_grain(detector: Detector, scale: float) -> Callable[..., Arrays]:
             named, features = averaged_views(
                 model, namer.settings.views, namer.weights, crop, log_size
             )
-            scores = scores * named[0]
-            if calibration.distance_weights:
+            if namer.known:
                 frozen = vit_features(namer.vit, *for_vit) if namer.vit else None
-                far, _ = namer.distances(named, log_size, features, frozen)
-                is_familiar = calibration.strangeness(far)[0] <= 1
+                named, far, _ = judged(namer.known, Seen(named, log_size, features, frozen))
+                if calibration.distance_weights:
+                    is_familiar = calibration.strangeness(far)[0] <= 1
+            scores = scores * named[0]
         a, b, c = calibration.grain_weights
         is_grain = jax.nn.sigmoid(a * log_odds(scores.max()) + b * log_odds(scores.sum()) + c)
         probabilities = jax.nn.softmax(jnp.log(scores + 1e-30) / calibration.temperature)

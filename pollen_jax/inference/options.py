@@ -1,18 +1,12 @@
-"""What the user can say about a prediction."""
+"""What the user can say about a search for grains."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True, kw_only=True)
-class PredictOptions:
-    scale: float | None = None
-    """Grains' width in pixels over that in the training files: 1 if the same, 2 if twice."""
-
+class SearchOptions:
     microns_per_pixel: float | None = None
-    """The images' own, in place of --scale. A slide file usually states it."""
-
-    training_microns_per_pixel: float | None = None
-    """That of the training files, if the run was not given input.microns_per_pixel."""
+    """The images' own. A slide file usually states it."""
 
     region: str | None = None
     """Count only the grains whose middles lie in x1,y1,x2,y2, in pixels."""
@@ -21,7 +15,22 @@ class PredictOptions:
     """A regular expression for the part of a file's name that numbers focal planes: '_z[0-9]+'."""
 
     threshold: tuple[str, ...] = ()
-    """In place of the run's: a probability such as 0.4, or TAXON=0.4. May be repeated."""
+    """In place of the model's: a probability such as 0.4, or TAXON=0.4. May be repeated."""
 
     pictures: bool = True
     """Draw each image with its boxes and counts. Whole slides get none."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictOptions(SearchOptions):
+    scale: float | None = None
+    """Grains' width in pixels over that in the training files: 1 if the same, 2 if twice."""
+
+    training_microns_per_pixel: float | None = None
+    """That of the training files, if the run was not given input.microns_per_pixel."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class FindOptions(SearchOptions):
+    diameter: float | None = None
+    """A typical grain's width in pixels. Without it, that is estimated from the images."""

@@ -17,7 +17,7 @@ from pollen_jax.errors import InputError
 from pollen_jax.files import read_json, require_format, write_csv, write_json
 from pollen_jax.inference.calibration import Calibration
 from pollen_jax.inference.detector import Detector
-from pollen_jax.structures import INDETERMINATE, Grains
+from pollen_jax.structures import INDETERMINATE, Grains, LabelOrigin
 
 FORMAT = 2
 OUTPUTS = (
@@ -37,6 +37,7 @@ class ImageRecord(BaseModel):
     size: tuple[int, int] = (0, 0)
     region: Window = (0, 0, 0, 0)  # what was searched
     scale: float = 1.0
+    diameter: float | None = None  # in pixels: that which a typical grain was taken to have
     microns_per_pixel: float | None = None
     grains: int = 0
     problem: str = ""  # why it was not counted
@@ -48,7 +49,7 @@ class Predictions(BaseModel):
 
     format: int = FORMAT
     folder: str  # where it was written
-    run: str
+    run: str  # empty from `find`
     step: int
     taxa: tuple[str, ...]
     threshold: float
@@ -56,6 +57,8 @@ class Predictions(BaseModel):
     validation: dict[str, Any] | None  # `count_errors` on the run's validation data
     validation_applies: bool = True  # False if the thresholds are not the run's own
     expected_error: dict[str, float] | None = None  # `low` and `high`
+    labels_from: LabelOrigin = "people"  # the run's
+    taught: dict[str, int] = {}  # likewise
     warnings: list[str] = []  # those that touch every image
     images: list[ImageRecord]
 
@@ -63,7 +66,6 @@ class Predictions(BaseModel):
     def describe(
         cls,
         detector: Detector,
-        run: Path,
         folder: Path,
         images: list[ImageRecord],
         warnings: list[str],
@@ -73,7 +75,7 @@ class Predictions(BaseModel):
         )
         return cls(
             folder=str(folder.resolve()),
-            run=str(run.resolve()),
+            run=detector.source,
             step=detector.notes["step"],
             taxa=detector.taxa,
             threshold=detector.calibration.threshold,
@@ -81,6 +83,8 @@ class Predictions(BaseModel):
             validation=detector.notes.get("val_counts"),
             validation_applies=applies,
             expected_error=detector.notes.get("expected_error") if applies else None,
+            labels_from=detector.info.labels_from,
+            taught=detector.info.taught,
             warnings=[*detector.doubts, *warnings],
             images=images,
         )
@@ -97,6 +101,14 @@ class Predictions(BaseModel):
             return cls.model_validate(content)
         except ValidationError as error:
             raise InputError(f"{path} is damaged: {error}") from error
+
+    def diameters(self) -> str:
+        """In words, the widths that the images' grains were taken to have."""
+        used = Counter(round(i.diameter) for i in self.images if i.diameter and not i.problem)
+        if len(used) < 2:
+            return "".join(f"{diameter} pixels" for diameter in used)
+        (usual, count), *_ = used.most_common()
+        return f"{min(used)} to {max(used)} pixels, and {usual} in {count} of {used.total()} images"
 
     def write(self, folder: Path, grains: Iterable[Grains], groups: Sequence[int] = ()) -> None:
         """`grains` are those of each image without a problem. They are written as they come.

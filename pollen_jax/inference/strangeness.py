@@ -49,13 +49,17 @@ def fit_known_taxa(space: Space, features: Floats, labels: Ints, taxa: int) -> W
 def distances(known: Weights, space: Space, features: Any, taxa: Any) -> tuple[Any, Any]:
     """For `features` [N, D] and one-hot `taxa` [N, K]: the relative distance and the log of the
     plain one [N, 2], and short vectors to group by."""
-    xp, prefix = features.__array_namespace__(), f"{KNOWN}{space}/"
-    centred = _unit(features) - known[prefix + "centre"]
-    gaps = centred @ known[prefix + "within"] - taxa @ known[prefix + "means"]
-    overall = centred @ known[prefix + "overall"]
+    xp = features.__array_namespace__()
+    gaps = whitened(known, space, features) - taxa @ known[f"{KNOWN}{space}/means"]
+    overall = whitened(known, space, features, "overall")
     plain = (gaps * gaps).sum(axis=1, keepdims=True)
     relative = plain - (overall * overall).sum(axis=1, keepdims=True)
     return xp.concatenate([relative, xp.log(plain + 1e-6)], axis=1), overall[:, :GROUPING_FEATURES]
+
+
+def whitened(known: Weights, space: Space, features: Any, by: str = "within") -> Any:
+    """[N, D] → [N, C], in which a taxon's grains, or `by="overall"` all, vary by 1 each way."""
+    return (_unit(features) - known[f"{KNOWN}{space}/centre"]) @ known[f"{KNOWN}{space}/{by}"]
 
 
 def fit_known_sizes(log_sizes: Floats, labels: Ints, taxa: int) -> Weights:

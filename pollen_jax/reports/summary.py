@@ -4,12 +4,14 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
+from pollen_jax.errors import some_of
 from pollen_jax.evaluation.expected_error import SAMPLE_GRAINS
 from pollen_jax.inference.predictions import Predictions
 from pollen_jax.reports.cautions import TaxonError, taxon_errors
 from pollen_jax.reports.sheets import Sample
 from pollen_jax.reports.tallies import Line, Table
 from pollen_jax.review.decisions import Decisions, Item
+from pollen_jax.structures import PROGRAM_MADE
 
 MOST_PAGE_LINES = 2000
 
@@ -24,7 +26,7 @@ def facts_of(
     ) + Counter(added=len(decisions.added))
     review = ", ".join(f"{count} {what}" for what, count in changed.items())
     return [
-        ("Model", f"{Path(predictions.run).name}, step {predictions.step}"),
+        ("Model", _model(predictions)),
         ("Threshold", f"{predictions.threshold:g}{own}"),
         ("Expected error", _expected_error(predictions)),
         ("Validation error", _validation_error(predictions)),
@@ -36,8 +38,24 @@ def facts_of(
     ]
 
 
+def _model(predictions: Predictions) -> str:
+    if not predictions.run:
+        return f"the general finder, which names no taxon; diameter {predictions.diameters()}"
+    text = f"{Path(predictions.run).name}, step {predictions.step}"
+    if predictions.labels_from != "people":
+        text += f"; learnt from {PROGRAM_MADE[predictions.labels_from]}"
+    if predictions.taught:
+        text += f"; later taught {some_of(list(predictions.taught), 10)}"
+    return text
+
+
 def _expected_error(predictions: Predictions) -> str:
     if not (error := predictions.expected_error):
+        if not predictions.run or predictions.taught or predictions.labels_from != "people":
+            return (
+                "not known: this model was never scored on samples that a person had labelled. "
+                "Check some images on the review page"
+            )
         if predictions.validation_applies:
             return "not known: the model had too few validation slides, or did not record it"
         return "not known at this threshold"
@@ -49,12 +67,18 @@ def _expected_error(predictions: Predictions) -> str:
 
 def _validation_error(predictions: Predictions) -> str:
     validation = predictions.validation
+    if not predictions.run:
+        return "not measured on slides like these"
     if not validation or validation["error"] is None:
         return "not measured: the run had no validation data"
     text = (
         f"the taxa's totals were off by {100 * validation['error']:.1f} % of "
         f"{validation['grains']} grains"
     )
+    if predictions.labels_from != "people":
+        text += " with program-made labels, which flatters the model"
+    if predictions.taught:
+        text += ", before it was taught more"
     if not predictions.validation_applies:
         text += ", at the run's own threshold and not at this one"
     every = TaxonError(*map(sum, zip((0, 0, 0), *taxon_errors(predictions).values(), strict=True)))

@@ -13,7 +13,7 @@ from pollen_jax.config import Config, load_config
 from pollen_jax.errors import InputError
 from pollen_jax.files import read_json, read_text, replacing, require_format, write_json, write_text
 from pollen_jax.runs.checkpoints import Checkpoint, Checkpoints
-from pollen_jax.structures import Relabelling
+from pollen_jax.structures import LabelOrigin, Relabelling
 
 FORMAT = 2
 VIT_FILE = "features.safetensors"
@@ -37,6 +37,8 @@ class RunInfo(BaseModel):
     taxa: tuple[str, ...]
     data_fingerprint: str
     relabelling: Relabelling
+    labels_from: LabelOrigin = "people"
+    taught: dict[str, int] = {}  # the number of examples that `teach` has added, by taxon
     recipes: str = ""  # `config.recipes_digest` of the release that began it
     train_images: int
     image_sizes: list[tuple[int, int]]  # the commonest first

@@ -14,8 +14,10 @@ from pollen_jax.structures import SPLITS, LabelledImage, LabelledSet
 TELLING_BOXES = 3  # so many in the same places mark an image even under another name
 
 
-def remember_splits(data: LabelledSet, run: Path) -> None:
-    rows = [(image.name, image.split, image.digest, _layout(image)) for image in data.images]
+def remember_splits(data: LabelledSet, run: Path, earlier: Path | None = None) -> None:
+    """With `earlier`, `run` also remembers the images of that run."""
+    rows = [tuple(row.values()) for row in _remembered(earlier)] if earlier else []
+    rows += [(image.name, str(image.split), image.digest, _layout(image)) for image in data.images]
     write_csv(run / "splits.csv", [("image", "split", "pixels", "layout"), *rows])
 
 
@@ -26,6 +28,8 @@ def with_remembered_splits(data: LabelledSet, run: Path, asked: str) -> Labelled
     by_pixels, by_layout = (
         {row[key]: row["split"] for row in rows} for key in ("pixels", "layout")
     )
+    if data.labels_from == "pictures":  # Many share a size, a box and a name such as 1.png.
+        by_layout = {}
     known = [
         by_pixels.get(image.digest) or (by_layout.get(_layout(image)) if image.boxes else None)
         for image in data.images

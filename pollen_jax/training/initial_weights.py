@@ -10,17 +10,20 @@ from pollen_jax.config import Config
 from pollen_jax.console import log
 from pollen_jax.errors import InputError
 from pollen_jax.inference.finder import build_model
+from pollen_jax.inference.general_finder import WEIGHTS
 from pollen_jax.models.layers import Weights
 from pollen_jax.models.namer import NAMER, NamerNet, initialise_namer
 from pollen_jax.models.retinanet import initialise
 from pollen_jax.runs.folder import Run
-from pollen_jax.training.pretrained import (
+from pollen_jax.runs.packed import unpack
+from pollen_jax.runs.pretrained import (
     DINOV2,
     cached,
     download,
     pretrained_backbone,
     pretrained_vit,
 )
+from pollen_jax.structures import LabelOrigin
 
 _GRAIN, _BACKGROUND = "\0grain", "\0background"  # outputs that no taxon can be called
 
@@ -36,7 +39,9 @@ def _random(config: Config, taxa: int, key: jax.Array) -> Weights:
     return weights
 
 
-def initial_weights(config: Config, taxa: Sequence[str]) -> Weights:
+def initial_weights(
+    config: Config, taxa: Sequence[str], labels_from: LabelOrigin = "people"
+) -> Weights:
     # This generator compiles several times faster than the default one.
     key = jax.random.key(config.seed, impl="rbg")
     earlier, given = _earlier_run(config), {}
@@ -45,6 +50,8 @@ def initial_weights(config: Config, taxa: Sequence[str]) -> Weights:
         unprefixed = {path.removeprefix(NAMER): shape for path, shape in shapes.items()}
         backbone = pretrained_backbone(config.model, unprefixed)
         given = {p: backbone[p.removeprefix(NAMER)] for p in shapes if "backbone/" in p}
+        if labels_from != "people" and config.model.weights == "imagenet":
+            given |= _general_finder(config, shapes)
 
     @jax.jit
     def draw_the_rest(key: jax.Array) -> Weights:
@@ -52,6 +59,15 @@ def initial_weights(config: Config, taxa: Sequence[str]) -> Weights:
 
     weights = {**given, **jax.device_get(draw_the_rest(key))}
     return _from_run(earlier, weights, config, taxa) if earlier else weights
+
+
+def _general_finder(config: Config, shapes: Weights) -> Weights:
+    """If it fits the network. It has seen the clutter that pictures of single grains lack."""
+    general = unpack(WEIGHTS)
+    fits = config.has_namer and {path: w.shape for path, w in general.weights.items()} == {
+        path: shape.shape for path, shape in shapes.items() if not path.startswith(NAMER)
+    }
+    return general.weights if fits else {}
 
 
 def _earlier_run(config: Config) -> Run | None:
@@ -78,6 +94,11 @@ def _from_run(run: Run, fresh: Weights, config: Config, taxa: Sequence[str]) -> 
         raise InputError(
             f"model.weights: the run {run.path} has another network. Train with the model "
             "settings of its config.yaml."
+        )
+    if lost := [taxon for taxon in run.info.taxa if taxon not in taxa]:
+        log.warning(
+            f"The data lacks {len(lost)} taxa of {run.path}, so the new run will not know them: "
+            f"{', '.join(lost)}. To keep them, add their images to the data, or use `teach`."
         )
     for path in (path for path in outputs if path in old):
         if path.startswith(NAMER):

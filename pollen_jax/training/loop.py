@@ -54,7 +54,7 @@ class Loop:
             self.step, state = latest.step, from_arrays(latest.arrays, shapes)
             self.unlogged = latest.notes["unlogged"]
         else:
-            weights = initial_weights(config, data.taxa)
+            weights = initial_weights(config, data.taxa, data.labels_from)
             self.step, state = 0, initial_state(weights, config, optimizer)
         best = run.checkpoints("best").newest()
         self.best = {"step": best.step, **best.notes} if best else {}

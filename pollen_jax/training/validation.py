@@ -53,11 +53,13 @@ class Validator:
         detector.calibration = fit_calibration(images, distinct, taxa, config)
         curves = precision_curves(images, [detector.ranked(guesses) for guesses in found])
         slides = held_out_confusions(images, distinct, taxa, config)
+        has_true_labels = self.run.info.labels_from == "people"
         return {
             "val_map50": mean_average_precision(curves),
             "calibration": detector.calibration.model_dump(mode="json"),
             "val_counts": count_errors(sum(slides, Counter())),
-            "expected_error": expected_error(slides),
+            # Labels that the program made miss the grains that it misses, so they cannot tell.
+            "expected_error": expected_error(slides) if has_true_labels else None,
         }
 
     def _known_taxa(self, weights: Weights) -> Weights:
@@ -67,8 +69,9 @@ class Validator:
         for image, slide in zip(self.examples, slides, strict=True):
             boxes = corners(image.grains)
             features["tuned"].append(namer.name(slide, boxes, 1)[1])
-            if self.vit and not self.known:  # What a frozen network makes of them never changes.
-                features["frozen"].append(namer.frozen(slide, boxes))
+            # What a frozen network makes of them never changes.
+            if not self.known and (frozen := namer.frozen(slide, boxes)) is not None:
+                features["frozen"].append(frozen)
         taxa = self.run.info.taxa
         grains = [box for image in self.examples for box in image.grains]
         labels = np.array([taxa.index(box.taxon) for box in grains])

@@ -30,6 +30,6 @@ def run_demo(out: Path) -> Scores:
     train(load_config("demo"), data, DataOptions(), run)
     detector = Detector.from_run(run)
     scores = evaluate(detector, run, data, DataOptions(), "test", run / "evaluation" / "test")
-    predict(detector, run, [new / "images"], out / "predictions", PredictOptions())
+    predict(detector, [new / "images"], out / "predictions", PredictOptions())
     report(out / "predictions", out / "report", ReportOptions())
     return scores

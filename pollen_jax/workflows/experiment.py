@@ -12,7 +12,6 @@ import jax
 
 from pollen_jax.console import log
 from pollen_jax.data.fingerprint import fingerprint
-from pollen_jax.data.opening import open_data
 from pollen_jax.data.options import DataOptions
 from pollen_jax.data.problems import Problems
 from pollen_jax.data.taxa import LATIN_NAMES, with_subset
@@ -24,6 +23,7 @@ from pollen_jax.reports.typesetting import write_tables
 from pollen_jax.runs.experiment_plan import WHOLE, Cell, Plan, load_plan
 from pollen_jax.structures import LabelledSet
 from pollen_jax.workflows import embed
+from pollen_jax.workflows.any_data import open_any
 from pollen_jax.workflows.evaluate import evaluate_on
 from pollen_jax.workflows.train import train_on
 
@@ -51,7 +51,7 @@ def run_experiment(
         options = replace(options, split_by=plan.split_by)
 
     problems, failures = Problems(), []
-    with open_data(source, options, problems, split=True) as whole:
+    with open_any(source, options, problems, split=True) as whole:
         problems.settle()
         sets: dict[str, LabelledSet] = {
             s: whole if s == WHOLE else with_subset(whole, s) for s in plan.subsets

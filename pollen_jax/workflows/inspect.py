@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from pollen_jax.data.opening import open_data, split_and_check
+from pollen_jax.data.opening import split_and_check
 from pollen_jax.data.options import DataOptions
 from pollen_jax.data.problems import Problems
 from pollen_jax.drawing import contact_sheet, cut_out
 from pollen_jax.errors import InputError
 from pollen_jax.files import output_folder, safe_file_name
+from pollen_jax.review import set_aside
 from pollen_jax.structures import SPLITS, Box, LabelledSet
+from pollen_jax.workflows.any_data import open_any
 
 GRAINS_A_SHEET = 60
 
@@ -37,6 +39,7 @@ class Inspection:
             "images": len(images),
             "boxes": sum(classes.values()),
             "classes": classes,
+            "labels_from": self.data.labels_from,
             "unlearnt_boxes": sum(len(image.boxes) - len(image.grains) for image in images),
             "image_sizes": dict(
                 Counter(f"{i.size[0]}x{i.size[1]}" for i in images if i.digest).most_common()
@@ -55,7 +58,7 @@ def inspect(source: Path, options: DataOptions, sheets: Path | None = None) -> I
     """Describe a set and collect its problems. With `sheets`, draw each taxon's grains there."""
     problems = Problems()
     try:
-        with open_data(source, replace(options, subset=None), problems) as data:
+        with open_any(source, replace(options, subset=None), problems) as data:
             split = split_and_check(data, options, problems)
             data = split if options.subset else data
             if sheets:
@@ -84,7 +87,8 @@ def _draw_sheets(data: LabelledSet, folder: Path) -> None:
         for rank, box in ranked:
             tiles[box.taxon][rank] = (cut_out(pixels, box[:4]), image.name)
 
-    with output_folder(folder, ["sheets"]) as draft:
+    with output_folder(folder, ["sheets", *set_aside.OUTPUTS]) as draft:
+        set_aside.write_set_aside(data, draft)
         (draft / "sheets").mkdir()
         for number, taxon in enumerate(sorted(tiles), start=1):
             title = f"{taxon}: {len(tiles[taxon])} of {len(by_taxon[taxon])} grains, smallest first"

@@ -1,221 +1,26 @@
-"""The `predict` command: search each image block by block, keeping finished blocks for a resume."""
+"""The `predict` command."""
 
-import hashlib
-import itertools
-import json
-import os
-import shutil
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+import functools
+from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-
-from pollen_jax.console import in_threads, log, tracked
-from pollen_jax.data.images.frames import ImageFiles
-from pollen_jax.data.images.slides import WholeImage, Window, is_slide, open_slide
-from pollen_jax.data.images.stacks import fields_of_view, stack_hint
-from pollen_jax.data.tables import number
-from pollen_jax.drawing import with_boxes, with_counts
-from pollen_jax.errors import InputError, did_you_mean
-from pollen_jax.files import input_files, output_folder, replacing
-from pollen_jax.inference import predictions
+from pollen_jax.errors import InputError
+from pollen_jax.inference.counting import count, named_files
 from pollen_jax.inference.detector import Detector, checked_scale
-from pollen_jax.inference.grouping import look_alike_groups
 from pollen_jax.inference.options import PredictOptions
-from pollen_jax.inference.predictions import ImageRecord, Predictions
-from pollen_jax.inference.slicer import Field
-from pollen_jax.ops.boxes import centres
-from pollen_jax.structures import INDETERMINATE, Grains
-
-BLOCK_SIDE = 4096  # in the network's pixels: the work that an interruption can cost
-
-
-@dataclass
-class _Job:
-    """One field of view."""
-
-    record: ImageRecord
-    key: str  # changes with the files, the model and the options
-    whole: Field | None = None  # while its slide is open
-
-    def blocks(self, side: int) -> list[Window]:
-        x1, y1, x2, y2 = self.record.region
-        corners = itertools.product(range(y1, y2, side), range(x1, x2, side))
-        return [(x, y, min(x + side, x2), min(y + side, y2)) for y, x in corners]
+from pollen_jax.inference.predictions import Predictions
 
 
 def predict(
-    detector: Detector, run: Path, paths: Sequence[Path], out: Path, options: PredictOptions
+    detector: Detector, paths: Sequence[Path], out: Path, options: PredictOptions
 ) -> Predictions:
     """An unreadable image does not stop the rest: its record in the result has a `problem`."""
-    _apply(options, detector)
-    named = _named_files(paths, out)
-    fields = fields_of_view(named, options.stack_pattern)
-    hints = [hint] if not options.stack_pattern and (hint := stack_hint(named)) else []
-    detector.log_once(hints)
-    settings = json.dumps(
-        [detector.notes, detector.config.flat(), str(options), str(run.resolve())]
-    )
-    jobs = [_job(name, files, settings) for name, files in fields.items()]
-    work = out / ".unfinished"
-    with output_folder(out, predictions.OUTPUTS) as draft:
-        if any(work.glob("*.npz")):
-            log.info("Resuming: what an earlier call has searched is kept.")
-        _Search(detector, options, work).run(jobs)
-        result = Predictions.describe(detector, run, out, [job.record for job in jobs], hints)
-
-        def each_images_grains() -> Iterator[Grains]:
-            for job in (job for job in jobs if not job.record.problem):
-                yield _load(work / f"{job.key}.npz", detector.taxa)
-
-        unnamed = [found.features[found.labels == INDETERMINATE] for found in each_images_grains()]
-        groups = look_alike_groups(np.concatenate(unnamed)).tolist() if unnamed else []
-        result.write(draft, each_images_grains(), groups)
-        for job in jobs:
-            if (drawn := work / f"{job.key}.jpg").exists():
-                name = job.record.name
-                plain = name.endswith(".jpg") and name.removesuffix(".jpg") not in fields
-                target = draft / "pictures" / (name if plain else f"{name}.jpg")
-                target.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(drawn, target)
-    shutil.rmtree(work, ignore_errors=True)
-    return result
+    _apply_scale(options, detector)
+    scaled = functools.partial(detector.field_of, scale=options.scale)
+    return count(detector, scaled, named_files(paths, out), out, options)
 
 
-class _Search:
-    """Leaves KEY.npz, KEY.json and KEY.jpg in `work` for each job that can be read."""
-
-    def __init__(self, detector: Detector, options: PredictOptions, work: Path) -> None:
-        self.detector, self.options, self.work = detector, options, work
-        self.region = _region(options.region)
-        self.owners: dict[Field, tuple[_Job, list[Path], bool]] = {}
-
-    def run(self, jobs: list[_Job]) -> None:
-        waiting = []
-        for job in jobs:
-            if (done := self.work / f"{job.key}.json").exists():
-                job.record = ImageRecord.model_validate_json(done.read_bytes())
-            else:
-                waiting.append(job)
-        opened = tracked(in_threads(self._open, waiting), len(waiting), "Detecting")
-        fields = (field for job in opened for field in self._fields(job))
-        for field, found in self.detector.search(fields):
-            job, parts, is_last = self.owners.pop(field)
-            if isinstance(found, InputError):
-                _fail(job, found)
-            elif not job.record.problem:
-                grains = replace(self.detector.grains(found), warnings=tuple(field.warnings))
-                _save(self._part(job, field.region), grains)
-            if is_last:
-                if not job.record.problem:
-                    try:
-                        self._join(job, parts)
-                    except InputError as error:
-                        _fail(job, error)
-                job.whole = None
-
-    def _open(self, job: _Job) -> _Job:
-        try:
-            slide = open_slide(ImageFiles(tuple(map(Path, job.record.files))))
-            width, height = slide.size
-            x1, y1, x2, y2 = self.region or (0, 0, width, height)
-            if x1 >= width or y1 >= height:
-                raise InputError(
-                    f"{job.record.name}: --region lies outside its {width} × {height} pixels."
-                )
-            slide.microns_per_pixel = self.options.microns_per_pixel or slide.microns_per_pixel
-            job.record.size, job.record.microns_per_pixel = slide.size, slide.microns_per_pixel
-            job.record.region = (x1, y1, min(x2, width), min(y2, height))
-            whole = self.detector.field_of(slide, self.options.scale)
-            job.whole, job.record.scale = replace(whole, region=job.record.region), whole.scale
-        except InputError as error:
-            _fail(job, error)
-        return job
-
-    def _fields(self, job: _Job) -> Iterator[Field]:
-        if not job.whole:
-            return
-        blocks = job.blocks(round(BLOCK_SIDE * job.record.scale / self.detector.tiling.scale))
-        parts = [self._part(job, block) for block in blocks]
-        # The last block is always searched, so that its result can close the job.
-        missing = [b for b, part in zip(blocks[:-1], parts, strict=False) if not part.exists()]
-        for position, block in enumerate([*missing, blocks[-1]], start=len(blocks) - len(missing)):
-            if len(blocks) > 1:
-                log.info(f"{job.record.name}: part {position} of {len(blocks)}")
-            field = Field(job.whole.slide, job.record.scale, block)
-            self.owners[field] = job, parts, block == blocks[-1]
-            yield field
-
-    def _part(self, job: _Job, block: Window | None) -> Path:
-        assert block
-        return self.work / f"{job.key}-{block[0]}-{block[1]}.npz"
-
-    def _join(self, job: _Job, parts: list[Path]) -> None:
-        found = Grains.joined([_load(part, self.detector.taxa) for part in parts])
-        assert job.whole
-        found = found.select(self.detector.one_a_grain(found.boxes, found.scores, found.is_cut))
-        middles, region = centres(found.boxes), job.record.region
-        found = found.select(np.all((middles >= region[:2]) & (middles < region[2:]), axis=1))
-        found = self.detector.with_warnings(job.whole, found)
-        job.record.grains, job.record.warnings = len(found), list(found.warnings)
-        _save(self.work / f"{job.key}.npz", found)
-        if self.options.pictures and isinstance(job.whole.slide, WholeImage):
-            picture = with_counts(
-                with_boxes(job.whole.slide.pixels, found, found.taxa), found.counts()
-            )
-            picture.save(self.work / f"{job.key}.jpg", quality=88)
-        with replacing(self.work / f"{job.key}.json") as draft:
-            draft.write_text(job.record.model_dump_json(), encoding="utf-8")
-
-
-def _fail(job: _Job, error: InputError) -> None:
-    if not job.record.problem:
-        log.warning(str(error))
-    job.record.problem = str(error)
-
-
-def _save(path: Path, found: Grains) -> None:
-    arrays = {name: value for name, value in vars(found).items() if name != "taxa"}
-    texts = {"labels": found.labels.astype(str), "warnings": np.array(found.warnings, str)}
-    with replacing(path) as draft:
-        np.savez(draft, allow_pickle=False, **arrays | texts)
-
-
-def _load(path: Path, taxa: tuple[str, ...]) -> Grains:
-    with np.load(path) as arrays:
-        found = Grains(**arrays, taxa=taxa)
-    return replace(
-        found, labels=found.labels.astype(object), warnings=tuple(map(str, found.warnings))
-    )
-
-
-def _job(name: str, files: ImageFiles, settings: str) -> _Job:
-    paths = [str(path.absolute()) for path in files.paths]
-    versions = [(status.st_size, status.st_mtime_ns) for status in map(os.stat, paths)]
-    key = hashlib.sha256(json.dumps([settings, name, paths, versions]).encode()).hexdigest()[:24]
-    return _Job(ImageRecord(name=name, files=paths), key)
-
-
-def _named_files(paths: Sequence[Path], out: Path) -> dict[str, Path]:
-    """Named by their paths from the folder that all of them share."""
-    files: dict[Path, None] = {}
-    for path in paths:
-        if not path.exists():
-            raise InputError(f"{path}: no such file or folder.")
-        found = [f for f in input_files(path) if is_slide(f)] if path.is_dir() else [path]
-        found = [
-            f for f in found if f == path or (out / "pictures").resolve() not in f.resolve().parents
-        ]
-        if not found:
-            raise InputError(f"{path} holds no images: JPEG, PNG, BMP, TIFF or whole slides.")
-        files |= dict.fromkeys(Path(os.path.abspath(file)) for file in found)  # noqa: PTH100 (keeps links)
-    shared = os.path.commonpath([file.parent for file in files])
-    return {file.relative_to(shared).as_posix(): file for file in files}
-
-
-def _apply(options: PredictOptions, detector: Detector) -> None:
-    """Check the options, and set those that change the detector."""
+def _apply_scale(options: PredictOptions, detector: Detector) -> None:
     if options.scale is not None:
         checked_scale(options.scale)
     if options.scale is not None and options.microns_per_pixel is not None:
@@ -231,24 +36,3 @@ def _apply(options: PredictOptions, detector: Detector) -> None:
                 "--training-microns-per-pixel, or give --scale instead."
             )
         checked_scale(trained / max(options.microns_per_pixel, 1e-9))
-    for text in sorted(options.threshold, key=lambda text: "=" in text):
-        taxon, _, value = text.rpartition("=")
-        if taxon and taxon not in detector.taxa:
-            raise InputError(
-                f"--threshold: the run has no taxon '{taxon}'. {did_you_mean(taxon, detector.taxa)}"
-            )
-        if not 0 <= (threshold := number(value, "--threshold")) <= 1:
-            raise InputError(f"--threshold {text}: a threshold lies between 0 and 1.")
-        if taxon:
-            detector.calibration.taxon_thresholds[taxon] = threshold
-        else:
-            detector.calibration.threshold, detector.calibration.taxon_thresholds = threshold, {}
-
-
-def _region(text: str | None) -> Window | None:
-    if text is None:
-        return None
-    edges = [round(number(cell, "--region")) for cell in text.split(",")]
-    if len(edges) != 4 or min(edges) < 0 or edges[0] >= edges[2] or edges[1] >= edges[3]:
-        raise InputError(f"--region {text}: give left, top, right and bottom, as in 0,0,5000,4000.")
-    return edges[0], edges[1], edges[2], edges[3]

@@ -8,15 +8,16 @@ from pathlib import Path
 import tensorflow_datasets as tfds
 
 from pollen_jax.data.builders import LabelledImages, Pollen20ldet
-from pollen_jax.data.opening import open_data
+from pollen_jax.data.labels.origin import NOTE, write_origin
 from pollen_jax.data.options import DataOptions
 from pollen_jax.data.problems import Problems
 from pollen_jax.data.splits.given import write_split_table
 from pollen_jax.data.taxa import LATIN_NAMES, with_subset
 from pollen_jax.files import output_folder
 from pollen_jax.structures import LabelledSet
+from pollen_jax.workflows.any_data import open_any
 
-_OUTPUTS = (LabelledImages.name, Pollen20ldet.name, "splits.csv")
+_OUTPUTS = (LabelledImages.name, Pollen20ldet.name, "splits.csv", NOTE)
 
 
 def prepare(source: Path, out: Path, options: DataOptions) -> LabelledSet:
@@ -24,13 +25,14 @@ def prepare(source: Path, out: Path, options: DataOptions) -> LabelledSet:
     problems = Problems()
     with (
         output_folder(out, _OUTPUTS) as draft,
-        open_data(source, options, problems, split=True) as data,
+        open_any(source, options, problems, split=True) as data,
     ):
         problems.settle()
         if set(data.taxa) == set(LATIN_NAMES):
             data = with_subset(data, "pollen20l")
         write_records(data, draft)
         write_split_table(data, draft / "splits.csv")
+        write_origin(data.labels_from, draft)
     return data
 
 

@@ -1,19 +1,15 @@
 """The `report` command."""
 
-import csv
 import functools
-import io
-import os
 from collections import Counter
 from pathlib import Path
 from typing import Any
 
 from pollen_jax.console import log
 from pollen_jax.data.images.frames import ImageFiles
-from pollen_jax.data.images.slides import Slide, open_slide
 from pollen_jax.data.labels.writer import write_set
 from pollen_jax.errors import InputError, some_of
-from pollen_jax.files import output_folder, read_text
+from pollen_jax.files import output_folder
 from pollen_jax.inference.predictions import ImageRecord, Predictions
 from pollen_jax.reports import figures
 from pollen_jax.reports.cautions import Caution, about_model, about_samples, taxon_errors
@@ -28,7 +24,8 @@ from pollen_jax.reports.summary import (
     validation_table,
 )
 from pollen_jax.reports.tallies import KINDS, Line, Table, Tally, with_cautions
-from pollen_jax.review.decisions import Added, Decisions, Item, decided, read_decisions
+from pollen_jax.review.counted import read_counted, reopened
+from pollen_jax.review.decisions import Added, Decisions, decided
 from pollen_jax.review.offline_page import Shown, Summary, write_page
 from pollen_jax.structures import INDETERMINATE, Box, LabelledImage, LabelledSet
 
@@ -50,12 +47,7 @@ _TITLES = {
 
 
 def report(folder: Path, out: Path, options: ReportOptions) -> list[Line]:
-    predictions = Predictions.read(folder)
-    images = [
-        _located(image, predictions, folder) for image in predictions.images if not image.problem
-    ]
-    items = _read_items(folder / "detections.csv", {image.name for image in images})
-    decisions = read_decisions(options.decisions, [image.name for image in images], items)
+    predictions, images, items, decisions = read_counted(folder, options.decisions)
     grains = decided(items, decisions)
     tally = _tally(predictions, grains, options)
     lines = KINDS[options.kind](tally)
@@ -92,46 +84,11 @@ def report(folder: Path, out: Path, options: ReportOptions) -> list[Line]:
                 readable_errors(predictions),
             )
             shown = [
-                Shown(image.name, image.region, functools.partial(_reopened, image), image.warnings)
+                Shown(image.name, image.region, functools.partial(reopened, image), image.warnings)
                 for image in images
             ]
             write_page(draft / "review.html", summary, shown, items, decisions, tally.roles)
     return lines
-
-
-def _located(image: ImageRecord, predictions: Predictions, folder: Path) -> ImageRecord:
-    """An image that is gone may have been moved along with the predictions."""
-    if Path(image.files[0]).exists():
-        return image
-    moved = [str(folder / os.path.relpath(file, predictions.folder)) for file in image.files]
-    return image.model_copy(update={"files": moved})
-
-
-def _reopened(image: ImageRecord) -> Slide:
-    slide = open_slide(ImageFiles(tuple(map(Path, image.files))))
-    if slide.size != image.size:
-        raise InputError(f"{image.name} has changed since `predict`.")
-    return slide
-
-
-def _read_items(path: Path, images: set[str]) -> list[Item]:
-    items = []
-    for number, row in enumerate(csv.DictReader(io.StringIO(read_text(path), newline="")), start=2):
-        try:
-            x1, y1, x2, y2, score = (float(row[key]) for key in ("x1", "y1", "x2", "y2", "score"))
-            suggestion = row["likeliest" if row["taxon"] == INDETERMINATE else "runner_up"]
-            group = int(row.get("group") or 0)
-            if row["image"] not in images or not row["taxon"]:
-                raise ValueError("its image or its taxon is unknown")
-        except (KeyError, TypeError, ValueError) as error:
-            raise InputError(
-                f"{path}, row {number} is not as `predict` wrote it ({error}). Run `predict` "
-                "again, and correct grains on the review page."
-            ) from error
-        items.append(
-            Item(row["image"], (x1, y1, x2, y2), row["taxon"], score, suggestion or "", group=group)
-        )
-    return items
 
 
 def _tally(predictions: Predictions, grains: list[Added], options: ReportOptions) -> Tally:

@@ -10,7 +10,6 @@ from pollen_jax.data.labels.box_table import box_table, to_corners
 from pollen_jax.data.labels.coco import by_id, corners_of
 from pollen_jax.data.labels.json_files import records, text_of
 from pollen_jax.data.labels.reader import clean_name
-from pollen_jax.data.opening import open_data
 from pollen_jax.data.options import DataOptions
 from pollen_jax.data.problems import Problems
 from pollen_jax.data.tables import Numbers, number, read_rows
@@ -19,6 +18,7 @@ from pollen_jax.evaluation.scoring import OUTPUTS, Scores, check_names, score, s
 from pollen_jax.files import output_folder, read_json
 from pollen_jax.ops.suppression import suppress
 from pollen_jax.structures import INDETERMINATE, Box, Detections, LabelledSet
+from pollen_jax.workflows.any_data import open_any
 
 SAME_GRAIN_IOU = 0.5
 
@@ -36,7 +36,7 @@ def score_results(
     if not path.is_file():
         raise InputError(f"{path}: no such file.")
     problems = Problems()
-    with open_data(source, options, problems, split=options.asks_for_new_split) as data:
+    with open_any(source, options, problems, split=options.asks_for_new_split) as data:
         problems.settle()
     part = scored_part(data, split)
     results = list(

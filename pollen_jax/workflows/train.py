@@ -1,6 +1,7 @@
 """The `train` command: check the config against the data and the run folder, then loop."""
 
 import contextlib
+import tempfile
 from collections import Counter
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -11,14 +12,15 @@ import numpy as np
 
 from pollen_jax.config import Config, recipes_digest
 from pollen_jax.console import log
+from pollen_jax.data.composing.mixed_slides import with_mixed_slides
 from pollen_jax.data.fingerprint import fingerprint
-from pollen_jax.data.opening import open_data
 from pollen_jax.data.options import DataOptions
 from pollen_jax.data.problems import Problems
 from pollen_jax.errors import InputError, some_of
 from pollen_jax.inference.appearance import fit_appearance
 from pollen_jax.losses.objective import class_loss_for
 from pollen_jax.ops.boxes import sizes
+from pollen_jax.review import set_aside
 from pollen_jax.runs.folder import FORMAT, VIT_FILE, Run, RunInfo
 from pollen_jax.runs.membership import remember_splits, split_changes
 from pollen_jax.structures import LabelledSet, corners
@@ -26,6 +28,7 @@ from pollen_jax.training import cluster
 from pollen_jax.training.fitting import fit_to_data
 from pollen_jax.training.initial_weights import initial_vit
 from pollen_jax.training.loop import Loop
+from pollen_jax.workflows.any_data import open_any
 
 _OURS = (
     "config.yaml",
@@ -36,6 +39,7 @@ _OURS = (
     "batch.jpg",
     "grains.jpg",
     VIT_FILE,
+    *set_aside.OUTPUTS,
 )
 _MAY_CHANGE = (  # on resuming
     *("train.", "detect.", "input.microns_per_pixel", "model.weights"),
@@ -53,7 +57,7 @@ def train(
     config = _with_recipe_of(out, config, own_keys)
     _check_batch_size(config)
     problems = Problems()
-    with _locked(out), open_data(source, options, problems, split=True) as data:
+    with _locked(out), open_any(source, options, problems, split=True) as data:
         problems.settle()
         return _train(config, data, out)
 
@@ -67,8 +71,18 @@ def train_on(config: Config, data: LabelledSet, out: Path, own_keys: Collection[
 
 
 def _train(config: Config, data: LabelledSet, out: Path) -> Run:
-    training = data.part("train")
-    run = Run(out, fit_to_data(_with_usable_namer(config, data), training), _describe(data))
+    if data.labels_from == "people":
+        return _train_on_slides(config, data, data, out)
+    with tempfile.TemporaryDirectory() as folder:
+        slides = with_mixed_slides(data, Path(folder), config.seed)
+        return _train_on_slides(config, data, slides, out)
+
+
+def _train_on_slides(config: Config, data: LabelledSet, slides: LabelledSet, out: Path) -> Run:
+    """`data` is what the user gave, and `slides` what the networks see of it."""
+    like_samples = (slides if data.labels_from == "pictures" else data).part("train")
+    config = fit_to_data(_with_usable_namer(config, data), like_samples)
+    run = Run(out, config, _describe(data, like_samples))
     taken = [name for name in _OURS if (out / name).exists()]
     if taken and not (out / "run.json").exists():
         raise InputError(f"{out} holds {some_of(taken)}, but is no run. Name another folder.")
@@ -78,13 +92,14 @@ def _train(config: Config, data: LabelledSet, out: Path) -> Run:
     else:
         vit = initial_vit(run.config)
         run.info.has_vit = vit is not None
-        run.info.appearance = fit_appearance(training, config.seed)
+        run.info.appearance = fit_appearance(like_samples, config.seed)
 
-    loop = Loop(run, data, vit)
+    loop = Loop(run, slides, vit)
     cluster.highest(0)  # Every process has read the folder before the first one writes to it.
     if cluster.is_first():
         run.write()
         remember_splits(data, out)
+        set_aside.write_set_aside(data, out)
         if vit and not old:
             run.write_vit(vit)
     loop.finish()
@@ -94,6 +109,11 @@ def _train(config: Config, data: LabelledSet, out: Path) -> Run:
 def _resumable(out: Path) -> Run | None:
     """A run that was stopped before its first checkpoint has nothing to lose, and begins again."""
     run = Run.open(out) if (out / "run.json").exists() else None
+    if run and run.info.taught:
+        raise InputError(
+            f"{out} was made by `teach`, and cannot be trained further. Name another folder, and "
+            f"add model.weights={out} to start from its weights."
+        )
     return run if run and any(run.checkpoints(w).steps() for w in ("latest", "best")) else None
 
 
@@ -155,14 +175,14 @@ def _locked(out: Path) -> Iterator[None]:
         lock.release()
 
 
-def _describe(data: LabelledSet) -> RunInfo:
-    train = data.part("train")
+def _describe(data: LabelledSet, train: LabelledSet) -> RunInfo:
     sides = sizes(corners([box for image in train.images for box in image.grains]))
     return RunInfo(
         devices=jax.device_count(),
         taxa=data.taxa,
         data_fingerprint=fingerprint(data),
         relabelling=data.relabelling,
+        labels_from=data.labels_from,
         recipes=recipes_digest(),
         train_images=len(train.images),
         image_sizes=[size for size, _ in Counter(i.size for i in train.images).most_common(50)],

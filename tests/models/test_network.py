@@ -10,8 +10,8 @@ from pollen_jax.inference.finder import Finder, build_model
 from pollen_jax.models.convolution import by_products, plain
 from pollen_jax.models.retinanet import forward
 from pollen_jax.models.winograd import by_winograd
+from pollen_jax.runs.pretrained import pretrained_backbone
 from pollen_jax.training.initial_weights import initial_weights, weight_shapes
-from pollen_jax.training.pretrained import pretrained_backbone
 from tests.helpers import TINY, noise
 
 

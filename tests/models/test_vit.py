@@ -5,7 +5,7 @@ import safetensors.numpy
 from pollen_jax import load_detector
 from pollen_jax.errors import InputError
 from pollen_jax.models.vit import vit_features
-from pollen_jax.training.pretrained import pretrained_vit
+from pollen_jax.runs.pretrained import pretrained_vit
 from tests.helpers import pollen_jax
 
 WIDTH, HIDDEN, PATCH, GRID = 128, 256, 4, 5

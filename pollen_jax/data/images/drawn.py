@@ -1,7 +1,7 @@
 """Drawing slides of five invented taxa, which differ in outline, wall and size as real ones do."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import cv2
@@ -58,7 +58,10 @@ TAXA: dict[str, tuple[Look, float]] = {  # with the radius in pixels
 
 
 def draw_slide(
-    rng: np.random.Generator, grains: int, size: tuple[int, int] = (SIDE, SIDE)
+    rng: np.random.Generator,
+    grains: int,
+    size: tuple[int, int] = (SIDE, SIDE),
+    taxa: Sequence[str] = tuple(TAXA),
 ) -> tuple[Pixels, list[Box]]:
     """Up to `grains` grains, as many as find room, among debris."""
     width, height = size
@@ -76,7 +79,7 @@ def draw_slide(
 
     boxes: list[Box] = []
     for _ in range(10 * grains):
-        taxon = str(rng.choice(list(TAXA)))
+        taxon = str(rng.choice(list(taxa)))
         radius = TAXA[taxon][1] * rng.uniform(0.85, 1.15)
         side = 2 * math.ceil(radius) + 4
         x, y = rng.integers(0, np.subtract(size, side)).tolist()

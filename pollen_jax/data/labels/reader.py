@@ -9,7 +9,9 @@ from pathlib import Path, PurePosixPath
 from pollen_jax.data.images.frames import is_image
 from pollen_jax.data.images.stacks import stack_hint
 from pollen_jax.data.labels import FORMATS
+from pollen_jax.data.labels.origin import read_origin
 from pollen_jax.data.labels.source import Entry, Format, Labels, Source
+from pollen_jax.data.labels.taxon_folders import TAXON_FOLDERS, taxa_of_fields
 from pollen_jax.data.options import DataOptions
 from pollen_jax.data.problems import Problems
 from pollen_jax.data.splits.given import splits_in_layout
@@ -49,7 +51,7 @@ def read_labels(path: Path, options: DataOptions, problems: Problems) -> Labelle
     splits_in_layout(source, labels.entries, use_table=path.is_dir())
     entries = _one_for_each_field(source, labels.entries)
     if path.is_dir() and not problems.errors:
-        _report_unlabelled(source, entries)
+        _report_unlabelled(source, entries, format_)
     if not options.stack_pattern and (hint := stack_hint(source.images)):
         problems.warn(hint)
 
@@ -74,6 +76,7 @@ def read_labels(path: Path, options: DataOptions, problems: Problems) -> Labelle
         images=tuple(sorted(images, key=lambda image: image.name)),
         taxa=tuple(filter(None, dict.fromkeys([*declared, *used]))),
         coco_categories={key: clean_name(name) for key, name in labels.coco_categories.items()},
+        labels_from="folders" if format_ is TAXON_FOLDERS else read_origin(source),
     )
 
 
@@ -83,6 +86,10 @@ def clean_name(name: str) -> str:
 
 def _label_files(source: Source, path: Path) -> tuple[Format, list[Path]]:
     chosen = source.options.format
+    if chosen in ("fields", "pictures"):
+        if not path.is_dir() or not taxa_of_fields(source):
+            raise InputError(f"--format {chosen}: {path} must hold a folder for each taxon.")
+        return TAXON_FOLDERS, []
     if path.is_file() and (chosen == "csv" or path.suffix.lower() in (".csv", ".tsv")):
         return FORMATS["csv"], [path]
     if path.suffix.lower() in (".yaml", ".yml") and path.is_file():
@@ -96,11 +103,14 @@ def _label_files(source: Source, path: Path) -> tuple[Format, list[Path]]:
         raise InputError(f"{path} holds labels in several formats: {kinds}. Choose with --format.")
     if not found and path.is_file() and path.suffix.lower() == ".txt":  # Excel's "Unicode text"
         return FORMATS["csv"], [path]
+    if not found and not chosen and path.is_dir() and taxa_of_fields(source):
+        return TAXON_FOLDERS, []
     if not found:
         raise InputError(
             f"{path} holds no labels in {chosen or 'CSV, COCO, VOC, YOLO or Labelme'} format. "
             "A CSV needs the columns image, x1, y1, x2, y2 and taxon; save an Excel workbook as "
-            "'CSV UTF-8'. " + " ".join(source.problems.warnings)
+            "'CSV UTF-8'. With no boxes, put the images into a folder for each taxon. "
+            + " ".join(source.problems.warnings)
         )
     name, files = found.popitem()
     return FORMATS[name], files
@@ -143,8 +153,14 @@ def _distinct_grains(boxes: list[Box]) -> list[Box]:
     ]
 
 
-def _report_unlabelled(source: Source, entries: list[Entry]) -> None:
-    if left_out := sorted(source.fields.keys() - {entry.field for entry in entries}):
+def _report_unlabelled(source: Source, entries: list[Entry], format_: Format) -> None:
+    left_out = sorted(source.fields.keys() - {entry.field for entry in entries})
+    if left_out and format_ is TAXON_FOLDERS:
+        source.problems.warn(
+            f"{len(left_out)} images are in no taxon's folder, and are left out: "
+            f"{some_of(left_out)}."
+        )
+    elif left_out:
         source.problems.warn(
             f"{len(left_out)} images have no labels and are left out: {some_of(left_out)}. To use "
             "one as an empty slide, give it a label file with no box, or the CSV row `name,,,,,`."

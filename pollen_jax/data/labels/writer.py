@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 from pollen_jax.console import log, tracked
 from pollen_jax.data.images.frames import ImageFiles
 from pollen_jax.data.labels import FORMATS
+from pollen_jax.data.labels.origin import write_origin
 from pollen_jax.data.splits.given import write_split_table
 from pollen_jax.errors import InputError, some_of
 from pollen_jax.structures import Box, LabelledImage, LabelledSet
@@ -27,6 +28,7 @@ def write_set(data: LabelledSet, to: str, folder: Path) -> LabelledSet:
     data = replace(data, images=tuple(_copied(i, folder / format_.image_folder) for i in images))
     data = _with_storable_roles(data, to)
     format_.write(data, folder)
+    write_origin(data.labels_from, folder)
     if data.is_split:
         write_split_table(data, folder / "splits.csv")
     return data

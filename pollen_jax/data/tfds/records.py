@@ -60,7 +60,8 @@ def read_prepared(folder: Path) -> LabelledSet:
             for image in _images(Records(builder, split), split, taxa)
         ]
         images.sort(key=lambda image: image.name)
-        return LabelledSet(tuple(images), taxa, Relabelling(**metadata["relabelling"]))
+        relabelling, origin = Relabelling(**metadata["relabelling"]), metadata.get("labels_from")
+        return LabelledSet(tuple(images), taxa, relabelling, labels_from=origin or "people")
     except Exception as error:  # TFDS, ArrayRecord and protobuf each raise their own
         raise InputError(f"{folder} is damaged ({error}). Run `prepare` again.") from error
 

@@ -62,13 +62,16 @@ def weights_file(config: ModelConfig) -> Path:
                 "download one, or null to start from random weights."
             )
         return file
-
-    repository = f"timm/{config.backbone}.a1_in1k"
-    return cached(repository) or download(
-        repository,
+    return imagenet_file(
+        config.backbone,
         "pass model.weights=PATH. To start from random weights, which learns far less, pass "
         "model.weights=null model.frozen_stages=0.",
     )
+
+
+def imagenet_file(backbone: str, way_out: str) -> Path:
+    repository = f"timm/{backbone}.a1_in1k"
+    return cached(repository) or download(repository, way_out)
 
 
 def cached(repository: str) -> Path | None:

@@ -1,0 +1,1 @@
+"""Slides that a program puts together from cut-out grains and drawn clutter."""

@@ -1,0 +1,108 @@
+"""Estimating how wide an image's grains are, by trying the general finder at several scales."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from pollen_jax.data.images.frames import scaled_size
+from pollen_jax.data.images.slides import WHOLE_PIXELS, Slide, WholeImage, Window
+from pollen_jax.errors import InputError
+from pollen_jax.inference.general_finder import SMALL_TILE, WORKING_DIAMETER, GeneralFinder
+from pollen_jax.inference.slicer import Field
+from pollen_jax.ops.boxes import area
+from pollen_jax.structures import Floats
+
+TRIED = (22, 55, 138, 344, 860)  # diameters, in pixels
+BAND = 1.75  # A try is believed only about grains within this factor of its diameter.
+MOST_FOR_WHOLE_SLIDES = 400  # A larger diameter would have a try decode gigabytes.
+WINDOWS, GRID = 2, 6  # Each try searches the busiest few windows of a grid.
+SURE = 0.6
+ENOUGH = 3  # grains, for an image to speak for itself
+UNLIKE = 1.5  # An image keeps the usual diameter unless its own differs by this factor.
+
+
+class Sighting(NamedTuple):
+    """The grains that the tries were sure of."""
+
+    sizes: Floats  # [N] in pixels
+    scores: Floats  # [N]
+
+    @property
+    def diameter(self) -> float | None:
+        """A median that favours large grains, since specks and pores may pass for small ones."""
+        if not len(self.sizes):
+            return None
+        weights = self.sizes * (self.scores - SURE)
+        return float(np.quantile(self.sizes, 0.5, weights=weights, method="inverted_cdf"))
+
+    def diameter_beside(self, usual: float) -> float:
+        """One diameter keeps counts comparable, so an image needs good cause to have another."""
+        own = self.diameter
+        if not own or 1 / UNLIKE < own / usual < UNLIKE:
+            return usual
+        agreeing = np.abs(np.log(self.sizes / own)) < np.log(UNLIKE)
+        return own if agreeing.sum() >= ENOUGH or own > 2 * usual else usual
+
+
+def usual_diameter(sightings: Sequence[Sighting]) -> float | None:
+    """Each image has a say by the root of its number of grains."""
+    seen = [sighting for sighting in sightings if sighting.diameter]
+    if not seen:
+        return None
+    diameters, weights = np.transpose([(s.diameter, len(s.sizes) ** 0.5) for s in seen])
+    return float(np.quantile(diameters, 0.5, weights=weights, method="inverted_cdf"))
+
+
+def sighting_in(slide: Slide, finder: GeneralFinder) -> Sighting:
+    sizes, scores = [np.zeros(0)], [np.zeros(0)]
+    for field, found in finder.search(_tries(slide), batched=False, with_unlikely=True):
+        if isinstance(found, InputError):
+            raise found
+        relative = np.sqrt(area(found.boxes)) / WORKING_DIAMETER
+        is_cut = found.is_cut & (area(found.boxes) < 0.5 * np.prod(field.slide.size))
+        sure = (found.class_scores > SURE) & ~is_cut & (np.abs(np.log(relative)) < np.log(BAND))
+        assert isinstance(field.slide, _Try)
+        sizes.append(relative[sure] * field.slide.diameter)
+        scores.append(found.class_scores[sure])
+    return Sighting(np.concatenate(sizes), np.concatenate(scores))
+
+
+class _Try(WholeImage):
+    """A window of a slide, scaled as if its grains were `diameter` wide."""
+
+    def __init__(self, slide: Slide, window: Window, diameter: float) -> None:
+        size = (window[2] - window[0], window[3] - window[1])
+        super().__init__(slide.read(window, scaled_size(size, WORKING_DIAMETER / diameter)))
+        self.diameter = diameter
+
+
+def _tries(slide: Slide) -> Iterator[Field]:
+    is_whole_slide = np.prod(slide.size) > WHOLE_PIXELS and not isinstance(slide, WholeImage)
+    largest = MOST_FOR_WHOLE_SLIDES if is_whole_slide else BAND * max(slide.size)
+    for diameter in (diameter for diameter in TRIED if diameter <= largest):
+        side = int(SMALL_TILE * diameter / WORKING_DIAMETER)
+        tries = [_Try(slide, window, diameter) for window in _grid(slide.size, side)]
+        yield from map(Field, sorted(tries, key=_busyness, reverse=True)[:WINDOWS])
+
+
+def _grid(size: tuple[int, int], side: int) -> list[Window]:
+    """Windows spread evenly, which seldom overlap. An edge of the image may be left out."""
+    starts = []
+    for length in size:
+        count = int(np.clip(round(length / side), 1, GRID))
+        middles = (np.arange(count) + 0.5) * length / count
+        starts.append((middles - side / 2).clip(0, max(length - side, 0)).astype(int).tolist())
+    width, height = size
+    return [
+        (x, y, min(x + side, width), min(y + side, height)) for y in starts[1] for x in starts[0]
+    ]
+
+
+def _busyness(tried: _Try) -> float:
+    """Contrast at the size of a grain. It is capped, so that a scale bar or a ring cannot win."""
+    small = cv2.resize(tried.pixels, scaled_size(tried.size, 1 / 4), interpolation=cv2.INTER_AREA)
+    grey = small.astype(np.float32)
+    band = cv2.GaussianBlur(grey, (0, 0), 1) - cv2.GaussianBlur(grey, (0, 0), 4)
+    return float(np.abs(band).max(axis=2).clip(2, 12).mean())

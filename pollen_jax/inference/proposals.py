@@ -1,0 +1,198 @@
+"""Boxes for a folder for each taxon: the general finder proposes, and the folder names them."""
+
+import contextlib
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+import platformdirs
+from pydantic import BaseModel
+
+from pollen_jax.console import in_threads, log, tracked
+from pollen_jax.data.images.frames import background_colour, resized
+from pollen_jax.data.images.slides import as_slides
+from pollen_jax.data.options import DataOptions
+from pollen_jax.data.problems import Problems
+from pollen_jax.errors import InputError, some_of
+from pollen_jax.files import replacing
+from pollen_jax.inference.diameters import Sighting, sighting_in, usual_diameter
+from pollen_jax.inference.general_finder import WEIGHTS, GeneralFinder
+from pollen_jax.inference.strays import why_stray
+from pollen_jax.ops.boxes import centres, sizes
+from pollen_jax.structures import PROGRAM_MADE, Box, Floats, LabelledImage, LabelledSet, corners
+
+Kind = Literal["fields", "pictures"]
+
+CACHE = platformdirs.user_cache_path("pollen-jax") / "proposals"
+SAMPLED_IMAGES = 4  # of each taxon, for its diameter and its kind of image
+PICTURE_FILL = 0.3  # A grain that is this share of its image's width is what the image shows.
+SMALL_PICTURE = 400  # An image of this size or less, with no grain seen, is taken for a picture.
+UNSURE = 0.25  # A box that scores between this and the threshold is neither grain nor background.
+PICTURE_SIDE, PICTURE_CANVAS, PICTURE_BATCH = 64, 96, 16  # in the network's pixels
+TIGHT_FILL = 0.88  # If most grains fill more of their pictures, the pictures were cut to them.
+
+
+class Proposals(BaseModel):
+    kind: Kind
+    boxes: list[list[Box]]  # by image
+    warnings: list[str]
+
+
+def proposed(data: LabelledSet, options: DataOptions, problems: Problems) -> LabelledSet:
+    """`data` is checked, and each image has one box around all of it, with its folder's name.
+
+    Every command must come to the same boxes, and soon, so they are kept in the user's cache.
+    """
+    kind = options.format if options.format in ("fields", "pictures") else None
+    content = [kind, [(image.name, image.digest, image.boxes[0].taxon) for image in data.images]]
+    key = hashlib.sha256(WEIGHTS.read_bytes() + json.dumps(content).encode()).hexdigest()[:24]
+    kept = CACHE / f"{key}.json"
+    try:
+        made = Proposals.model_validate_json(kept.read_bytes())
+    except (OSError, ValueError):
+        made = _proposals(data.images, kind)
+        with contextlib.suppress(OSError), replacing(kept) as draft:
+            draft.write_text(made.model_dump_json(), encoding="utf-8")
+
+    images = [replace(i, boxes=tuple(b)) for i, b in zip(data.images, made.boxes, strict=True)]
+    data = replace(data, images=tuple(images), labels_from=made.kind)
+    problems.warn(f"There is no label file, so the labels are {PROGRAM_MADE[made.kind]}.")
+    problems.warnings += made.warnings
+    if empty := [taxon for taxon, count in data.grain_counts().items() if not count]:
+        problems.refuse(
+            f"No grain was found in the folders of {some_of(empty)}. See what `find` makes of "
+            "their images. If each shows a single grain, pass --format pictures."
+        )
+    return data
+
+
+def _proposals(images: Sequence[LabelledImage], kind: Kind | None) -> Proposals:
+    finder, by_taxon = GeneralFinder(), dict[str, list[LabelledImage]]()
+    for image in images:
+        by_taxon.setdefault(image.boxes[0].taxon, []).append(image)
+    if kind == "pictures":
+        return _in_pictures(images, finder)
+
+    samples = {t: own[:: -(-len(own) // SAMPLED_IMAGES)] for t, own in by_taxon.items()}
+    sightings = {
+        taxon: [sighting_in(slide, finder) for slide in as_slides(sample)]
+        for taxon, sample in tracked(samples.items(), len(samples), "Looking at the folders")
+    }
+    shares = {t: np.mean(list(map(_is_picture, samples[t], sightings[t]))) for t in samples}
+    are_pictures = not kind and np.mean(list(shares.values())) > 0.5
+    if are_pictures:
+        made = _in_pictures(images, finder)
+    else:
+        made = _in_fields(images, {t: usual_diameter(s) for t, s in sightings.items()}, finder)
+    if not kind and (others := [t for t, share in shares.items() if share == (not are_pictures)]):
+        seen = "fields of several grains" if are_pictures else "pictures of single grains"
+        made.warnings.append(
+            f"The folders of {some_of(others)} seem to hold {seen}, but are read as {made.kind}, "
+            "like the rest. If they do, move them out, and add them later with `teach`."
+        )
+    return made
+
+
+def _is_picture(image: LabelledImage, sighting: Sighting) -> bool:
+    if diameter := sighting.diameter:
+        return diameter > PICTURE_FILL * min(image.size)
+    return max(image.size) <= SMALL_PICTURE
+
+
+def _in_fields(
+    images: Sequence[LabelledImage], diameters: dict[str, float | None], finder: GeneralFinder
+) -> Proposals:
+    log.info(f"Finding the grains of {len(images)} fields, which is done only once.")
+    boxes, features, is_cut = _found(images, diameters, finder)
+    sure = [(own, n) for own in boxes for n, box in enumerate(own) if box.role == "grain"]
+    reasons = why_stray(features, np.array([own[n].taxon for own, n in sure]), is_cut)
+    for (own, n), reason in zip(sure, reasons, strict=True):
+        if reason:
+            own[n] = own[n]._replace(role="ignored", origin=reason)
+    warnings = []
+    if aside := sum(box.role != "grain" for own in boxes for box in own):
+        warnings.append(
+            f"{aside} of {sum(map(len, boxes))} proposed grains are set aside, as unsure or unlike "
+            "their slide's pollen. `train` and `inspect --sheets` list them in set_aside.csv."
+        )
+    return Proposals(kind="fields", boxes=boxes, warnings=warnings)
+
+
+def _found(
+    images: Sequence[LabelledImage], diameters: dict[str, float | None], finder: GeneralFinder
+) -> tuple[list[list[Box]], Floats, np.ndarray]:
+    """Each image's boxes, and for the sure ones their features [N, D] and whether they are cut."""
+    boxes: list[list[Box]] = []
+    features, is_cut = [], []
+    slides = tracked(as_slides(images), len(images), "Finding grains")
+    for image, slide in zip(images, slides, strict=True):
+        taxon = image.boxes[0].taxon
+        if not (diameter := diameters[taxon]):
+            boxes.append([])
+            continue
+        ((_, found),) = finder.search([finder.field_at(slide, diameter)], with_unlikely=True)
+        if isinstance(found, InputError):
+            raise found
+        # Whole pixels, so that the last digits of another processor seldom change a label.
+        found = found._replace(boxes=found.boxes.round().astype(float))
+        found = found.at((found.class_scores >= UNSURE) & (sizes(found.boxes) > 1).all(axis=1))
+        is_sure = found.class_scores >= finder.calibration.threshold
+        boxes.append(
+            [
+                Box(x1, y1, x2, y2, taxon, "grain", "proposed by the program")
+                if sure
+                else Box(x1, y1, x2, y2, taxon, "ignored", "perhaps no grain")
+                for (x1, y1, x2, y2), sure in zip(found.boxes.tolist(), is_sure, strict=True)
+            ]
+        )
+        features.append(finder.described(slide, found.boxes[is_sure]))
+        is_cut.append(found.is_cut[is_sure])
+    if not features:
+        return boxes, np.zeros((0, 1)), np.zeros(0, bool)
+    return boxes, np.concatenate(features), np.concatenate(is_cut)
+
+
+def _in_pictures(images: Sequence[LabelledImage], finder: GeneralFinder) -> Proposals:
+    whole = corners([image.boxes[0] for image in images])
+    starts = range(0, len(images), PICTURE_BATCH)
+    parts = tracked(starts, len(starts), "Finding each picture's grain")
+    found = np.vstack([_main_grains(images[n : n + PICTURE_BATCH], finder) for n in parts])
+    found = np.where(np.isnan(found), whole, found.round().clip(0, whole[:, [2, 3, 2, 3]]))
+    are_tight = np.median((sizes(found) / sizes(whole)).min(axis=1)) > TIGHT_FILL
+    edges, warnings = whole if are_tight else found, []
+    taxa = {image.boxes[0].taxon for image in images}
+    if len(taxa) > 1 and np.log(sizes(edges).max(axis=1)).std() < 0.05:
+        warnings.append(
+            "The grains of all pictures are equally large, so they seem to have been rescaled. A "
+            "model takes size into account: use pictures at the magnification of your slides."
+        )
+    boxes = [
+        [image.boxes[0]._replace(x1=x1, y1=y1, x2=x2, y2=y2)]
+        for image, (x1, y1, x2, y2) in zip(images, edges.tolist(), strict=True)
+    ]
+    return Proposals(kind="pictures", boxes=boxes, warnings=warnings)
+
+
+def _main_grains(images: Sequence[LabelledImage], finder: GeneralFinder) -> Floats:
+    """[N, 4] The large box nearest to each picture's middle, or NaN where none is found."""
+    canvases = np.zeros((PICTURE_BATCH, PICTURE_CANVAS, PICTURE_CANVAS, 3), np.uint8)
+    placed = []
+    pictures = in_threads(lambda i: resized(i.picture.read(), PICTURE_SIDE / max(i.size)), images)
+    for canvas, (pixels, factors) in zip(canvases, pictures, strict=False):
+        height, width = pixels.shape[:2]
+        x, y = (PICTURE_CANVAS - width) // 2, (PICTURE_CANVAS - height) // 2
+        canvas[:] = background_colour(pixels[[0, 0, -1, -1], [0, -1, 0, -1]][None])
+        canvas[y : y + height, x : x + width] = pixels
+        placed.append((np.array([x, y, x, y]), factors))
+    guesses = finder.finder.guess(finder.weights, canvases)
+    grains = np.full((len(images), 4), np.nan)
+    for n, (offset, factors) in enumerate(placed):
+        boxes, scores = np.asarray(guesses.boxes[n]), np.asarray(guesses.scores[n]).max(axis=1)
+        off_centre = np.linalg.norm(centres(boxes) - PICTURE_CANVAS / 2, axis=1) / PICTURE_SIDE
+        merits = (scores - off_centre) * (sizes(boxes).max(axis=1) > PICTURE_FILL * PICTURE_SIDE)
+        if merits.max() > 0.1:
+            grains[n] = (boxes[merits.argmax()] - offset) / factors
+    return grains

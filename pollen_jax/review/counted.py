@@ -1,0 +1,67 @@
+"""A folder of predictions as a review sees it: its images, its grains and the decisions on them."""
+
+import csv
+import io
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from pollen_jax.data.images.frames import ImageFiles
+from pollen_jax.data.images.slides import Slide, open_slide
+from pollen_jax.errors import InputError
+from pollen_jax.files import read_text
+from pollen_jax.inference.predictions import ImageRecord, Predictions
+from pollen_jax.review.decisions import Decisions, Item, read_decisions
+from pollen_jax.structures import INDETERMINATE
+
+
+class Counted(NamedTuple):
+    predictions: Predictions
+    images: list[ImageRecord]  # those that could be read
+    items: list[Item]
+    decisions: Decisions
+
+
+def read_counted(folder: Path, decisions_file: Path | None) -> Counted:
+    predictions = Predictions.read(folder)
+    images = [
+        _located(image, predictions, folder) for image in predictions.images if not image.problem
+    ]
+    items = _read_items(folder / "detections.csv", {image.name for image in images})
+    decisions = read_decisions(decisions_file, [image.name for image in images], items)
+    return Counted(predictions, images, items, decisions)
+
+
+def _located(image: ImageRecord, predictions: Predictions, folder: Path) -> ImageRecord:
+    """An image that is gone may have been moved along with the predictions."""
+    if Path(image.files[0]).exists():
+        return image
+    moved = [str(folder / os.path.relpath(file, predictions.folder)) for file in image.files]
+    return image.model_copy(update={"files": moved})
+
+
+def reopened(image: ImageRecord) -> Slide:
+    slide = open_slide(ImageFiles(tuple(map(Path, image.files))))
+    if slide.size != image.size:
+        raise InputError(f"{image.name} has changed since `predict`.")
+    return slide
+
+
+def _read_items(path: Path, images: set[str]) -> list[Item]:
+    items = []
+    for number, row in enumerate(csv.DictReader(io.StringIO(read_text(path), newline="")), start=2):
+        try:
+            x1, y1, x2, y2, score = (float(row[key]) for key in ("x1", "y1", "x2", "y2", "score"))
+            suggestion = row["likeliest" if row["taxon"] == INDETERMINATE else "runner_up"]
+            group = int(row.get("group") or 0)
+            if row["image"] not in images or not row["taxon"]:
+                raise ValueError("its image or its taxon is unknown")
+        except (KeyError, TypeError, ValueError) as error:
+            raise InputError(
+                f"{path}, row {number} is not as `predict` wrote it ({error}). Run `predict` "
+                "again, and correct grains on the review page."
+            ) from error
+        items.append(
+            Item(row["image"], (x1, y1, x2, y2), row["taxon"], score, suggestion or "", group=group)
+        )
+    return items

@@ -1,0 +1,55 @@
+"""The `find` command."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from pollen_jax.console import tracked
+from pollen_jax.data.images.frames import ImageFiles
+from pollen_jax.data.images.slides import Slide, open_slide
+from pollen_jax.errors import InputError
+from pollen_jax.inference.counting import count, named_files
+from pollen_jax.inference.diameters import Sighting, sighting_in, usual_diameter
+from pollen_jax.inference.general_finder import GeneralFinder, checked_diameter
+from pollen_jax.inference.options import FindOptions
+from pollen_jax.inference.predictions import Predictions
+from pollen_jax.inference.slicer import Field
+
+SAMPLED_IMAGES = 12
+GUESSED_MICRONS, GUESSED_PIXELS = 30, 100  # a grain's width, where none is seen
+NONE_SEEN = (
+    "No grain was clear enough to estimate a diameter from, so one was guessed. If the image "
+    "holds pollen, give --diameter."
+)
+
+
+def find(
+    paths: Sequence[Path], out: Path, options: FindOptions, views: int | None = None
+) -> Predictions:
+    """An unreadable image does not stop the rest: its record in the result has a `problem`."""
+    given = None if options.diameter is None else checked_diameter(options.diameter)
+    named, finder = named_files(paths, out), GeneralFinder(views)
+    # A lone image is only looked at once, when its turn comes.
+    others = list(named.values()) if not given and len(named) > 1 else []
+    usual = usual_diameter(list(_sightings(others, finder)))
+
+    def scaled(slide: Slide) -> Field:
+        if given:
+            return finder.field_at(slide, given)
+        sighting = sighting_in(slide, finder)
+        if diameter := sighting.diameter_beside(usual) if usual else sighting.diameter:
+            return finder.field_at(slide, diameter)
+        microns = slide.microns_per_pixel
+        guess = GUESSED_MICRONS / microns if microns else min(GUESSED_PIXELS, max(slide.size) / 10)
+        field = finder.field_at(slide, max(guess, 16))
+        field.warnings.add(NONE_SEEN)
+        return field
+
+    return count(finder, scaled, named, out, options)
+
+
+def _sightings(files: list[Path], finder: GeneralFinder) -> Iterator[Sighting]:
+    sample = files[:: 1 + len(files) // (SAMPLED_IMAGES + 1)]
+    for file in tracked(sample, len(sample), "Estimating the diameter"):
+        with contextlib.suppress(InputError):  # It is reported when the image is counted.
+            yield sighting_in(open_slide(ImageFiles((file,))), finder)

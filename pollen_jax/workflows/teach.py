@@ -1,0 +1,165 @@
+"""The `teach` command."""
+
+import contextlib
+import shutil
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from pollen_jax.console import log, tracked
+from pollen_jax.data.composing.mixed_slides import mounted
+from pollen_jax.data.images.slides import Slide, as_slides
+from pollen_jax.data.options import DataOptions
+from pollen_jax.data.problems import Problems
+from pollen_jax.data.taxa import with_table
+from pollen_jax.errors import InputError, some_of
+from pollen_jax.files import new_folder, require_new_folder
+from pollen_jax.inference.detector import Detector, checked_scale
+from pollen_jax.inference.judging import Seen
+from pollen_jax.ops.boxes import sizes
+from pollen_jax.review.counted import read_counted, reopened
+from pollen_jax.runs.checkpoints import Checkpoint
+from pollen_jax.runs.folder import FORMAT, VIT_FILE, Run
+from pollen_jax.runs.membership import remember_splits
+from pollen_jax.structures import INDETERMINATE, Box, LabelledSet, corners
+from pollen_jax.training.teaching import LEAST_EXAMPLES, Lesson, taught
+from pollen_jax.workflows.any_data import open_any
+
+MOST_EXAMPLES = 200  # of one taxon. More would hardly move their mean.
+
+
+class _Shown(NamedTuple):
+    slide: Slide
+    grains: list[Box]
+    scale: float
+
+
+def teach(
+    path: Path,
+    source: Path,
+    options: DataOptions,
+    out: Path,
+    decisions: Path | None = None,
+    scale: float | None = None,
+) -> list[Lesson]:
+    """Write a copy of the run at `path` that also knows the examples in `source`."""
+    require_new_folder(out)
+    run, detector = Run.open(path), Detector.from_run(path)
+    if not (namer := detector.namer) or not namer.known:
+        raise InputError(
+            f"{path} cannot be taught: that takes a run with a namer, which was validated with "
+            "namer.false_alarms above 0. Train one with `quick` or `best`."
+        )
+    scale = scale if scale is None else checked_scale(scale)
+    parts, names, largest = [], [], run.info.largest_grain
+    with _examples(run, source, options, decisions, scale) as (shown, data):
+        for slide, grains, own_scale in shown:
+            parts.append(namer.seen(slide, corners(grains), own_scale))
+            names += [box.taxon for box in grains]
+            largest = max(largest, round(float(sizes(corners(grains)).max() / own_scale), 1))
+    kept = np.isin(names, _learnable(Counter(names), run))
+    labels = [name for name, is_kept in zip(names, kept, strict=True) if is_kept]
+    seen = Seen.joined(parts).at(kept)
+    known, taxa, lessons = taught(namer.known, run.info.taxa, seen, labels, detector.calibration)
+    _warn_of_sizes(lessons, run)
+
+    checkpoint = run.checkpoint()
+    notes = checkpoint.notes | {"expected_error": None}
+    facts = {
+        "format": FORMAT,
+        "taxa": taxa,
+        "taught": dict(Counter(run.info.taught) + Counter(labels)),
+        "largest_grain": min(largest, 2 * run.info.largest_grain),
+        "best": {"step": checkpoint.step, **notes},
+    }
+    with new_folder(out) as draft:
+        new = Run(draft, run.config, run.info.model_copy(update=facts))
+        new.write()
+        weights = checkpoint.arrays["weights"] | known
+        new.checkpoints("best").save(Checkpoint(checkpoint.step, {"weights": weights}, notes))
+        remember_splits(data, draft, earlier=path)
+        for name in (name for name in (VIT_FILE, "metrics.jsonl") if (path / name).exists()):
+            shutil.copyfile(path / name, draft / name)
+    return lessons
+
+
+@contextlib.contextmanager
+def _examples(
+    run: Run, source: Path, options: DataOptions, decisions: Path | None, scale: float | None
+) -> Iterator[tuple[Iterator[_Shown], LabelledSet]]:
+    """The grains to learn, and the images that a later score must count as training images."""
+    if decisions:
+        yield _decided(source, decisions, scale), LabelledSet((), ())
+        return
+    if (source / "predictions.json").is_file():
+        raise InputError(
+            f"{source} holds a model's guesses. Name its grains on the review page, and pass the "
+            "file that it saves with --decisions."
+        )
+    problems = Problems()
+    with open_any(source, options, problems) as data:
+        problems.settle()
+        if run.info.relabelling.table and not data.relabelling.table:
+            data = with_table(data, run.info.relabelling.table)
+        if held := len(data.part("test").images):
+            log.info(f"The {held} images of the test split are kept back, for `evaluate`.")
+        learnt = [replace(image, split="train") for image in data.images if image.split != "test"]
+        data = replace(data, images=tuple(learnt))
+        images = data.sample_of_grains(MOST_EXAMPLES, seed=0)
+        images = mounted(images) if data.labels_from == "pictures" else images
+        slides = tracked(as_slides(images), len(images), "Describing grains")
+        pairs = zip(slides, images, strict=True)
+        yield (_Shown(slide, image.grains, scale or 1) for slide, image in pairs), data
+
+
+def _decided(folder: Path, file: Path, scale: float | None) -> Iterator[_Shown]:
+    """Only what a person has named, confirmed or added. The model's own guesses teach nothing."""
+    predictions, images, items, decisions = read_counted(folder, file)
+    named = [(items[id_].image, items[id_].box, taxon) for id_, taxon in decisions.taxa.items()]
+    named += [(grain.image, grain.box, grain.taxon) for grain in decisions.added]
+    by_image: dict[str, list[Box]] = {}
+    taken: Counter[str] = Counter()
+    for index in np.random.default_rng(0).permutation(len(named)):
+        name, (x1, y1, x2, y2), taxon = named[index]
+        if taxon and taken[taxon] < MOST_EXAMPLES and min(x2 - x1, y2 - y1) > 1:
+            taken[taxon] += 1
+            by_image.setdefault(name, []).append(Box(x1, y1, x2, y2, taxon))
+    for image in (image for image in images if image.name in by_image):
+        # The scale of `find` is relative to its own finder, and says nothing about this run.
+        own_scale = scale or (image.scale if predictions.run else 1)
+        yield _Shown(reopened(image), by_image[image.name], own_scale)
+
+
+def _learnable(counts: Counter[str], run: Run) -> list[str]:
+    del counts[INDETERMINATE]
+    spellings = {taxon.casefold(): taxon for taxon in run.info.taxa}
+    for taxon in (taxon for taxon in counts if taxon not in run.info.taxa):
+        if known := spellings.get(taxon.casefold()):
+            raise InputError(
+                f"'{taxon}' differs only by case from the run's '{known}'. Give it that name, or "
+                "one of its own."
+            )
+    few = [f"{taxon} ({count})" for taxon, count in counts.items() if count < LEAST_EXAMPLES]
+    cause = f"A taxon needs {LEAST_EXAMPLES} examples or more, and ten are better."
+    if len(few) == len(counts):
+        raise InputError(
+            f"There is too little to learn from: {some_of(few) or 'no grain'}. {cause}"
+        )
+    if few:
+        log.warning(f"Not learnt: {', '.join(few)}. {cause}")
+    return [taxon for taxon, count in counts.items() if count >= LEAST_EXAMPLES]
+
+
+def _warn_of_sizes(lessons: list[Lesson], run: Run) -> None:
+    for lesson in lessons:
+        width = lesson.relative_size * run.info.grain_size
+        if not run.info.grain_size / 4 < width < 1.2 * run.info.largest_grain:
+            log.warning(
+                f"The grains of {lesson.taxon} are {width:.0f} pixels wide, far from the "
+                f"{run.info.grain_size:.0f} that are usual in this run, which may not find them. "
+                "If their magnification is another, give --scale. If not, train anew with them."
+            )

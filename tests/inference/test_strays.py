@@ -1,0 +1,16 @@
+import numpy as np
+import pytest
+
+from pollen_jax.inference.strays import why_stray
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_planted_strays_are_named_and_few_others(seed):
+    rng = np.random.default_rng(seed)
+    means, taxa = rng.normal(0, 1, (2, 30)), np.repeat([0, 1], 100)
+    looks, sizes = means[taxa] + rng.normal(0, 0.2, (200, 30)), taxa + rng.normal(4, 0.06, 200)
+    looks[0] = means[1]
+    sizes[1:4] += np.log([2, 0.5, 0.5])
+    reasons = why_stray(np.column_stack([looks, sizes]), taxa, np.arange(200) == 3)
+    assert [reason.split(" ")[0] for reason in reasons[:4]] == ["looks", "larger", "smaller", ""]
+    assert sum(map(bool, reasons[4:])) <= 3

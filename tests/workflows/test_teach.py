@@ -1,0 +1,104 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from pollen_jax import load_detector
+from pollen_jax.data.images.drawn import TAXA, draw_slide, write_slides
+from pollen_jax.evaluation.counts import confusion
+from pollen_jax.review.counted import read_counted
+from tests.helpers import labelled, pollen_jax, refusal, write_pictures
+
+
+def _barred(u, v):
+    """A sixth taxon: a dark square with a pale cross."""
+    return np.maximum(abs(u), abs(v)) / 0.75, 0.8 - 1.2 * (np.minimum(abs(u), abs(v)) < 0.15)
+
+
+@pytest.fixture
+def sixth(monkeypatch):
+    monkeypatch.setitem(TAXA, "barred", (_barred, 26))
+
+
+def shares_right(run):
+    """Of the sixth taxon's grains that are found, and of the others'."""
+    rng, detector = np.random.default_rng(11), load_detector(run)
+    drawn = [draw_slide(rng, 6, taxa=list(TAXA)) for _ in range(20)]
+    cells = confusion([labelled(*b) for _, b in drawn], [detector(p) for p, _ in drawn])
+    pairs = [pair for pair in cells.elements() if all(pair)]
+    return [np.mean([t == f for t, f in pairs if (t == "barred") == new]) for new in (True, False)]
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.mark.usefixtures("backbones", "sixth")
+def test_ten_pictures_add_a_taxon_and_leave_the_rest(run, slides, tmp_path):
+    write_pictures(tmp_path / "lessons" / "barred", "barred", 10)
+    before, (_, old) = contents(run), shares_right(run)
+    said = pollen_jax("teach", run, "--data", tmp_path / "lessons", "--out", tmp_path / "new").out
+    assert "barred" in said
+    assert contents(run) == before
+
+    shutil.rmtree(run)
+    learnt, kept = shares_right(tmp_path / "new")
+    assert learnt > 0.85
+    assert kept >= old - 0.02
+    Image.fromarray(draw_slide(np.random.default_rng(0), 8, taxa=["barred", "spiny"])[0]).save(
+        check := tmp_path / "check.png"
+    )
+    pollen_jax("export", tmp_path / "new", "--out", tmp_path / "new.onnx", "--check", check)
+    assert "made by `teach`" in refusal(
+        "train", "demo", "--data", slides, "--out", tmp_path / "new"
+    )
+
+
+def test_a_review_teaches_only_what_a_person_decided(demo, tmp_path):
+    found, out = demo / "predictions", tmp_path / "new"
+    assert "--decisions" in refusal("teach", demo / "run", "--data", found, "--out", out)
+    _, _, items, decisions = read_counted(found, None)
+    pines = [n for n, item in enumerate(items) if item.taxon == "saccate"]
+    decisions.taxa = dict.fromkeys(pines[:6], "=Pinus") | {pines[6]: None, pines[7]: "lone"}
+    (file := tmp_path / "decisions.json").write_text(decisions.model_dump_json())
+    said = pollen_jax("teach", demo / "run", "--data", found, "--decisions", file, "--out", out)
+    assert json.loads((out / "run.json").read_text())["taught"] == {"=Pinus": 6}
+    assert "Not learnt: lone (1)" in said.err
+    assert any("=Pinus" in line and "saccate" in line for line in said.out.splitlines())
+
+    pollen_jax("predict", out, demo / "new_slides" / "images", "--out", tmp_path / "counted")
+    assert read_counted(tmp_path / "counted", None).predictions.expected_error is None
+
+
+def test_more_examples_of_known_taxa_keep_their_names_and_can_be_taught_twice(run, tmp_path):
+    for seed, source in ((7, run), (8, tmp_path / "7")):
+        write_slides(tmp_path / f"set {seed}", 10, seed)
+        pollen_jax(
+            "teach", source, "--data", tmp_path / f"set {seed}", "--out", tmp_path / f"{seed}"
+        )
+    old, new = load_detector(run), load_detector(tmp_path / "8")
+    assert new.taxa == old.taxa
+    pixels, _ = draw_slide(np.random.default_rng(1), 8)
+    assert new(pixels).counts() == old(pixels).counts()
+
+
+@pytest.mark.usefixtures("backbones")
+def test_refusals_write_nothing(run, tmp_path):
+    def cause(out=tmp_path / "new"):
+        return refusal("teach", run, "--data", tmp_path / "lessons", "--out", out)
+
+    write_pictures(tmp_path / "lessons" / "Pinus", "saccate", 1)
+    assert "too little to learn from: Pinus (1)" in cause()
+    assert "exists already" in cause(run)
+    write_pictures(tmp_path / "lessons" / "Spiny", "spiny", 5)
+    assert "differs only by case" in cause()
+    assert not (tmp_path / "new").exists()
+
+
+def test_training_from_a_run_names_the_taxa_that_it_loses(demo, slides, tmp_path):
+    (table := tmp_path / "taxa.csv").write_text("spiny,background\n")
+    arguments = ("--data", slides, "--taxa", table, "--out", tmp_path / "run", "train.steps=1")
+    said = pollen_jax("train", "demo", *arguments, f"model.weights={demo / 'run'}").err
+    assert "will not know them: spiny." in said
