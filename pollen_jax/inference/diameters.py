@@ -1,6 +1,6 @@
 """Estimating how wide an image's grains are, by trying the general finder at several scales."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import cv2
@@ -11,13 +11,14 @@ from pollen_jax.data.images.slides import WHOLE_PIXELS, Slide, WholeImage, Windo
 from pollen_jax.errors import InputError
 from pollen_jax.inference.general_finder import SMALL_TILE, WORKING_DIAMETER, GeneralFinder
 from pollen_jax.inference.slicer import Field
-from pollen_jax.ops.boxes import area
+from pollen_jax.ops.boxes import area, centres
 from pollen_jax.structures import Floats
 
 TRIED = (22, 55, 138, 344, 860)  # diameters, in pixels
 BAND = 1.75  # A try is believed only about grains within this factor of its diameter.
 MOST_FOR_WHOLE_SLIDES = 400  # A larger diameter would have a try decode gigabytes.
 WINDOWS, GRID = 2, 6  # Each try searches the busiest few windows of a grid.
+CLOSE_LOOKS, NEARER = 3, 2.2  # The surest few are looked at again, so much larger.
 SURE = 0.6
 ENOUGH = 3  # grains, for an image to speak for itself
 UNLIKE = 1.5  # An image keeps the usual diameter unless its own differs by this factor.
@@ -28,6 +29,7 @@ class Sighting(NamedTuple):
 
     sizes: Floats  # [N] in pixels
     scores: Floats  # [N]
+    middles: Floats  # [N, 2]
 
     @property
     def diameter(self) -> float | None:
@@ -37,13 +39,15 @@ class Sighting(NamedTuple):
         weights = self.sizes * (self.scores - SURE)
         return float(np.quantile(self.sizes, 0.5, weights=weights, method="inverted_cdf"))
 
+    def agrees_with(self, diameter: float) -> np.ndarray:
+        return np.abs(np.log(self.sizes / diameter)) < np.log(UNLIKE)
+
     def diameter_beside(self, usual: float) -> float:
         """One diameter keeps counts comparable, so an image needs good cause to have another."""
         own = self.diameter
         if not own or 1 / UNLIKE < own / usual < UNLIKE:
             return usual
-        agreeing = np.abs(np.log(self.sizes / own)) < np.log(UNLIKE)
-        return own if agreeing.sum() >= ENOUGH or own > 2 * usual else usual
+        return own if self.agrees_with(own).sum() >= ENOUGH or own > 2 * usual else usual
 
 
 def usual_diameter(sightings: Sequence[Sighting]) -> float | None:
@@ -56,17 +60,30 @@ def usual_diameter(sightings: Sequence[Sighting]) -> float | None:
 
 
 def sighting_in(slide: Slide, finder: GeneralFinder) -> Sighting:
-    sizes, scores = [np.zeros(0)], [np.zeros(0)]
-    for field, found in finder.search(_tries(slide), batched=False, with_unlikely=True):
+    """From afar, a clump passes for one large grain. Nearer, only the clump falls apart."""
+    first = _seen(_tries(slide), finder, BAND)
+    if not (diameter := first.diameter):
+        return first
+    surest = np.argsort(-first.scores * first.agrees_with(diameter))[:CLOSE_LOOKS]
+    looks = (_around(slide, middle, diameter / NEARER) for middle in first.middles[surest])
+    closer = _seen(looks, finder, NEARER * BAND)
+    return closer if (closer.diameter or diameter) < diameter / UNLIKE else first
+
+
+def _seen(tries: Iterable["_Try"], finder: GeneralFinder, most: float) -> Sighting:
+    """The grains that are at most `most` times as wide as their try expects."""
+    parts = [Sighting(np.zeros(0), np.zeros(0), np.zeros((0, 2)))]
+    for field, found in finder.search(map(Field, tries), batched=False, with_unlikely=True):
         if isinstance(found, InputError):
             raise found
+        tried = field.slide
+        assert isinstance(tried, _Try)
         relative = np.sqrt(area(found.boxes)) / WORKING_DIAMETER
-        is_cut = found.is_cut & (area(found.boxes) < 0.5 * np.prod(field.slide.size))
-        sure = (found.class_scores > SURE) & ~is_cut & (np.abs(np.log(relative)) < np.log(BAND))
-        assert isinstance(field.slide, _Try)
-        sizes.append(relative[sure] * field.slide.diameter)
-        scores.append(found.class_scores[sure])
-    return Sighting(np.concatenate(sizes), np.concatenate(scores))
+        is_cut = found.is_cut & (area(found.boxes) < 0.5 * np.prod(tried.size))
+        sure = (found.class_scores > SURE) & ~is_cut & (relative > 1 / BAND) & (relative < most)
+        middles = tried.corner + centres(found.boxes[sure]) * tried.diameter / WORKING_DIAMETER
+        parts.append(Sighting(relative[sure] * tried.diameter, found.class_scores[sure], middles))
+    return Sighting(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 class _Try(WholeImage):
@@ -75,16 +92,22 @@ class _Try(WholeImage):
     def __init__(self, slide: Slide, window: Window, diameter: float) -> None:
         size = (window[2] - window[0], window[3] - window[1])
         super().__init__(slide.read(window, scaled_size(size, WORKING_DIAMETER / diameter)))
-        self.diameter = diameter
+        self.diameter, self.corner = diameter, np.array(window[:2])
 
 
-def _tries(slide: Slide) -> Iterator[Field]:
+def _around(slide: Slide, middle: Floats, diameter: float) -> _Try:
+    size = np.minimum(int(SMALL_TILE * diameter / WORKING_DIAMETER), slide.size)
+    x, y = (middle - size / 2).clip(0, slide.size - size).astype(int).tolist()
+    return _Try(slide, (x, y, x + int(size[0]), y + int(size[1])), diameter)
+
+
+def _tries(slide: Slide) -> Iterator[_Try]:
     is_whole_slide = np.prod(slide.size) > WHOLE_PIXELS and not isinstance(slide, WholeImage)
     largest = MOST_FOR_WHOLE_SLIDES if is_whole_slide else BAND * max(slide.size)
     for diameter in (diameter for diameter in TRIED if diameter <= largest):
         side = int(SMALL_TILE * diameter / WORKING_DIAMETER)
         tries = [_Try(slide, window, diameter) for window in _grid(slide.size, side)]
-        yield from map(Field, sorted(tries, key=_busyness, reverse=True)[:WINDOWS])
+        yield from sorted(tries, key=_busyness, reverse=True)[:WINDOWS]
 
 
 def _grid(size: tuple[int, int], side: int) -> list[Window]:
