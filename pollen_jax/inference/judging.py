@@ -10,15 +10,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pollen_jax.inference.strangeness import KNOWN, Space, distances, size_distances, whitened
+from pollen_jax.inference.strangeness import (
+    COMPONENTS,
+    KNOWN,
+    Space,
+    distances,
+    size_distances,
+    whitened,
+)
 from pollen_jax.models.layers import Weights
 
 TAUGHT = f"{KNOWN}taught/taxa"  # [rows, K], one-hot: the taxon that each row stands for
 SLACK = f"{KNOWN}taught/slack"  # [rows, M]: how much further than usual its own grains lie
-SPACE_WEIGHTS: dict[Space, float] = {"tuned": 1.0, "frozen": 1.0}
-SIZE_WEIGHT = 1.0
-SHARPNESS = 20.0
-HANDICAP = 0.0
+# The namer was tuned to tell only its own taxa apart, so the frozen features say more of a new one.
+SPACE_WEIGHTS: dict[Space, float] = {"tuned": 1, "frozen": 5}
+SIZE_WEIGHT = 1.5
+# A mean of few examples lies further from its grains than a trained taxon's does. This much is
+# taken off a new taxon's cost.
+HEAD_START = 0.3
+SHARPNESS = 40.0
 
 
 class Seen(NamedTuple):
@@ -63,19 +73,22 @@ def costs(known: Weights, seen: Seen) -> Any:
     """[N, R] How badly each grain fits each row."""
     xp = seen.tuned.__array_namespace__()
     usual, spreads = known[f"{KNOWN}sizes"].T
-    total = SIZE_WEIGHT * xp.log(1 + ((seen.log_sizes[:, None] - usual) / spreads) ** 2 / 96)
+    total = SIZE_WEIGHT * xp.log(
+        1 + ((seen.log_sizes[:, None] - usual) / spreads) ** 2 / COMPONENTS
+    )
+    whole = sum(SPACE_WEIGHTS[space] for space in seen.spaces())
     for space, features in seen.spaces().items():
         points, means = whitened(known, space, features), known[f"{KNOWN}{space}/means"]
         squares = (points**2).sum(axis=1, keepdims=True) - 2 * points @ means.T + (means**2).sum(1)
-        total += SPACE_WEIGHTS[space] * xp.log(xp.maximum(squares, 1e-3))
-    return total
+        total += SPACE_WEIGHTS[space] / whole * xp.log(xp.maximum(squares, 1e-3))
+    return total - HEAD_START * known[TAUGHT][:, seen.probabilities.shape[1] :].sum(axis=1)
 
 
 def row_shares(probabilities: Any, costs: Any) -> Any:
     """The namer's `probabilities` [N, T] and `costs` [N, R] → [N, R], each adding up to 1."""
     xp, trained = probabilities.__array_namespace__(), probabilities.shape[1]
     own = (costs[:, :trained] * _one_hot(probabilities)).sum(axis=1, keepdims=True)
-    logits = -SHARPNESS * xp.concatenate([own, costs[:, trained:] + HANDICAP], axis=1)
+    logits = -SHARPNESS * xp.concatenate([own, costs[:, trained:]], axis=1)
     shares = xp.exp(logits - logits.max(axis=1, keepdims=True))
     shares = shares / shares.sum(axis=1, keepdims=True)
     return xp.concatenate([shares[:, :1] * probabilities, shares[:, 1:]], axis=1)

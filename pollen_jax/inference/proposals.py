@@ -22,7 +22,15 @@ from pollen_jax.inference.diameters import Sighting, sighting_in, usual_diameter
 from pollen_jax.inference.general_finder import WEIGHTS, GeneralFinder
 from pollen_jax.inference.strays import why_stray
 from pollen_jax.ops.boxes import centres, sizes
-from pollen_jax.structures import PROGRAM_MADE, Box, Floats, LabelledImage, LabelledSet, corners
+from pollen_jax.structures import (
+    PROGRAM_MADE,
+    Box,
+    Floats,
+    LabelledImage,
+    LabelledSet,
+    Pixels,
+    corners,
+)
 
 Kind = Literal["fields", "pictures"]
 
@@ -31,7 +39,7 @@ SAMPLED_IMAGES = 4  # of each taxon, for its diameter and its kind of image
 PICTURE_FILL = 0.3  # A grain that is this share of its image's width is what the image shows.
 SMALL_PICTURE = 400  # An image of this size or less, with no grain seen, is taken for a picture.
 UNSURE = 0.25  # A box that scores between this and the threshold is neither grain nor background.
-PICTURE_SIDE, PICTURE_CANVAS, PICTURE_BATCH = 64, 96, 16  # in the network's pixels
+PICTURE_SIDES, PICTURE_CANVAS, PICTURE_BATCH = (24, 40, 64), 96, 16  # in the network's pixels
 TIGHT_FILL = 0.88  # If most grains fill more of their pictures, the pictures were cut to them.
 
 
@@ -177,22 +185,32 @@ def _in_pictures(images: Sequence[LabelledImage], finder: GeneralFinder) -> Prop
 
 
 def _main_grains(images: Sequence[LabelledImage], finder: GeneralFinder) -> Floats:
-    """[N, 4] The large box nearest to each picture's middle, or NaN where none is found."""
-    canvases = np.zeros((PICTURE_BATCH, PICTURE_CANVAS, PICTURE_CANVAS, 3), np.uint8)
-    placed = []
-    pictures = in_threads(lambda i: resized(i.picture.read(), PICTURE_SIDE / max(i.size)), images)
-    for canvas, (pixels, factors) in zip(canvases, pictures, strict=False):
-        height, width = pixels.shape[:2]
-        x, y = (PICTURE_CANVAS - width) // 2, (PICTURE_CANVAS - height) // 2
-        canvas[:] = background_colour(pixels[[0, 0, -1, -1], [0, -1, 0, -1]][None])
-        canvas[y : y + height, x : x + width] = pixels
-        placed.append((np.array([x, y, x, y]), factors))
-    guesses = finder.finder.guess(finder.weights, canvases)
-    grains = np.full((len(images), 4), np.nan)
-    for n, (offset, factors) in enumerate(placed):
-        boxes, scores = np.asarray(guesses.boxes[n]), np.asarray(guesses.scores[n]).max(axis=1)
-        off_centre = np.linalg.norm(centres(boxes) - PICTURE_CANVAS / 2, axis=1) / PICTURE_SIDE
-        merits = (scores - off_centre) * (sizes(boxes).max(axis=1) > PICTURE_FILL * PICTURE_SIDE)
-        if merits.max() > 0.1:
-            grains[n] = (boxes[merits.argmax()] - offset) / factors
+    """[N, 4] The sure, large box near each picture's middle, or NaN where none is found.
+
+    Seen too near, an air sac or one cell of a tetrad passes for the grain. So several sizes
+    are tried.
+    """
+    pictures = list(in_threads(lambda image: image.picture.read(), images))
+    grains, best = np.full((len(images), 4), np.nan), np.zeros(len(images))
+    for side in PICTURE_SIDES:
+        canvases = np.zeros((PICTURE_BATCH, PICTURE_CANVAS, PICTURE_CANVAS, 3), np.uint8)
+        placed = [_centred(p, side, canvas) for p, canvas in zip(pictures, canvases, strict=False)]
+        guesses = finder.finder.guess(finder.weights, canvases)
+        for n, (offset, factors) in enumerate(placed):
+            boxes, scores = np.asarray(guesses.boxes[n]), np.asarray(guesses.scores[n]).max(axis=1)
+            off_centre = np.linalg.norm(centres(boxes) - PICTURE_CANVAS / 2, axis=1) / side
+            fill = (sizes(boxes).max(axis=1) / side).clip(max=1)
+            merits = (scores + fill - 2 * off_centre) * (fill > PICTURE_FILL) * (scores > UNSURE)
+            if merits.max() > best[n]:
+                grains[n], best[n] = (boxes[merits.argmax()] - offset) / factors, merits.max()
     return grains
+
+
+def _centred(picture: Pixels, side: int, canvas: Pixels) -> tuple[Floats, Floats]:
+    """Draw it `side` wide on `canvas`. Returns the offset [4] and factors [4] of boxes there."""
+    pixels, factors = resized(picture, side / max(picture.shape[:2]))
+    height, width = pixels.shape[:2]
+    x, y = (PICTURE_CANVAS - width) // 2, (PICTURE_CANVAS - height) // 2
+    canvas[:] = background_colour(pixels[[0, 0, -1, -1], [0, -1, 0, -1]][None])
+    canvas[y : y + height, x : x + width] = pixels
+    return np.array([x, y, x, y], float), factors

@@ -1,6 +1,7 @@
 import json
 import shutil
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image
@@ -21,7 +22,7 @@ def fields(tmp_path_factory):
         for number in range(5):
             pixels, truth[f"{taxon}/{number}.png"] = draw_slide(rng, 8, (288, 288), [taxon])
             if (taxon, number) == ("furrowed", 0):
-                stray, _ = draw_slide(rng, 1, (96, 96), ["saccate"])
+                stray = cv2.resize(draw_slide(rng, 1, (60, 60), ["smooth"])[0], (96, 96))
                 pixels = np.hstack([pixels, np.pad(stray, ((0, 192), (0, 0), (0, 0)), "edge")])
             Image.fromarray(pixels).save(folder / taxon / f"{number}.png")
     return folder, truth
