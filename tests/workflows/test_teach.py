@@ -13,13 +13,13 @@ from tests.helpers import labelled, pollen_jax, refusal, write_pictures
 
 
 def _barred(u, v):
-    """A sixth taxon: a dark square with a pale cross."""
-    return np.maximum(abs(u), abs(v)) / 0.75, 0.8 - 1.2 * (np.minimum(abs(u), abs(v)) < 0.15)
+    """A sixth taxon: a dark disc with a pale cross."""
+    return np.hypot(u, v), 0.8 - 1.2 * (np.minimum(abs(u), abs(v)) < 0.15)
 
 
 @pytest.fixture
 def sixth(monkeypatch):
-    monkeypatch.setitem(TAXA, "barred", (_barred, 26))
+    monkeypatch.setitem(TAXA, "barred", (_barred, 21))
 
 
 def shares_right(run):
