@@ -1,4 +1,6 @@
-"""Grouping indeterminate grains that look alike, so that a person can name a group at once."""
+"""Grouping indeterminate grains that look alike, so that a person can name many at once."""
+
+import math
 
 import numpy as np
 
@@ -7,24 +9,9 @@ from pollen_jax.structures import Floats, Ints
 
 MOST_DISTANCE = 0.6  # the mean cosine distance at which two groups are still joined
 MOST_CLUSTERED = 3000  # Clustering is quadratic, so further grains join their nearest neighbour.
+MOST_GROUPS = 40  # where no taxon is known
 COMPONENTS = 24
-SIZE_STEP = 0.25  # in log size, which counts as much as one component's standard deviation
-
-
-def against_each_other(features: Floats) -> Floats:
-    """Frozen features with the log size last [N, D + 1] → how each grain differs from the rest.
-
-    With no known taxa to compare with, what all of a job's grains share is taken out.
-    """
-    if len(features) < 2:
-        return features
-    centred = features - features.mean(axis=0)
-    looks, sizes = centred[:, :-1], centred[:, -1:] / SIZE_STEP
-    if not looks.shape[1]:
-        return np.hstack([np.cos(sizes), np.sin(sizes)])
-    _, spreads, axes = np.linalg.svd(looks[:: 1 + len(looks) // MOST_CLUSTERED], False)
-    reduced = looks @ axes[:COMPONENTS].T / np.sqrt(spreads[:COMPONENTS] + 1e-6)
-    return np.hstack([reduced / (reduced[:, 0].std() + 1e-6), sizes])
+SIZE_STEP = 0.25  # in log size, which counts as much as the first component's standard deviation
 
 
 def look_alike_groups(features: Floats) -> Ints:
@@ -34,11 +21,41 @@ def look_alike_groups(features: Floats) -> Ints:
     from scipy.cluster import hierarchy  # It is slow to load, and most counts have no need of it.
 
     vectors = unit_vectors(np.nan_to_num(features.astype(np.float32)) + 1e-9)
-    sample = vectors[:: -(-len(vectors) // MOST_CLUSTERED)]
-    tree = hierarchy.linkage(sample, "average", "cosine").clip(min=0)
-    clusters = hierarchy.fcluster(tree, MOST_DISTANCE, "distance")
+    tree = hierarchy.linkage(_sample(vectors), "average", "cosine").clip(min=0)
+    return _numbered(vectors, hierarchy.fcluster(tree, MOST_DISTANCE, "distance"))
+
+
+def groups_without_taxa(features: Floats) -> Ints:
+    """Likewise, for frozen features with the log size last [N, D + 1].
+
+    With no known taxa, nothing says how far apart two are. So it makes more groups than there are
+    likely to be taxa: naming one taxon twice costs little, and a mixed group gives a wrong count.
+    """
+    if len(features) < 2:
+        return np.zeros(len(features), int)
+    from scipy.cluster import hierarchy
+
+    centred = features - features.mean(axis=0)
+    looks, vectors = centred[:, :-1], centred[:, -1:] / SIZE_STEP
+    if looks.shape[1]:
+        _, spreads, axes = np.linalg.svd(_sample(looks), full_matrices=False)
+        reduced = looks @ axes[:COMPONENTS].T / np.sqrt(spreads[:COMPONENTS] + 1e-6)
+        vectors = np.hstack([reduced / (reduced[:, 0].std() + 1e-6), vectors])
+    count = min(MOST_GROUPS, math.ceil(1.5 * len(vectors) ** 0.5))
+    tree = hierarchy.linkage(_sample(vectors), "ward")
+    return _numbered(vectors, hierarchy.fcluster(tree, count, "maxclust"))
+
+
+def _sample(vectors: Floats) -> Floats:
+    return vectors[:: math.ceil(len(vectors) / MOST_CLUSTERED)]
+
+
+def _numbered(vectors: Floats, sampled_clusters: Ints) -> Ints:
+    sample = _sample(vectors)
+    halves = (sample**2).sum(axis=1) / 2
     parts = np.array_split(vectors, 1 + len(vectors) // 1000)
-    clusters = clusters[np.concatenate([(part @ sample.T).argmax(axis=1) for part in parts])]
+    nearest = np.concatenate([(part @ sample.T - halves).argmax(axis=1) for part in parts])
+    clusters = sampled_clusters[nearest]
     sizes = np.bincount(clusters)
     ranks = 1 + np.argsort(np.argsort(-sizes, kind="stable"))
     return np.where(sizes[clusters] > 1, ranks[clusters], 0)

@@ -1,8 +1,10 @@
 """The shipped finder never saw the demo's drawn taxa, so their boxes are independent truth."""
 
 import json
+from pathlib import Path
 
 import cv2
+import matplotlib
 import numpy as np
 import pytest
 import tifffile
@@ -34,7 +36,7 @@ def test_grains_are_found_grouped_and_reported(tmp_path):
     truths = iou(found[:, None], corners(BOXES)).argmax(axis=1)
     groups = {(row["group"], BOXES[n].taxon) for row, n in zip(rows, truths, strict=True)}
     numbers = [group for group, _ in groups if group not in ("", "0")]
-    assert 2 <= len(numbers) == len(set(numbers)) <= 6  # No group mixes the two taxa.
+    assert 2 <= len(numbers) == len(set(numbers)) <= 7  # No group mixes the two taxa.
 
     pollen_jax("report", tmp_path / "out")
     lines = {row["taxon"]: row for row in rows_of(tmp_path / "out" / "report" / "report.csv")}
@@ -63,6 +65,13 @@ def test_a_tiled_slide_gives_the_grains_of_a_frame(tmp_path, monkeypatch):
     tifffile.imwrite(tmp_path / "slide.tif", pixels, tile=(256, 256))
     pollen_jax("find", tmp_path / "slide.tif", "--out", tmp_path / "out")
     assert f1(found_in(tmp_path / "out"), boxes) > 0.9
+
+
+def test_a_portrait_has_no_grain_and_says_why(tmp_path):
+    portrait = Path(matplotlib.get_data_path(), "sample_data", "grace_hopper.jpg")
+    pollen_jax("find", portrait, "--out", tmp_path)
+    (row,) = rows_of(tmp_path / "images.csv")
+    assert (row["grains"], "no microscope field" in row["warning"]) == ("0", True)
 
 
 def test_a_guessed_diameter_is_a_warning(tmp_path):
