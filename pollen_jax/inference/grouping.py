@@ -9,7 +9,7 @@ from pollen_jax.structures import Floats, Ints
 
 MOST_DISTANCE = 0.6  # the mean cosine distance at which two groups are still joined
 MOST_CLUSTERED = 3000  # Clustering is quadratic, so further grains join their nearest neighbour.
-MOST_GROUPS = 40  # where no taxon is known
+MOST_GROUPS = 50  # where no taxon is known
 COMPONENTS = 24
 SIZE_STEP = 0.25  # in log size, which counts as much as the first component's standard deviation
 
@@ -41,7 +41,7 @@ def groups_without_taxa(features: Floats) -> Ints:
         _, spreads, axes = np.linalg.svd(_sample(looks), full_matrices=False)
         reduced = looks @ axes[:COMPONENTS].T / np.sqrt(spreads[:COMPONENTS] + 1e-6)
         vectors = np.hstack([reduced / (reduced[:, 0].std() + 1e-6), vectors])
-    count = min(MOST_GROUPS, math.ceil(1.5 * len(vectors) ** 0.5))
+    count = min(MOST_GROUPS, math.ceil(2 * len(vectors) ** 0.5))
     tree = hierarchy.linkage(_sample(vectors), "ward")
     return _numbered(vectors, hierarchy.fcluster(tree, count, "maxclust"))
 

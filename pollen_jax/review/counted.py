@@ -53,6 +53,8 @@ def _read_items(path: Path, images: set[str]) -> list[Item]:
         try:
             x1, y1, x2, y2, score = (float(row[key]) for key in ("x1", "y1", "x2", "y2", "score"))
             suggestion = row["likeliest" if row["taxon"] == INDETERMINATE else "runner_up"]
+            if suggestion == INDETERMINATE:  # from `find`, which knows no taxon
+                suggestion = ""
             group = int(row.get("group") or 0)
             if row["image"] not in images or not row["taxon"]:
                 raise ValueError("its image or its taxon is unknown")

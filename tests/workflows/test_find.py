@@ -36,7 +36,7 @@ def test_grains_are_found_grouped_and_reported(tmp_path):
     truths = iou(found[:, None], corners(BOXES)).argmax(axis=1)
     groups = {(row["group"], BOXES[n].taxon) for row, n in zip(rows, truths, strict=True)}
     numbers = [group for group, _ in groups if group not in ("", "0")]
-    assert 2 <= len(numbers) == len(set(numbers)) <= 7  # No group mixes the two taxa.
+    assert 2 <= len(numbers) == len(set(numbers)) <= 9  # No group mixes the two taxa.
 
     pollen_jax("report", tmp_path / "out")
     lines = {row["taxon"]: row for row in rows_of(tmp_path / "out" / "report" / "report.csv")}

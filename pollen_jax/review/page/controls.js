@@ -3,7 +3,7 @@
 function described(item) {
   if ("added" in item) return `${item.taxon}, boxed by hand`;
   const isUnnamed = item.taxon === "indeterminate";
-  const sureness = data.flagged ? "as labelled" : isUnnamed ? `nearest to ${item.suggestion}` : `${Math.round(100 * item.score)} % sure`;
+  const sureness = data.flagged ? "as labelled" : isUnnamed && item.suggestion ? `nearest to ${item.suggestion}` : `${Math.round(100 * item.score)} % sure`;
   const before = item.note || `${item.taxon}, ${sureness}`;
   return isDecided(item) ? `${before} ${captionOf(item, stateOf(item))}` : before;
 }
