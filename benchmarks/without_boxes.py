@@ -70,6 +70,9 @@ def rows() -> Iterator[tuple[object, ...]]:
         scored["pictures of their grains"] = work / "folders"
     else:
         write_fields(data.part("train"), work / "folders")
+        # Alone, or the fields on which the run validated would be scored with them.
+        scored["the labelled images"] = work / "labelled"
+        write_set(data.part(given.split), "coco", work / "labelled")
         for name, is_own in (("own", True), ("another", False)):
             if not (work / name).exists():
                 write_moved(data.part(given.split), work / name, is_own)

@@ -19,7 +19,7 @@ from pollen_jax.data.problems import Problems
 from pollen_jax.errors import InputError, some_of
 from pollen_jax.files import replacing
 from pollen_jax.inference.diameters import Sighting, sighting_in, usual_diameter
-from pollen_jax.inference.general_finder import WEIGHTS, GeneralFinder
+from pollen_jax.inference.general_finder import THRESHOLD, WEIGHTS, GeneralFinder
 from pollen_jax.inference.strays import why_stray
 from pollen_jax.ops.boxes import centres, sizes
 from pollen_jax.structures import (
@@ -38,7 +38,11 @@ CACHE = platformdirs.user_cache_path("pollen-jax") / "proposals"
 SAMPLED_IMAGES = 4  # of each taxon, for its diameter and its kind of image
 PICTURE_FILL = 0.3  # A grain that is this share of its image's width is what the image shows.
 SMALL_PICTURE = 400  # An image of this size or less, with no grain seen, is taken for a picture.
-UNSURE = 0.25  # A box that scores between this and the threshold is neither grain nor background.
+# A box that scores between the finder's threshold and this is neither grain nor background. Debris
+# that is learnt as a taxon does more harm than a grain that is left out. A field of faint grains
+# is judged against its best one.
+SURE = 0.8
+LEAST_IN_PICTURE = 0.25  # the score of a picture's grain
 PICTURE_SIDES, PICTURE_CANVAS, PICTURE_BATCH = (24, 40, 64), 96, 16  # in the network's pixels
 TIGHT_FILL = 0.88  # If most grains fill more of their pictures, the pictures were cut to them.
 
@@ -146,8 +150,8 @@ def _found(
             raise found
         # Whole pixels, so that the last digits of another processor seldom change a label.
         found = found._replace(boxes=found.boxes.round().astype(float))
-        found = found.at((found.class_scores >= UNSURE) & (sizes(found.boxes) > 1).all(axis=1))
-        is_sure = found.class_scores >= finder.calibration.threshold
+        found = found.at((found.class_scores >= THRESHOLD) & (sizes(found.boxes) > 1).all(axis=1))
+        is_sure = found.class_scores >= min(SURE, 0.9 * found.class_scores.max(initial=0))
         boxes.append(
             [
                 Box(x1, y1, x2, y2, taxon, "grain", "proposed by the program")
@@ -200,7 +204,11 @@ def _main_grains(images: Sequence[LabelledImage], finder: GeneralFinder) -> Floa
             boxes, scores = np.asarray(guesses.boxes[n]), np.asarray(guesses.scores[n]).max(axis=1)
             off_centre = np.linalg.norm(centres(boxes) - PICTURE_CANVAS / 2, axis=1) / side
             fill = (sizes(boxes).max(axis=1) / side).clip(max=1)
-            merits = (scores + fill - 2 * off_centre) * (fill > PICTURE_FILL) * (scores > UNSURE)
+            merits = (
+                (scores + fill - 2 * off_centre)
+                * (fill > PICTURE_FILL)
+                * (scores > LEAST_IN_PICTURE)
+            )
             if merits.max() > best[n]:
                 grains[n], best[n] = (boxes[merits.argmax()] - offset) / factors, merits.max()
     return grains
