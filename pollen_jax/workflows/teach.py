@@ -15,7 +15,7 @@ from pollen_jax.data.composing.mixed_slides import mounted
 from pollen_jax.data.images.slides import Slide, as_slides
 from pollen_jax.data.options import DataOptions
 from pollen_jax.data.problems import Problems
-from pollen_jax.data.taxa import with_table
+from pollen_jax.data.taxa import IGNORE, with_table
 from pollen_jax.errors import InputError, some_of
 from pollen_jax.files import new_folder, require_new_folder
 from pollen_jax.inference.detector import Detector, checked_scale
@@ -69,7 +69,12 @@ def teach(
 
     checkpoint = run.checkpoint()
     notes = checkpoint.notes | {"expected_error": None}
+    relabelling = run.info.relabelling
+    if relabelling.table:
+        own_names = {lesson.taxon: lesson.taxon for lesson in lessons if lesson.is_new}
+        relabelling = replace(relabelling, table=relabelling.table | own_names)
     facts = {
+        "relabelling": relabelling,
         "format": FORMAT,
         "taxa": taxa,
         "taught": dict(Counter(run.info.taught) + Counter(labels)),
@@ -103,8 +108,9 @@ def _examples(
     problems = Problems()
     with open_any(source, options, problems) as data:
         problems.settle()
-        if run.info.relabelling.table and not data.relabelling.table:
-            data = with_table(data, run.info.relabelling.table)
+        if not data.relabelling.table:  # A class that the run left out may be the one to learn.
+            table = run.info.relabelling.table
+            data = with_table(data, {name: to for name, to in table.items() if to != IGNORE})
         if held := len(data.part("test").images):
             log.info(f"The {held} images of the test split are kept back, for `evaluate`.")
         learnt = [replace(image, split="train") for image in data.images if image.split != "test"]

@@ -84,6 +84,19 @@ def test_more_examples_of_known_taxa_keep_their_names_and_can_be_taught_twice(ru
     assert new(pixels).counts() == old(pixels).counts()
 
 
+def test_a_class_that_the_run_left_out_is_learnt_and_then_scored(run, tmp_path):
+    facts = json.loads((run / "run.json").read_text())
+    facts["relabelling"]["table"] = {"Pinus": "ignore", "prickly": "spiny"}
+    (run / "run.json").write_text(json.dumps(facts))
+    write_slides(data := tmp_path / "set", 10, 7)
+    for file in data.glob("*.csv"):
+        file.write_text(file.read_text().replace("saccate", "Pinus").replace("spiny", "prickly"))
+    pollen_jax("teach", run, "--data", data, "--out", tmp_path / "new")
+    assert load_detector(tmp_path / "new").taxa == (*facts["taxa"], "Pinus")
+    scores = pollen_jax("evaluate", tmp_path / "new", "--data", data, "--split", "all", "--json")
+    assert scores.json()["counts"]["per_class"]["Pinus"]["labelled"] > 0
+
+
 @pytest.mark.usefixtures("backbones")
 def test_refusals_write_nothing(run, tmp_path):
     def cause(out=tmp_path / "new"):
