@@ -54,7 +54,7 @@ def lump(width: float, rng: Rng) -> Sprite:
     mass += rng.uniform(0.08, 0.25) * noise(len(x), width / 12, rng) - 4 * (reach - 1).clip(min=0)
     body = (mass * rng.uniform(2, 12)).clip(0, 1)
     darkness = body * (1 + rng.uniform(0.1, 0.6) * noise(len(x), width / 10, rng))
-    turned = np.rot90(darkness, rng.integers(4)) * log_uniform(0.15, 2, rng)
+    turned = np.rot90(darkness, int(rng.integers(4))) * log_uniform(0.15, 2, rng)
     return _tinted(softened(turned, rng.uniform(0.4, 1 + 0.03 * width)), 0.6, rng)
 
 
