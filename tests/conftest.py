@@ -18,7 +18,7 @@ os.environ["COLUMNS"] = "200"
 from pollen_jax.data.images.drawn import write_slides  # noqa: E402
 from pollen_jax.errors import InputError  # noqa: E402
 from pollen_jax.inference import proposals  # noqa: E402
-from pollen_jax.runs.pretrained import DINOV2, cached, download, imagenet_file  # noqa: E402
+from pollen_jax.runs.pretrained import dinov2_file, imagenet_file  # noqa: E402
 from tests.helpers import SHARED, pollen_jax  # noqa: E402
 
 
@@ -34,7 +34,7 @@ def backbones(tmp_path_factory):
     """What the general finder downloads. Its proposals stay out of the user's cache."""
     try:
         imagenet_file("resnet18", "keep it in the Hugging Face cache.")
-        assert cached(DINOV2) or download(DINOV2, "keep it in the Hugging Face cache.")
+        dinov2_file("keep it in the Hugging Face cache.")
     except InputError as error:
         pytest.skip(str(error))
     with pytest.MonkeyPatch.context() as patch:

@@ -28,7 +28,7 @@ from pollen_jax.ops.boxes import centres
 from pollen_jax.structures import INDETERMINATE, Grains
 
 BLOCK_SIDE = 4096  # in the network's pixels: the work that an interruption can cost
-Scaler = Callable[[Slide], Field]  # decides how large the grains of a slide are
+Scaler = Callable[[str, Slide], Field]  # decides how large the grains of a named slide are
 
 
 @dataclass
@@ -126,7 +126,7 @@ class _Search:
             slide.microns_per_pixel = self.options.microns_per_pixel or slide.microns_per_pixel
             job.record.size, job.record.microns_per_pixel = slide.size, slide.microns_per_pixel
             job.record.region = (x1, y1, min(x2, width), min(y2, height))
-            whole = self.scaled(slide)
+            whole = self.scaled(job.record.name, slide)
             job.whole, job.record.scale = replace(whole, region=job.record.region), whole.scale
             job.record.diameter = round(whole.scale * self.detector.info.grain_size, 1)
         except InputError as error:

@@ -95,8 +95,13 @@ class _Try(WholeImage):
         self.diameter, self.corner = diameter, np.array(window[:2])
 
 
+def _side(diameter: float) -> int:
+    """That of a window which fills one small tile."""
+    return int(SMALL_TILE * diameter / WORKING_DIAMETER)
+
+
 def _around(slide: Slide, middle: Floats, diameter: float) -> _Try:
-    size = np.minimum(int(SMALL_TILE * diameter / WORKING_DIAMETER), slide.size)
+    size = np.minimum(_side(diameter), slide.size)
     x, y = (middle - size / 2).clip(0, slide.size - size).astype(int).tolist()
     return _Try(slide, (x, y, x + int(size[0]), y + int(size[1])), diameter)
 
@@ -105,8 +110,7 @@ def _tries(slide: Slide) -> Iterator[_Try]:
     is_whole_slide = np.prod(slide.size) > WHOLE_PIXELS and not isinstance(slide, WholeImage)
     largest = MOST_FOR_WHOLE_SLIDES if is_whole_slide else BAND * max(slide.size)
     for diameter in (diameter for diameter in TRIED if diameter <= largest):
-        side = int(SMALL_TILE * diameter / WORKING_DIAMETER)
-        tries = [_Try(slide, window, diameter) for window in _grid(slide.size, side)]
+        tries = [_Try(slide, window, diameter) for window in _grid(slide.size, _side(diameter))]
         yield from sorted(tries, key=_busyness, reverse=True)[:WINDOWS]
 
 

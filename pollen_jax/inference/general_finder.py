@@ -19,7 +19,7 @@ from pollen_jax.inference.slicer import Field
 from pollen_jax.models.layers import Weights
 from pollen_jax.ops.boxes import area
 from pollen_jax.runs.packed import unpack
-from pollen_jax.runs.pretrained import DINOV2, cached, download, pretrained_vit
+from pollen_jax.runs.pretrained import dinov2_file, pretrained_vit
 from pollen_jax.structures import Floats, Grains, Guesses, Ints, Pixels
 
 WEIGHTS = Path(__file__).with_name("general_finder.safetensors")
@@ -59,7 +59,7 @@ class GeneralFinder(Detector):
 
     def with_warnings(self, field: Field, found: Grains) -> Grains:
         if (
-            self.calibration.lowest_threshold == THRESHOLD
+            self.calibration.lowest_threshold >= THRESHOLD
             and 0 < found.grain_probabilities.max(initial=0) < CLEAR
             and isinstance(field.slide, WholeImage)
             and not _has_plain_background(field.slide.pixels)
@@ -85,7 +85,7 @@ class GeneralFinder(Detector):
     @functools.cached_property
     def _vit(self) -> Weights | None:
         try:
-            file = cached(DINOV2) or download(DINOV2, "keep it in the Hugging Face cache.")
+            file = dinov2_file("keep it in the Hugging Face cache.")
         except InputError as error:
             log.warning(f"Without DINOv2, grains are compared by their size alone. {error}")
             return None

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import json
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
@@ -35,6 +36,7 @@ from pollen_jax.structures import (
 Kind = Literal["fields", "pictures"]
 
 CACHE = platformdirs.user_cache_path("pollen-jax") / "proposals"
+RULES = 1  # Raise it with any change to what is proposed, so that cached boxes are not used.
 SAMPLED_IMAGES = 4  # of each taxon, for its diameter and its kind of image
 PICTURE_FILL = 0.3  # A grain that is this share of its image's width is what the image shows.
 SMALL_PICTURE = 400  # An image of this size or less, with no grain seen, is taken for a picture.
@@ -59,7 +61,7 @@ def proposed(data: LabelledSet, options: DataOptions, problems: Problems) -> Lab
     Every command must come to the same boxes, and soon, so they are kept in the user's cache.
     """
     kind = options.format if options.format in ("fields", "pictures") else None
-    content = [kind, [(image.name, image.digest, image.boxes[0].taxon) for image in data.images]]
+    content = [RULES, kind, [(i.name, i.digest, i.boxes[0].taxon) for i in data.images]]
     key = hashlib.sha256(WEIGHTS.read_bytes() + json.dumps(content).encode()).hexdigest()[:24]
     kept = CACHE / f"{key}.json"
     try:
@@ -88,7 +90,7 @@ def _proposals(images: Sequence[LabelledImage], kind: Kind | None) -> Proposals:
     if kind == "pictures":
         return _in_pictures(images, finder)
 
-    samples = {t: own[:: -(-len(own) // SAMPLED_IMAGES)] for t, own in by_taxon.items()}
+    samples = {t: own[:: math.ceil(len(own) / SAMPLED_IMAGES)] for t, own in by_taxon.items()}
     sightings = {
         taxon: [sighting_in(slide, finder) for slide in as_slides(sample)]
         for taxon, sample in tracked(samples.items(), len(samples), "Looking at the folders")
@@ -119,11 +121,10 @@ def _in_fields(
 ) -> Proposals:
     log.info(f"Finding the grains of {len(images)} fields, which is done only once.")
     boxes, features, is_cut = _found(images, diameters, finder)
-    sure = [(own, n) for own in boxes for n, box in enumerate(own) if box.role == "grain"]
-    reasons = why_stray(features, np.array([own[n].taxon for own, n in sure]), is_cut)
-    for (own, n), reason in zip(sure, reasons, strict=True):
-        if reason:
-            own[n] = own[n]._replace(role="ignored", origin=reason)
+    every = [box for own in boxes for box in own]
+    taxa, is_sure = np.array([b.taxon for b in every]), np.array([b.role == "grain" for b in every])
+    reasons = iter(why_stray(features, taxa, is_cut, is_sure))
+    boxes = [[kept for box in own if (kept := _judged(box, next(reasons)))] for own in boxes]
     warnings = []
     if aside := sum(box.role != "grain" for own in boxes for box in own):
         warnings.append(
@@ -133,10 +134,17 @@ def _in_fields(
     return Proposals(kind="fields", boxes=boxes, warnings=warnings)
 
 
+def _judged(box: Box, why_stray: str) -> Box | None:
+    """What is both unsure and unlike the slide's pollen is debris, and is learnt as background."""
+    if not why_stray:
+        return box
+    return box._replace(role="ignored", origin=why_stray) if box.role == "grain" else None
+
+
 def _found(
     images: Sequence[LabelledImage], diameters: dict[str, float | None], finder: GeneralFinder
 ) -> tuple[list[list[Box]], Floats, np.ndarray]:
-    """Each image's boxes, and for the sure ones their features [N, D] and whether they are cut."""
+    """Each image's boxes, and for all of them their features [N, D] and whether they are cut."""
     boxes: list[list[Box]] = []
     features, is_cut = [], []
     slides = tracked(as_slides(images), len(images), "Finding grains")
@@ -160,8 +168,8 @@ def _found(
                 for (x1, y1, x2, y2), sure in zip(found.boxes.tolist(), is_sure, strict=True)
             ]
         )
-        features.append(finder.described(slide, found.boxes[is_sure]))
-        is_cut.append(found.is_cut[is_sure])
+        features.append(finder.described(slide, found.boxes))
+        is_cut.append(found.is_cut)
     if not features:
         return boxes, np.zeros((0, 1)), np.zeros(0, bool)
     return boxes, np.concatenate(features), np.concatenate(is_cut)

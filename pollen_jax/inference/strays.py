@@ -11,8 +11,10 @@ DEVIATIONS = 3.5  # robust ones, as in Iglewicz and Hoaglin's rule for outliers
 LEAST_SIZE_SPREAD = 0.1  # in log size
 
 
-def why_stray(features: Floats, taxa: np.ndarray, is_cut: np.ndarray) -> list[str]:
-    """For each grain, how it differs from the others of its taxon, or "" if it does not.
+def why_stray(
+    features: Floats, taxa: np.ndarray, is_cut: np.ndarray, is_sure: np.ndarray
+) -> list[str]:
+    """For each box, how it differs from the sure grains of its taxon, or "" if it does not.
 
     `features` [N, D + 1] end with the log size. A grain that the image's edge cuts is bound to
     look odd and small, so it is only judged too large.
@@ -20,13 +22,13 @@ def why_stray(features: Floats, taxa: np.ndarray, is_cut: np.ndarray) -> list[st
     reasons = np.full(len(taxa), "", object)
     for taxon in np.unique(taxa):
         own, whole = taxa == taxon, (taxa == taxon) & ~is_cut
-        if whole.sum() < LEAST_GRAINS:
+        if (usual := whole & is_sure).sum() < LEAST_GRAINS:
             continue
         if features.shape[1] > 1:
             looks = unit_vectors(features[:, :-1])
-            gaps = np.linalg.norm(looks - np.median(looks[whole], axis=0), axis=1)
-            reasons[whole & (_deviations(gaps, whole, 1e-6) > DEVIATIONS)] = "looks unlike the rest"
-        size = _deviations(features[:, -1], whole, LEAST_SIZE_SPREAD)
+            gaps = np.linalg.norm(looks - np.median(looks[usual], axis=0), axis=1)
+            reasons[whole & (_deviations(gaps, usual, 1e-6) > DEVIATIONS)] = "looks unlike the rest"
+        size = _deviations(features[:, -1], usual, LEAST_SIZE_SPREAD)
         reasons[whole & (size < -DEVIATIONS)] = "smaller than the rest"
         reasons[own & (size > DEVIATIONS)] = "larger than the rest"
     return reasons.tolist()

@@ -74,6 +74,10 @@ def imagenet_file(backbone: str, way_out: str) -> Path:
     return cached(repository) or download(repository, way_out)
 
 
+def dinov2_file(way_out: str) -> Path:
+    return cached(DINOV2) or download(DINOV2, way_out)
+
+
 def cached(repository: str) -> Path | None:
     import huggingface_hub  # It is slow to load, and most commands never need it.
 

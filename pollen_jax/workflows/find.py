@@ -1,6 +1,7 @@
 """The `find` command."""
 
 import contextlib
+import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -29,14 +30,13 @@ def find(
     """An unreadable image does not stop the rest: its record in the result has a `problem`."""
     given = None if options.diameter is None else checked_diameter(options.diameter)
     named, finder = named_files(paths, out), GeneralFinder(views)
-    # A lone image is only looked at once, when its turn comes.
-    others = list(named.values()) if not given and len(named) > 1 else []
-    usual = usual_diameter(list(_sightings(others, finder)))
+    sampled = {} if given else dict(_sightings(named, finder))
+    usual = usual_diameter(list(sampled.values()))
 
-    def scaled(slide: Slide) -> Field:
+    def scaled(name: str, slide: Slide) -> Field:
         if given:
             return finder.field_at(slide, given)
-        sighting = sighting_in(slide, finder)
+        sighting = sampled.get(name) or sighting_in(slide, finder)
         if diameter := sighting.diameter_beside(usual) if usual else sighting.diameter:
             return finder.field_at(slide, diameter)
         microns = slide.microns_per_pixel
@@ -48,8 +48,8 @@ def find(
     return count(finder, scaled, named, out, options)
 
 
-def _sightings(files: list[Path], finder: GeneralFinder) -> Iterator[Sighting]:
-    sample = files[:: 1 + len(files) // (SAMPLED_IMAGES + 1)]
-    for file in tracked(sample, len(sample), "Estimating the diameter"):
+def _sightings(named: dict[str, Path], finder: GeneralFinder) -> Iterator[tuple[str, Sighting]]:
+    sample = list(named.items())[:: math.ceil(len(named) / SAMPLED_IMAGES)]
+    for name, file in tracked(sample, len(sample), "Estimating the diameter"):
         with contextlib.suppress(InputError):  # It is reported when the image is counted.
-            yield sighting_in(open_slide(ImageFiles((file,))), finder)
+            yield name, sighting_in(open_slide(ImageFiles((file,))), finder)

@@ -1,6 +1,5 @@
 """The `predict` command."""
 
-import functools
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -16,8 +15,8 @@ def predict(
 ) -> Predictions:
     """An unreadable image does not stop the rest: its record in the result has a `problem`."""
     _apply_scale(options, detector)
-    scaled = functools.partial(detector.field_of, scale=options.scale)
-    return count(detector, scaled, named_files(paths, out), out, options)
+    named = named_files(paths, out)
+    return count(detector, lambda _, s: detector.field_of(s, options.scale), named, out, options)
 
 
 def _apply_scale(options: PredictOptions, detector: Detector) -> None:

@@ -14,6 +14,9 @@ from pollen_jax.errors import some_of
 from pollen_jax.structures import SPLITS, LabelledImage, LabelledSet
 
 TEST_SHARE = 0.25
+# A laboratory has few fields of each reference slide, and a score against boxes that the program
+# made says little.
+TEST_SHARE_OF_FIELDS = 0.1
 VAL_SHARE = 0.15  # of what the test split leaves
 
 Group = list[LabelledImage]
@@ -30,8 +33,12 @@ def assign_splits(data: LabelledSet, options: DataOptions, problems: Problems) -
     deal = _deal_at_random if at_random else _deal_evenly
 
     if not keeps_own:
-        rest = 1 - TEST_SHARE
-        shares = {"train": rest * (1 - VAL_SHARE), "test": TEST_SHARE, "val": rest * VAL_SHARE}
+        test = TEST_SHARE_OF_FIELDS if data.labels_from == "fields" else TEST_SHARE
+        shares = {
+            "train": (1 - test) * (1 - VAL_SHARE),
+            "test": test,
+            "val": (1 - test) * VAL_SHARE,
+        }
         splits = _dealt(groups, deal(groups, list(shares.values()), rng), list(shares))
         _check_group_sizes(groups, len(data.images), problems)
         data = replace(data, split_by=options.split_by or "content")
