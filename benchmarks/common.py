@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 HERE = Path(__file__).parent
 SINGLE_STAGE = str(HERE / "single_stage.yaml")
-PEER_PACKAGES = ("torch==2.14.1", "torchvision==0.29.1", "timm", "transformers")
+PEER_PACKAGES = ("torch==2.14.1", "torchvision==0.29.1", "timm", "transformers", "ultralytics")
 
 
 class Finished(NamedTuple):
@@ -70,15 +70,19 @@ def cold_cache() -> dict[str, str]:
     return {"JAX_COMPILATION_CACHE_DIR": tempfile.mkdtemp(dir=_scratch.name)}
 
 
-def peer(*arguments: object) -> Finished:
-    """torchvision, in an environment of its own: $PEER_PYTHON, or one that is made on first use."""
+def peer_python() -> str:
+    """The peers' own environment: $PEER_PYTHON, or one that is made on first use."""
     folder = HERE.parent / ".venv-peer"
     python = Path(os.environ.get("PEER_PYTHON", folder / "bin" / "python"))
     if "PEER_PYTHON" not in os.environ and not (folder / "ready").exists():
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
         subprocess.run([python, "-m", "pip", "install", "-q", *PEER_PACKAGES], check=True)
         (folder / "ready").touch()
-    return timed(python, HERE / "peer.py", *arguments)
+    return str(python)
+
+
+def peer(*arguments: object) -> Finished:
+    return timed(peer_python(), HERE / "peer.py", *arguments)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -4,7 +4,6 @@ import csv
 import json
 import math
 import random
-import statistics
 import sys
 import time
 from collections.abc import Iterator
@@ -65,37 +64,6 @@ def learn(model: torch.nn.Module, optimizer: Any, examples: list[Any], precision
     loss.backward()
     torch.nn.utils.clip_grad_norm_(model.parameters(), 10)
     optimizer.step()
-
-
-def throughput(side: str, batch: str, precision: str, repeats: str) -> dict[str, float]:
-    """Median seconds an image."""
-    model = network("stock", 23, int(side))
-    optimizer = torch.optim.Adam(
-        [w for w in model.parameters() if w.requires_grad], 1e-5, fused=True
-    )
-    boxes = torch.tensor([[40.0 * n, 30, 40 * n + 60, 90] for n in range(8)], device=DEVICE)
-    target = {"boxes": boxes, "labels": torch.arange(8, device=DEVICE)}
-    images = [torch.rand(3, int(side), int(side), device=DEVICE) for _ in range(int(batch))]
-
-    def infer() -> None:
-        with torch.inference_mode(), mixed(precision):
-            model(images)
-
-    results = {}
-    for task in ("train", "infer"):
-        model.train(task == "train")
-        times = []
-        for _ in range(2 + int(repeats)):
-            start = time.perf_counter()
-            if model.training:
-                learn(model, optimizer, [(image, target) for image in images], precision)
-            else:
-                infer()
-            if DEVICE == "cuda":
-                torch.cuda.synchronize()
-            times.append(time.perf_counter() - start)
-        results[task] = statistics.median(times[2:]) / int(batch)
-    return results
 
 
 def labels_of(data: Path, split: str) -> dict[str, list[list[str]]]:
@@ -183,5 +151,5 @@ def features(name: str, path: str) -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    tasks: dict[str, Any] = {f.__name__: f for f in (throughput, train, predict, features)}
+    tasks: dict[str, Any] = {f.__name__: f for f in (train, predict, features)}
     print(json.dumps(tasks[sys.argv[1]](*sys.argv[2:])))

@@ -4,28 +4,26 @@
 
 root="$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)"
 python="${POLLEN_PYTHON:-$root/.venv/bin/python}"
+stamp="$root/.venv/installed-${POLLEN_EXTRAS:-core}"
 
-if [ -z "${POLLEN_PYTHON:-}" ]; then
-    stamp="$root/.venv/installed-${POLLEN_EXTRAS:-core}"
-    if ! cmp -s "$root/pyproject.toml" "$stamp"; then
-        echo "Installing pollen-jax into $root/.venv" >&2
-        [ -x "$python" ] || "${PYTHON:-python3}" -m venv "$root/.venv"
-        "$python" -m pip install --quiet --disable-pip-version-check \
-            --editable "$root${POLLEN_EXTRAS:+[$POLLEN_EXTRAS]}" >&2
-        cp "$root/pyproject.toml" "$stamp"
-    fi
+is_installed() { cmp -s "$root/pyproject.toml" "$stamp"; }
+
+if [ -z "${POLLEN_PYTHON:-}" ] && ! is_installed; then
+    {
+        # The tasks of a job array start together. One installs, and the others wait here.
+        # Python takes the lock, since macOS has no flock command.
+        "${PYTHON:-python3}" -c 'import fcntl; fcntl.flock(9, fcntl.LOCK_EX)'
+        if ! is_installed; then
+            echo "Installing pollen-jax into $root/.venv" >&2
+            [ -x "$python" ] || "${PYTHON:-python3}" -m venv "$root/.venv"
+            "$python" -m pip install --quiet --disable-pip-version-check \
+                --editable "$root${POLLEN_EXTRAS:+[$POLLEN_EXTRAS]}" >&2
+            cp "$root/pyproject.toml" "$stamp"
+        fi
+    } 9> "$root/.venv.lock"
 fi
 
 pollen_jax() { "$python" -m pollen_jax "$@"; }
-
-# A GPU machine must not spend its hours on the CPU because the CUDA build is missing.
-require_gpu() {
-    [ "${JAX_PLATFORMS:-}" = cpu ] ||
-        "$python" -c 'import jax, sys; sys.exit(jax.default_backend() == "cpu")' || {
-        echo "JAX finds no GPU. Set POLLEN_EXTRAS=cuda (or cuda13), or JAX_PLATFORMS=cpu to do without." >&2
-        exit 2
-    }
-}
 
 # Usage: needs COUNT "$#". Prints the script's own heading if there are too few arguments.
 needs() {

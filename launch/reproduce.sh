@@ -8,7 +8,7 @@ set -euo pipefail
 POLLEN_EXTRAS="${POLLEN_EXTRAS:+$POLLEN_EXTRAS,}umap"
 source "$(dirname "$0")/environment.sh"
 needs 2 "$#"
-require_gpu
+export POLLEN_NEEDS_GPU=1
 experiment=(experiment experiments/paper --data "$1" --out "$2" "${@:3}")
 
 if [ -n "${SLURM_ARRAY_TASK_ID:-}" ]; then

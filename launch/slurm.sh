@@ -1,9 +1,10 @@
 #!/usr/bin/env bash
 # Train on several machines. Run it on the login node: it fetches the weights and prepares the
 # data there, then submits a job that saves and requeues itself at its time limit.
-#   SLURM_OPTIONS="--nodes=2 --ntasks-per-node=4 --gpus-per-node=4 --time=4:00:00" \
+#   SLURM_OPTIONS="--nodes=2 --gpus-per-node=4 --cpus-per-task=16 --time=4:00:00" \
 #       launch/slurm.sh CONFIG DATA RUN [key=value ...]
-# Give one task to each GPU. To pass data options, run `prepare` yourself and name its output.
+# A task may have one GPU or several.
+# To pass data options, run `prepare` yourself and name its output.
 set -euo pipefail
 source "$(dirname "$0")/environment.sh"
 needs 3 "$#"

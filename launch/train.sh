@@ -4,5 +4,5 @@
 set -euo pipefail
 source "$(dirname "$0")/environment.sh"
 needs 3 "$#"
-require_gpu
+export POLLEN_NEEDS_GPU=1
 exec "$python" -m pollen_jax train "$1" --data "$2" --out "$3" "${@:4}"

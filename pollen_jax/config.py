@@ -24,6 +24,7 @@ from pydantic import (
 
 from pollen_jax.errors import InputError, did_you_mean
 from pollen_jax.files import read_yaml
+from pollen_jax.yaml_text import parse_yaml
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Jitter = Annotated[float, Field(ge=0, lt=1)]
@@ -152,6 +153,7 @@ class TrainConfig(Section):
     patience: PositiveInt | None = 10
     min_gain: Share = 0.01
     accumulate: PositiveInt = 1
+    workers: Annotated[int, Field(ge=0, le=256)] | None = None
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     tensorboard: bool = False
     profile: bool = False
@@ -238,7 +240,7 @@ def parse_overrides(overrides: Iterable[str]) -> dict[str, Any]:
         if not equals:
             raise InputError(f"'{override}' is no override: write key=value, as in train.steps=50.")
         try:
-            values[key.strip()] = yaml.safe_load(text)
+            values[key.strip()] = parse_yaml(text)
         except yaml.YAMLError as error:
             raise InputError(f"Cannot read the value in '{override}': {error}") from error
     return values
@@ -266,12 +268,13 @@ def _read(name: str) -> dict[str, Any]:
 
 
 def _flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in nested.items():
-        if isinstance(value, dict):
-            flat.update(_flatten(value, f"{prefix}{key}."))
-        else:
-            flat[f"{prefix}{key}"] = value
+        name = f"{prefix}{key}"
+        more = _flatten(value, f"{name}.") if isinstance(value, dict) else {name: value}
+        if twice := sorted(flat.keys() & more.keys()):
+            raise InputError(f"The setting {twice[0]} is given twice. Keep one.")
+        flat |= more
     return flat
 
 

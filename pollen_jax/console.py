@@ -2,9 +2,10 @@
 
 import logging
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import TypeVar
 
 import rich.progress
@@ -18,19 +19,32 @@ stderr = Console(stderr=True, markup=False, emoji=False, highlight=False)
 
 
 def tracked(items: Iterable[Item], total: int, description: str) -> Iterable[Item]:
+    is_shown = stderr.is_terminal and threading.current_thread() is threading.main_thread()
     return rich.progress.track(
-        items, description, total, console=stderr, transient=True, disable=not stderr.is_terminal
+        items, description, total, console=stderr, transient=True, disable=not is_shown
     )
 
 
 def in_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
     """Results in order, computed only a few ahead, so that memory does not grow with `items`."""
-    workers = min(8, os.cpu_count() or 1)
+    workers = min(8, cores())
     with ThreadPoolExecutor(workers) as pool:
-        pending: deque[Future[Result]] = deque()
-        for item in items:
-            pending.append(pool.submit(work, item))
-            if len(pending) > workers:
-                yield pending.popleft().result()
-        while pending:
+        yield from ahead(pool, work, items, workers)
+
+
+def ahead(
+    pool: Executor, work: Callable[[Item], Result], items: Iterable[Item], lead: int
+) -> Iterator[Result]:
+    """Results in order, while the pool works on the next `lead` items."""
+    pending: deque[Future[Result]] = deque()
+    for item in items:
+        pending.append(pool.submit(work, item))
+        if len(pending) > lead:
             yield pending.popleft().result()
+    while pending:
+        yield pending.popleft().result()
+
+
+def cores() -> int:
+    """Those that this process may use, which under Slurm are not all of the machine's."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -16,6 +16,7 @@ import yaml
 from charset_normalizer.utils import identify_sig_or_bom
 
 from pollen_jax.errors import InputError, some_of
+from pollen_jax.yaml_text import parse_yaml
 
 MAX_TEXT_BYTES = 1 << 30
 MANIFEST = ".pollen-jax.json"
@@ -52,11 +53,8 @@ def read_json(path: Path, encoding: str | None = None) -> Any:
 
 
 def read_yaml(path: Path, encoding: str | None = None, *, all_text: bool = False) -> Any:
-    """`all_text` keeps names such as 007 and NO from turning into a number or a truth value."""
     try:
-        return yaml.load(
-            read_text(path, encoding), yaml.BaseLoader if all_text else yaml.SafeLoader
-        )
+        return parse_yaml(read_text(path, encoding), all_text=all_text)
     except (yaml.YAMLError, RecursionError) as error:
         raise InputError(f"{path} is not valid YAML: {error}") from error
 
@@ -130,7 +128,7 @@ def output_folder(folder: Path, names: Collection[str]) -> Iterator[Path]:
     try:
         yield draft
         old, manifest = _replaceable(folder, names), _manifest(folder)
-        new = {p.relative_to(draft).as_posix(): [_digest(p)] for p in _all_files(draft)}
+        new = {p.relative_to(draft).as_posix(): [digest(p)] for p in _all_files(draft)}
         # While files are being swapped, both their old and their new content count as ours.
         both = {name: manifest.get(name, []) + digests for name, digests in new.items()}
         write_json(folder / MANIFEST, manifest | both)
@@ -173,7 +171,7 @@ def _manifest(folder: Path) -> dict[str, list[str]]:
 def _replaceable(folder: Path, names: Collection[str]) -> set[str]:
     manifest = _manifest(folder)
     present = {p.relative_to(folder).as_posix(): p for n in names for p in _all_files(folder / n)}
-    if foreign := [n for n, p in present.items() if _digest(p) not in manifest.get(n, [])]:
+    if foreign := [n for n, p in present.items() if digest(p) not in manifest.get(n, [])]:
         raise InputError(
             f"{folder} holds {some_of(foreign)}, which pollen-jax did not write or which was "
             "edited since. Name another folder for the output, or move it away."
@@ -186,7 +184,7 @@ def _all_files(path: Path) -> list[Path]:
     return sorted(p for p in entries if p.is_file() and p.name != ".DS_Store")
 
 
-def _digest(path: Path) -> str:
+def digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 

@@ -2,13 +2,21 @@
 
 import ctypes
 import hashlib
+import importlib.util
+import os
 import platform
 from pathlib import Path
 
 import jax
 import platformdirs
 
+from pollen_jax.errors import InputError
+
 CACHE_BYTES = 1 << 30
+NO_GPU = (
+    "JAX finds no GPU. Install the extra cuda or cuda13 (for the scripts in launch/, set "
+    "POLLEN_EXTRAS to it), or set JAX_PLATFORMS=cpu to do without."
+)
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # from glibc's malloc.h
 
 
@@ -16,6 +24,20 @@ def fastest_precision() -> str:
     has_bfloat16 = jax.default_backend() != "cpu" or {"avx512_bf16", "amx_bf16"} & set(_cpu_flags())
     capability = getattr(jax.local_devices()[0], "compute_capability", "8")  # NVIDIA's, from Ampere
     return "bfloat16" if has_bfloat16 and not capability.startswith(("5", "6", "7")) else "float32"
+
+
+def require_gpu_if_meant() -> None:
+    """A GPU machine must not spend its hours on the CPU because JAX's CUDA build is missing.
+
+    The scripts in launch/ set POLLEN_NEEDS_GPU, and Slurm sets the other in a job with GPUs.
+    """
+    is_meant = os.environ.get("POLLEN_NEEDS_GPU") or int(os.environ.get("SLURM_GPUS_ON_NODE", 0))
+    if is_meant and not _wants_cpu() and jax.default_backend() == "cpu":
+        raise InputError(NO_GPU)
+
+
+def _wants_cpu() -> bool:
+    return os.environ.get("JAX_PLATFORMS") == "cpu"
 
 
 def keep_compiled_programs() -> None:
@@ -33,9 +55,11 @@ def reuse_freed_memory() -> None:
     """glibc hands large blocks back to the system, so every step would fault its buffers in anew.
 
     Blocks over 2 GiB still go back, since the heap may come to hold two of a size.
-    This must run before other threads start, as each would take a heap of its own.
+    This must run before other threads start, as each would take a heap of its own. A GPU
+    keeps its buffers itself, and there one heap would only make the threads wait for each other.
     """
-    if platform.libc_ver()[0] == "glibc":
+    has_gpu_build = importlib.util.find_spec("jax_plugins") and not _wants_cpu()
+    if platform.libc_ver()[0] == "glibc" and not has_gpu_build:
         mallopt = ctypes.CDLL(None).mallopt
         for setting in ((_M_MMAP_THRESHOLD, 2**31 - 1), (_M_TRIM_THRESHOLD, -1), (_M_ARENA_MAX, 1)):
             mallopt(*setting)

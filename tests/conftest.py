@@ -12,7 +12,12 @@ import pytest
 _cache = tempfile.TemporaryDirectory()
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", _cache.name)
 os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.2"
-os.environ["JAX_PLATFORMS"] = "cpu"
+os.environ.setdefault("JAX_PLATFORMS", "cpu")  # Set it to cuda,cpu to test on a GPU.
+# There, several processes share the device, and some tests compare runs bit for bit.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+if os.environ["JAX_PLATFORMS"] != "cpu":
+    os.environ.setdefault("XLA_FLAGS", "--xla_gpu_deterministic_ops=true")
+    os.environ.setdefault("CUDA_VISIBLE_DEVICES", "0")  # `check-gpu` is for several.
 os.environ["COLUMNS"] = "200"
 
 from pollen_jax.data.images.drawn import write_slides  # noqa: E402

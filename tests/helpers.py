@@ -59,14 +59,17 @@ def refusal(*arguments):
     return pollen_jax(*arguments, status=2).err
 
 
-def start(*arguments, devices=1):
-    """Run a command in a process of its own."""
-    flags = (
-        {"XLA_FLAGS": f"--xla_force_host_platform_device_count={devices}"} if devices > 1 else {}
-    )
-    command = [sys.executable, "-m", "pollen_jax", *map(str, arguments)]
+def start(*arguments, devices=None, prelude=""):
+    """Run a command in a process of its own, after the code `prelude`.
+
+    With `devices`, it runs on that many devices of the CPU, even where there is a GPU.
+    """
+    flags = {"XLA_FLAGS": f"--xla_force_host_platform_device_count={devices}"}
+    environment = os.environ | ({**flags, "JAX_PLATFORMS": "cpu"} if devices else {})
+    program = f"{prelude}\nfrom pollen_jax.__main__ import main; main()"
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    return subprocess.Popen(command, env=os.environ | flags, cwd=ROOT, **pipes)
+    command = [sys.executable, "-c", program, *map(str, arguments)]
+    return subprocess.Popen(command, env=environment, cwd=ROOT, **pipes)
 
 
 def finish(process, status=0):

@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 
+import jax
 import pytest
 
 from pollen_jax.config import load_config, shipped_configs
@@ -33,6 +34,60 @@ def test_a_mistake_exits_2_with_its_cause_and_leaves_nothing(
     monkeypatch.chdir(tmp_path)
     assert cause in refusal(*arguments.split())
     assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("train:\n  steps: 5\nseed: 1\ntrain:\n  batch_size: 4\n", "line 4 repeats 'train'"),
+        ("train: {steps: 5, steps: 6}", "repeats 'steps'"),
+        ("train.steps: 5\ntrain: {steps: 6}", "train.steps is given twice"),
+        ("train: {steps: 1:30}", "train.steps: Input should be a valid integer"),
+    ],
+)
+def test_an_ambiguous_config_is_refused(tmp_path, text, cause):
+    (file := tmp_path / "config.yaml").write_text(text)
+    assert cause in refusal("fetch", file)
+
+
+def test_numbers_are_decimal(tmp_path):
+    (file := tmp_path / "config.yaml").write_text("seed: 010\ntrain: {log_every: 1_000}")
+    config = load_config(file, ["train.steps=0100", "train.batch_size=08", "detect.views=04"])
+    assert (config.seed, config.train.log_every, config.detect.views) == (10, 1000, 4)
+    assert (config.train.steps, config.train.batch_size) == (100, 8)
+
+
+@pytest.mark.parametrize(
+    "loading",
+    [
+        "with contextlib.suppress(BaseException): interrupt()",
+        "gc.callbacks.append(interrupt); gc.collect(); gc.callbacks.clear()",
+        "try: interrupt()\n    except BaseException: raise ImportError",
+    ],
+)
+def test_no_library_can_swallow_ctrl_c(loading):
+    program = f"""
+import contextlib, gc, signal, time
+from pollen_jax import __main__, cli
+def interrupt(*_): signal.raise_signal(signal.SIGINT)
+def command():
+    {loading}
+    for _ in range(200): time.sleep(0.1)
+cli.main = command
+signal.signal(signal.SIGINT, signal.default_int_handler)
+__main__.main()
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, cwd=ROOT)
+    assert (done.returncode, done.stderr) == (130, "Interrupted.\n")
+
+
+@pytest.mark.parametrize("variable", ["POLLEN_NEEDS_GPU", "SLURM_GPUS_ON_NODE"])
+def test_a_job_that_is_meant_for_a_gpu_does_not_train_on_the_cpu(monkeypatch, tmp_path, variable):
+    monkeypatch.setattr(jax, "default_backend", lambda: "cpu")
+    monkeypatch.delenv("JAX_PLATFORMS", raising=False)
+    monkeypatch.setenv(variable, "2")
+    for command in (("train", "quick"), ("experiment", "experiments/small")):
+        assert "no GPU" in refusal(*command, "--data", tmp_path, "--out", tmp_path / "out")
 
 
 @pytest.mark.parametrize("name", shipped_configs())

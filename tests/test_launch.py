@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -96,3 +97,15 @@ def test_a_slurm_job_saves_and_requeues_at_its_time_limit(slides, tmp_path, slur
     assert (tmp_path / "slurm" / "scontrol").read_text() == "requeue 7\n"
     assert len(list(run.glob("checkpoints/latest/*"))) == 1
     assert (tmp_path / "run.data" / "splits.csv").exists()
+
+
+def test_tasks_that_start_together_install_once(tmp_path):
+    shutil.copytree(ROOT / "launch", tmp_path / "launch")
+    (tmp_path / "pyproject.toml").touch()
+    (python := tmp_path / ".venv" / "bin" / "python").parent.mkdir(parents=True)
+    python.write_text(f'#!/usr/bin/env bash\necho "$2" >> {tmp_path}/calls; sleep 0.5\n')
+    python.chmod(0o755)
+    environment = {k: v for k, v in os.environ.items() if k != "POLLEN_PYTHON"}
+    tasks = [subprocess.Popen([tmp_path / "launch/demo.sh"], env=environment) for _ in range(4)]
+    assert [task.wait(60) for task in tasks] == [0] * 4
+    assert (tmp_path / "calls").read_text().split() == ["pip", *["pollen_jax"] * 4]

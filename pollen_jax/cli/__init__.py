@@ -4,7 +4,7 @@ Commands import what they need when they run, so that `predict` never waits for 
 """
 
 import logging
-import signal
+import os
 import sys
 import warnings
 from collections.abc import Sequence
@@ -47,15 +47,18 @@ def run(arguments: Sequence[str]) -> int:
     except Stopped as stop:
         stderr.print(str(stop))
         return 128 + stop.signal
-    except KeyboardInterrupt:
-        stderr.print("Interrupted.")
-        return 128 + signal.SIGINT
 
 
 def main() -> None:
+    """Runs the command line. `pollen_jax.__main__` has taken care of Ctrl-C."""
+    import jax
+
     from pollen_jax import machine
 
     warnings.filterwarnings("ignore", "Image size .* exceeds limit")  # Pillow's; we have our own
     machine.reuse_freed_memory()
     machine.keep_compiled_programs()
-    sys.exit(run(sys.argv[1:]))
+    status = run(sys.argv[1:])
+    if status == 2 and jax.distributed.is_initialized():
+        os._exit(status)  # JAX would wait for the job's other processes, which wait for this one.
+    sys.exit(status)

@@ -1,5 +1,7 @@
 """Commands that train and score."""
 
+import os
+import sys
 from collections import Counter
 from pathlib import Path
 from typing import Literal
@@ -261,4 +263,34 @@ def fetch(config: str, /, *overrides: str) -> None:
     say(str(weights_file(model)) if model.weights == "imagenet" else "Nothing to download.")
 
 
-COMMANDS = (fetch, train, evaluate, score, audit, embed, experiment)
+def check_gpu(
+    *, out: Path = Path("gpu-check.json"), small: Flag = False, torch_python: str | None = None
+) -> int:
+    """Check that this machine's GPUs train rightly, and time them. Exits 1 if a check fails.
+
+    Parameters
+    ----------
+    out
+        The file for the verdict and the figures.
+    small
+        With a tiny network, which a CPU can get through. Its timings mean nothing.
+    torch_python
+        A Python that has torchvision, to time beside us; by default this one.
+    """
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # leaves room for torchvision
+    from pollen_jax.workflows import check_gpu as workflow
+
+    result = workflow.check_gpu(out, small, torch_python or sys.executable)
+    checks = result["checks"]
+    rows = ((name, "pass" if found["passed"] else "FAIL") for name, found in checks.items())
+    print_table(("check", "result"), rows)
+    for name, found in checks.items():
+        if "error" in found:
+            log.warning(f"{name}: {found['error']}")
+    if hours := checks.get("speed", {}).get("paper_run_hours"):
+        say(f"One of the paper's runs would take about {hours:.1f} hours on one of these devices.")
+    say(f"Verdict: {result['verdict']}. The figures are in {out}.")
+    return 0 if result["verdict"] == "pass" else 1
+
+
+COMMANDS = (check_gpu, fetch, train, evaluate, score, audit, embed, experiment)

@@ -22,6 +22,8 @@ from pollen_jax.structures import LabelledSet
 
 # Gives boxes to a folder for each taxon. That takes a network, which this layer cannot load.
 Proposer = Callable[[LabelledSet, DataOptions, Problems], LabelledSet]
+# Gives the splits that images had in earlier runs, by their names.
+Recall = Callable[[LabelledSet], dict[str, str]]
 
 
 @contextlib.contextmanager
@@ -32,6 +34,7 @@ def open_data(
     *,
     split: bool = False,
     propose: Proposer | None = None,
+    recall: Recall | None = None,
 ) -> Iterator[LabelledSet]:
     """The checked set, whose pictures stay readable until the block ends.
 
@@ -65,17 +68,19 @@ def open_data(
                 data, images=tuple(replace(i, split=given.get(i.name)) for i in data.images)
             )
         if split:
-            yield split_and_check(data, options, problems)
+            yield split_and_check(data, options, problems, recall)
         else:
             yield with_subset(data, options.subset) if options.subset else data
 
 
-def split_and_check(data: LabelledSet, options: DataOptions, problems: Problems) -> LabelledSet:
+def split_and_check(
+    data: LabelledSet, options: DataOptions, problems: Problems, recall: Recall | None = None
+) -> LabelledSet:
     """Make a set ready to train on."""
     if not data.images:
         return data
     # The whole set is split before a subset is taken, so that all subsets share one split.
-    data = assign_splits(data, options, problems)
+    data = assign_splits(data, options, problems, recall(data) if recall else {})
     if options.subset:
         data = with_subset(data, options.subset)
     if not problems.errors:

@@ -45,15 +45,17 @@ class Detector:
         weights: Weights,
         calibration: Calibration | None = None,
         vit: Weights | None = None,
+        device: jax.Device | None = None,
     ) -> None:
+        device = device or jax.local_devices()[0]
         self.config, self.info, self.taxa = config, info, info.taxa
         self.calibration = calibration or Calibration.unfitted(config.has_namer)
         self.tiling = Tiling(config, info)
         # Always float32, so that a count does not depend on the machine that made it.
         self.finder = Finder(config, len(self.taxa))
-        self.namer = Namer(config, info, weights, vit) if config.has_namer else None
+        self.namer = Namer(config, info, weights, vit, device) if config.has_namer else None
         finders = {path: w for path, w in weights.items() if not path.startswith((NAMER, KNOWN))}
-        self.weights = jax.device_put(finders, jax.local_devices()[0])
+        self.weights = jax.device_put(finders, device)
         self.source = ""  # the path of its run
         self.notes: dict[str, Any] = {}  # the checkpoint's
         self.doubts: list[str] = []  # reasons not to trust any count of this model

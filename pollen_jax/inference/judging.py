@@ -29,6 +29,8 @@ SIZE_WEIGHT = 1.5
 # taken off a new taxon's cost.
 HEAD_START = 0.3
 SHARPNESS = 40.0
+# In a run that has this array, it weighs the frozen features' vote on the trained taxa.
+VOTE = f"{KNOWN}frozen/vote"
 
 
 class Seen(NamedTuple):
@@ -51,12 +53,28 @@ class Seen(NamedTuple):
 
 def judged(known: Weights, seen: Seen) -> tuple[Any, Any, Any]:
     """Probabilities [N, K], distances [N, M] from the likeliest row, and vectors to group by."""
+    if VOTE in known:
+        seen = seen._replace(probabilities=_with_frozen_vote(known, seen))
     if TAUGHT not in known:
         return seen.probabilities, *distances_from(known, seen, _one_hot(seen.probabilities))
     shares = row_shares(seen.probabilities, costs(known, seen))
     rows = _one_hot(shares)
     far, vectors = distances_from(known, seen, rows)
     return shares @ known[TAUGHT], far - rows @ known[SLACK], vectors
+
+
+def _with_frozen_vote(known: Weights, seen: Seen) -> Any:
+    xp, trained = seen.tuned.__array_namespace__(), seen.probabilities.shape[1]
+    squares = _squares(known, "frozen", seen.frozen)[:, :trained]
+    nearness = xp.exp(-known[VOTE] * (squares - squares.min(axis=1, keepdims=True)))
+    joint = (seen.probabilities + 1e-12) * nearness
+    return joint / joint.sum(axis=1, keepdims=True)
+
+
+def _squares(known: Weights, space: Space, features: Any) -> Any:
+    """[N, R] The squared distance to each row's mean."""
+    points, means = whitened(known, space, features), known[f"{KNOWN}{space}/means"]
+    return (points**2).sum(axis=1, keepdims=True) - 2 * points @ means.T + (means**2).sum(axis=1)
 
 
 def distances_from(known: Weights, seen: Seen, rows: Any) -> tuple[Any, Any]:
@@ -78,8 +96,7 @@ def costs(known: Weights, seen: Seen) -> Any:
     )
     whole = sum(SPACE_WEIGHTS[space] for space in seen.spaces())
     for space, features in seen.spaces().items():
-        points, means = whitened(known, space, features), known[f"{KNOWN}{space}/means"]
-        squares = (points**2).sum(axis=1, keepdims=True) - 2 * points @ means.T + (means**2).sum(1)
+        squares = _squares(known, space, features)
         total += SPACE_WEIGHTS[space] / whole * xp.log(xp.maximum(squares, 1e-3))
     return total - HEAD_START * known[TAUGHT][:, seen.probabilities.shape[1] :].sum(axis=1)
 

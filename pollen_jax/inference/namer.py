@@ -11,7 +11,7 @@ import numpy as np
 from pollen_jax.config import Config
 from pollen_jax.data.images.crops import crops
 from pollen_jax.data.images.slides import Slide
-from pollen_jax.inference.judging import TAUGHT, Seen, judged
+from pollen_jax.inference.judging import TAUGHT, VOTE, Seen, judged
 from pollen_jax.inference.strangeness import KNOWN
 from pollen_jax.models.layers import Weights
 from pollen_jax.models.namer import NAMER, NamerNet, name
@@ -26,7 +26,12 @@ BATCH_GRAINS = {"cpu": 4, "gpu": 64}  # Small on a CPU, where padding a batch wa
 
 class Namer:
     def __init__(
-        self, config: Config, info: RunInfo, weights: Weights, vit: Weights | None
+        self,
+        config: Config,
+        info: RunInfo,
+        weights: Weights,
+        vit: Weights | None,
+        device: jax.Device,
     ) -> None:
         """Without a frozen `vit`, strangeness is judged by the namer's own features alone."""
         assert config.namer.surroundings
@@ -36,7 +41,7 @@ class Namer:
         self.model = NamerNet(config.model, len(weights[f"{NAMER}output/bias"]))
         self.known = {path: np.asarray(w) for path, w in weights.items() if path.startswith(KNOWN)}
         own = {path: w for path, w in weights.items() if path.startswith(NAMER)}
-        self.weights, self.vit = jax.device_put((own, vit), jax.local_devices()[0])
+        self.weights, self.vit = jax.device_put((own, vit), device)
 
     def named(self, slide: Slide, found: Guesses, scale: float, least: float) -> Guesses:
         """The finder's guesses [N], with a score for each taxon.
@@ -64,8 +69,8 @@ class Namer:
         return Seen(probabilities, self.log_sizes(boxes, scale), tuned, self.frozen(slide, boxes))
 
     def opinions(self, slide: Slide, boxes: Floats, scale: float) -> tuple[Floats, Floats]:
-        """As `name`, and with what was taught."""
-        if TAUGHT not in self.known:
+        """As `name`, and with the frozen features' vote and what was taught."""
+        if not self.known.keys() & {TAUGHT, VOTE}:
             return self.name(slide, boxes, scale)
         seen = self.seen(slide, boxes, scale)
         return judged(self.known, seen)[0], seen.tuned

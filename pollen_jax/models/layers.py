@@ -15,6 +15,12 @@ IMAGENET_MEAN = 255 * np.array([0.485, 0.456, 0.406], np.float32)
 IMAGENET_STD = 255 * np.array([0.229, 0.224, 0.225], np.float32)
 
 
+def run(model: nn.Module, params: Any, *inputs: jax.Array) -> Any:
+    """Left to itself, a GPU rounds the float32 factors of a product to 10 bits (TF32)."""
+    with jax.default_matmul_precision("highest"):
+        return model.apply({"params": params}, *inputs)
+
+
 def normalised(images: jax.Array) -> jax.Array:
     """RGB from 0 to 255, [..., 3], as networks that were trained on ImageNet expect it."""
     return (images - IMAGENET_MEAN) / IMAGENET_STD

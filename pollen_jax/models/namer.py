@@ -1,7 +1,5 @@
 """The network that names one grain, from an enlarged crop of it and its size."""
 
-from typing import Any
-
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -9,7 +7,7 @@ import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from pollen_jax.config import ModelConfig
-from pollen_jax.models.layers import Weights, normalised
+from pollen_jax.models.layers import Weights, normalised, run
 from pollen_jax.models.resnet import ResNet
 
 NAMER = "namer/"  # Its weights stand beside the finder's, under paths that start with this.
@@ -53,9 +51,7 @@ class NamerNet(nn.Module):
 def name(
     model: NamerNet, weights: Weights, crops: jax.Array, log_sizes: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
-    params = unflatten_dict(weights, sep="/")["namer"]
-    outputs: Any = model.apply({"params": params}, crops, log_sizes)
-    return outputs
+    return run(model, unflatten_dict(weights, sep="/")["namer"], crops, log_sizes)
 
 
 def initialise_namer(model: NamerNet, key: jax.Array) -> Weights:

@@ -1,7 +1,7 @@
 """RetinaNet (Lin et al., 2017): a feature pyramid with a class head and a box head."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import flax.linen as nn
 import jax
@@ -10,7 +10,7 @@ import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from pollen_jax.config import ModelConfig
-from pollen_jax.models.layers import Conv, Weights, normalised
+from pollen_jax.models.layers import Conv, Weights, normalised, run
 from pollen_jax.models.namer import NAMER
 from pollen_jax.models.resnet import ResNet
 
@@ -107,8 +107,7 @@ class RetinaNet(nn.Module):
 
 
 def forward(model: RetinaNet, weights: Weights, images: jax.Array) -> Outputs:
-    outputs: Any = model.apply({"params": unflatten_dict(weights, sep="/")}, images)
-    return outputs
+    return run(model, unflatten_dict(weights, sep="/"), images)
 
 
 def initialise(model: RetinaNet, key: jax.Array) -> Weights:

@@ -1,13 +1,11 @@
 """The vision transformer of DINOv2 (Oquab et al., 2023), with timm's names for its layers."""
 
-from typing import Any
-
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from flax.traverse_util import unflatten_dict
 
-from pollen_jax.models.layers import Weights, normalised
+from pollen_jax.models.layers import Weights, normalised, run
 
 HEAD_WIDTH = 64  # in every size of DINOv2
 
@@ -65,7 +63,7 @@ def vit_features(weights: Weights, images: jax.Array) -> jax.Array:
     width, hidden = weights["blocks.0/mlp.fc1/kernel"].shape
     depth = sum(path.endswith("/ls1") for path in weights)
     model = VisionTransformer(width, depth, hidden, _patch(weights))
-    tokens: Any = model.apply({"params": unflatten_dict(weights, sep="/")}, images)
+    tokens = run(model, unflatten_dict(weights, sep="/"), images)
     return jnp.concatenate([tokens[:, 0], tokens[:, 1:].mean(axis=1)], axis=1)
 
 

@@ -1,7 +1,13 @@
 """A series of Orbax checkpoints in which a failure never costs an earlier one."""
 
-import shutil
+import contextlib
+import json
+import logging
+import sys
+import tempfile
+import time
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,8 +16,11 @@ import numpy as np
 import orbax.checkpoint as ocp
 
 from pollen_jax.console import log
+from pollen_jax.errors import InputError
 
 KEPT = 2
+SET_ASIDE = "set_aside"  # beside the series' folders
+ATTEMPTS, PAUSE_SECONDS = 2, 0.5
 
 
 class Checkpoint(NamedTuple):
@@ -28,57 +37,111 @@ class Checkpoints:
 
     def steps(self) -> list[int]:
         """Newest first. Orbax gives a folder its plain number only once it is whole."""
-        return sorted(
-            (int(p.name) for p in self.folder.glob("*") if p.name.isdigit()), reverse=True
-        )
+        # Unlike `glob`, `iterdir` does not take a folder that cannot be read for an empty one.
+        names = [p.name for p in self.folder.iterdir()] if self.folder.exists() else []
+        return sorted((int(name) for name in names if name.isdigit()), reverse=True)
 
     def newest(self) -> Checkpoint | None:
-        """The newest that is not damaged."""
-        for step in self.steps():
-            path = self.folder / str(step)
-            try:
-                checkpointer = _checkpointer()
-                arrays, notes = (
-                    checkpointer.restore(path),
-                    checkpointer.metadata(path).custom_metadata,
-                )
-                if notes.pop("checksum") != _checksum(arrays):
-                    raise ValueError("its checksum differs")
-                return Checkpoint(step, arrays, notes)
-            except Exception as error:  # Orbax and TensorStore raise all kinds
-                log.warning(
-                    f"The checkpoint {path} is damaged and is passed over ({str(error)[:100]})."
-                )
+        """The newest that is not damaged, or None if there are none at all."""
+        if not (steps := self.steps()):
+            return None
+        for step in steps:
+            if found := self._read(step):
+                return found
+        raise InputError(
+            f"No checkpoint in {self.folder} can be read, and nothing was changed. If the disk or "
+            "the network had a fault, try again. If not, copy the run again, or remove that folder."
+        )
+
+    def _read(self, step: int) -> Checkpoint | None:
+        path = self.folder / str(step)
+        with _quiet():
+            for _ in range(ATTEMPTS):
+                try:
+                    return _restored(path, step)
+                except Exception as error:  # Orbax and TensorStore raise all kinds.
+                    cause = " ".join(str(error).split())[:100]
+                time.sleep(PAUSE_SECONDS)  # The fault may pass, and TensorStore's threads end.
+        # Those errors do not tell a bad disk from bad content. This does: it raises OSError.
+        for file in (entry for entry in path.rglob("*") if entry.is_file()):
+            file.read_bytes()
+        log.warning(f"The checkpoint {path} is damaged and is passed over ({cause}).")
         return None
 
     def save(self, checkpoint: Checkpoint) -> None:
-        path = self.folder / str(checkpoint.step)
+        """Returns once it is on the disk."""
         self.folder.mkdir(parents=True, exist_ok=True)
+        for step in (step for step in self.steps() if step >= checkpoint.step):
+            self._set_aside(step)
+        options = ocp.CheckpointManagerOptions(
+            preservation_policy=ocp.checkpoint_managers.LatestN(KEPT),
+            create=False,
+            cleanup_tmp_directories=True,
+            enable_async_checkpointing=False,
+            save_root_metadata=False,
+            lightweight_initialize=True,
+            multiprocessing_options=_alone(),
+        )
         notes = {**checkpoint.notes, "checksum": _checksum(checkpoint.arrays)}
         try:
-            _checkpointer().save(path, checkpoint.arrays, force=True, custom_metadata=notes)
+            with (
+                _quiet(),
+                ocp.CheckpointManager(
+                    self.folder, options=options, item_handlers=_handler()
+                ) as kept,
+            ):
+                arrays = ocp.args.PyTreeSave(checkpoint.arrays)
+                kept.save(checkpoint.step, args=arrays, force=True, custom_metadata=notes)
         except Exception as error:
             raise OSError(
-                f"Cannot save {path} ({str(error)[:200]}). If the disk is full, free some of it: "
-                "the same command then resumes from the checkpoint before."
+                f"Cannot save step {checkpoint.step} in {self.folder} ({str(error)[:200]}). If the "
+                "disk is full, free some of it: the same command then resumes from the checkpoint "
+                "before."
             ) from error
-        finally:
-            for draft in self.folder.glob("*.orbax-checkpoint-tmp*"):
-                shutil.rmtree(draft, ignore_errors=True)
-        # Any with a higher step was damaged, or belongs to work that has since been done again.
-        earlier = [step for step in self.steps() if step <= checkpoint.step]
-        for step in set(self.steps()) - set(earlier[:KEPT]):
-            shutil.rmtree(self.folder / str(step))
+
+    def _set_aside(self, step: int) -> None:
+        """Its work is being done again. It may only have seemed damaged, so it is not removed."""
+        (shelf := self.folder.parent / SET_ASIDE).mkdir(exist_ok=True)
+        place = Path(tempfile.mkdtemp(prefix=f"{self.folder.name}-", dir=shelf)) / str(step)
+        (self.folder / str(step)).rename(place)
+        log.info(f"An earlier checkpoint of step {step} is moved to {place}, and may be removed.")
 
 
-def _checkpointer() -> ocp.Checkpointer:
-    """One that works alone, without waiting for the job's other processes."""
+def _restored(path: Path, step: int) -> Checkpoint:
+    # In a run of format 1, the arrays lie in the step's folder itself.
+    item = path / "default" if (path / "default").is_dir() else path
+    arrays = ocp.Checkpointer(_handler(), multiprocessing_options=_alone()).restore(item)
+    notes = json.loads((path / "_CHECKPOINT_METADATA").read_bytes())["custom_metadata"]
+    if notes.pop("checksum") != _checksum(arrays):
+        raise ValueError("its checksum differs")
+    return Checkpoint(step, arrays, notes)
+
+
+def _alone() -> ocp.options.MultiprocessingOptions:
+    """Orbax is not to wait for the job's other processes."""
     process = jax.process_index()
-    alone = ocp.options.MultiprocessingOptions(
+    return ocp.options.MultiprocessingOptions(
         primary_host=process, active_processes={process}, barrier_sync_key_prefix=str(process)
     )
-    handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone)
-    return ocp.Checkpointer(handler, multiprocessing_options=alone)
+
+
+def _handler() -> ocp.PyTreeCheckpointHandler:
+    return ocp.PyTreeCheckpointHandler(multiprocessing_options=_alone())
+
+
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    """Besides raising an error, Orbax and TensorStore print a traceback for every array."""
+    loggers = {logger: logger.level for logger in map(logging.getLogger, ("absl", "asyncio"))}
+    for logger in loggers:
+        logger.setLevel(logging.CRITICAL)
+    hook, sys.unraisablehook = sys.unraisablehook, lambda _: None
+    try:
+        yield
+    finally:
+        sys.unraisablehook = hook
+        for logger, level in loggers.items():
+            logger.setLevel(level)
 
 
 def _checksum(arrays: Any) -> int:

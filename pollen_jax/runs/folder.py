@@ -40,6 +40,7 @@ class RunInfo(BaseModel):
     labels_from: LabelOrigin = "people"
     taught: dict[str, int] = {}  # the number of examples that `teach` has added, by taxon
     recipes: str = ""  # `config.recipes_digest` of the release that began it
+    started_from: str = ""  # a digest of the file or the run that `model.weights` names
     train_images: int
     image_sizes: list[tuple[int, int]]  # the commonest first
     grain_size: float  # the median side, in the files' pixels
@@ -98,13 +99,9 @@ class Run:
 
     def checkpoint(self, which: Which = "best") -> Checkpoint:
         """Until a run has been validated, its latest is its best."""
-        found = self.checkpoints(which).newest()
-        if found is None and which == "best":
-            found = self.checkpoints("latest").newest()
+        found = self.checkpoints(which).newest() or self.checkpoints("latest").newest()
         if found is None:
-            raise InputError(
-                f"{self.path} holds no readable checkpoint. Run its `train` command again."
-            )
+            raise InputError(f"{self.path} holds no checkpoint. Run its `train` command again.")
         return found
 
     def metrics(self) -> list[dict[str, Any]]:

@@ -3,56 +3,80 @@
 import csv
 import hashlib
 import io
-from dataclasses import replace
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
+from typing import Self
 
 from pollen_jax.console import log
 from pollen_jax.errors import InputError, some_of
 from pollen_jax.files import read_text, write_csv
 from pollen_jax.structures import SPLITS, LabelledImage, LabelledSet
 
+OWN = "splits.csv"
+INHERITED = "earlier_splits.csv"  # from the runs whose weights it started from
 TELLING_BOXES = 3  # so many in the same places mark an image even under another name
+_COLUMNS = ("image", "split", "pixels", "layout")
 
 
-def remember_splits(data: LabelledSet, run: Path, earlier: Path | None = None) -> None:
-    """With `earlier`, `run` also remembers the images of that run."""
-    rows = [tuple(row.values()) for row in _remembered(earlier)] if earlier else []
-    rows += [(image.name, str(image.split), image.digest, _layout(image)) for image in data.images]
-    write_csv(run / "splits.csv", [("image", "split", "pixels", "layout"), *rows])
+@dataclass(frozen=True)
+class Memory:
+    """The splits that images have had."""
+
+    rows: tuple[dict[str, str], ...] = ()
+
+    @classmethod
+    def of(cls, runs: Iterable[Path], tables: Iterable[str] = (OWN, INHERITED)) -> Self:
+        files = [run / name for run in runs for name in tables]
+        files = [file for file in files if file.name == OWN or file.exists()]
+        return cls(tuple(row for file in files for row in _rows(file)))
+
+    def splits_in(self, data: LabelledSet) -> dict[str, str]:
+        """By name, for each image that is known by its pixels or its boxes."""
+        rows = sorted(self.rows, key=lambda row: -SPLITS.index(row["split"]))  # Training wins.
+        by_pixels, by_layout = ({r[key]: r["split"] for r in rows} for key in ("pixels", "layout"))
+        if data.labels_from == "pictures":  # Many share a size, a box and a name such as 1.png.
+            by_layout = {}
+        known = {
+            image.name: by_pixels.get(image.digest)
+            or (image.boxes and by_layout.get(_layout(image)))
+            for image in data.images
+        }
+        return {name: split for name, split in known.items() if split}
+
+
+def remember_splits(data: LabelledSet, run: Path, inherited: Memory) -> None:
+    rows = [(image.name, str(image.split), image.digest, _layout(image)) for image in data.images]
+    write_csv(run / OWN, [_COLUMNS, *rows])
+    if inherited.rows:
+        distinct = dict.fromkeys(tuple(row[key] for key in _COLUMNS) for row in inherited.rows)
+        write_csv(run / INHERITED, [_COLUMNS, *distinct])
+    else:
+        (run / INHERITED).unlink(missing_ok=True)
 
 
 def with_remembered_splits(data: LabelledSet, run: Path, asked: str) -> LabelledSet:
-    """Give each image that the run knows, by its pixels or its boxes, the split that it had."""
-    rows = _remembered(run)
-    rows.sort(key=lambda row: -SPLITS.index(row["split"]))  # in doubt, training wins
-    by_pixels, by_layout = (
-        {row[key]: row["split"] for row in rows} for key in ("pixels", "layout")
-    )
-    if data.labels_from == "pictures":  # Many share a size, a box and a name such as 1.png.
-        by_layout = {}
-    known = [
-        by_pixels.get(image.digest) or (by_layout.get(_layout(image)) if image.boxes else None)
-        for image in data.images
-    ]
-    if not any(known):
+    """Give each image that the run knows the split that it had."""
+    if not (known := Memory.of([run]).splits_in(data)):
         return data
-    pairs = list(zip(data.images, known, strict=True))
     if moved := [
-        i.name for i, split in pairs if i.split == asked != "train" and split not in (None, asked)
+        i.name
+        for i in data.images
+        if i.split == asked != "train" and known.get(i.name, asked) != asked
     ]:
         log.warning(
             f"{len(moved)} images of this {asked} split had another in the run, and are left out: "
             f"{some_of(moved)}."
         )
     # An image that the run has never seen can only be tested on.
-    images = tuple(replace(image, split=split or image.split or "test") for image, split in pairs)
-    return replace(data, images=images)
+    images = (replace(i, split=known.get(i.name) or i.split or "test") for i in data.images)
+    return replace(data, images=tuple(images))
 
 
 def split_changes(data: LabelledSet, run: Path) -> str:
     """In words, how `data` differs from what the run remembers."""
     before = {
-        row["image"]: (row["split"], row["pixels"], row["layout"]) for row in _remembered(run)
+        row["image"]: (row["split"], row["pixels"], row["layout"]) for row in _rows(run / OWN)
     }
     after = {image.name: (image.split, image.digest, _layout(image)) for image in data.images}
     both = before.keys() & after.keys()
@@ -65,12 +89,13 @@ def split_changes(data: LabelledSet, run: Path) -> str:
     return "; ".join(described) or "some boxes have other taxa, or have moved a little"
 
 
-def _remembered(run: Path) -> list[dict[str, str]]:
-    rows = list(csv.DictReader(io.StringIO(read_text(run / "splits.csv"), newline="")))
-    if not rows or any(row.get("split") not in SPLITS or not row.get("layout") for row in rows):
-        raise InputError(
-            f"{run / 'splits.csv'} was changed, and no longer tells what was trained on."
-        )
+def _rows(file: Path) -> list[dict[str, str]]:
+    table = csv.DictReader(io.StringIO(read_text(file), newline=""))
+    rows = list(table)
+    if not set(_COLUMNS) <= set(table.fieldnames or ()) or any(
+        row["split"] not in SPLITS or not row["layout"] for row in rows
+    ):
+        raise InputError(f"{file} was changed, and no longer tells what was trained on.")
     return rows
 
 

@@ -1,30 +1,33 @@
 """What the processes of one job have to agree on. With a single process, all of it is trivial."""
 
-import contextlib
 import io
+import json
 import os
-import signal
-import threading
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
 from pollen_jax.errors import InputError
+from pollen_jax.training import slurm
+
+Item = TypeVar("Item")
+Tree = TypeVar("Tree")
 
 
 def join(coordinator: str | None, processes: int | None, process: int | None) -> None:
     """Call before JAX is first used. Under Slurm, JAX finds all three arguments itself."""
     given = [value is not None for value in (coordinator, processes, process)]
-    if not all(given) and (any(given) or "SLURM_PROCID" not in os.environ):
+    if not all(given) and (any(given) or "SLURM_STEP_NODELIST" not in os.environ):
         raise InputError(
-            "Outside a Slurm job, --distributed needs --coordinator HOST:PORT, --processes N and "
+            "Outside Slurm's srun, --distributed needs --coordinator HOST:PORT, --processes N and "
             "--process I, which counts from 0."
         )
     jax.config.update("jax_enable_preemption_service", False)  # it would take SIGTERM from us
-    jax.distributed.initialize(coordinator, processes, process)
+    jax.distributed.initialize(coordinator, processes, process, slurm.own_gpus(os.environ))
 
 
 def is_first() -> bool:
@@ -32,25 +35,13 @@ def is_first() -> bool:
     return jax.process_index() == 0
 
 
-def own_share(items: Sequence[Any]) -> Sequence[Any]:
-    return items[jax.process_index() :: jax.process_count()]
+def firsts_arrays(tree: Tree) -> Tree:
+    """The first process's tree. The others pass one of the same shapes."""
+    return tree if jax.process_count() == 1 else multihost_utils.broadcast_one_to_all(tree)
 
 
-def gathered(own: Sequence[Any]) -> list[Any]:
-    """The inverse of `own_share`, for trees of arrays of which each process has at least one."""
-    if jax.process_count() == 1:
-        return list(own)
-    buffer = io.BytesIO()
-    np.savez(buffer, *jax.tree.leaves(list(own)))
-    lengths = multihost_utils.process_allgather(np.int32(buffer.tell()))
-    padded = np.frombuffer(buffer.getvalue().ljust(lengths.max(), b"\0"), np.uint8)
-    shape: Any = jax.tree.structure(own[0])
-    items = []
-    for process, content in enumerate(multihost_utils.process_allgather(padded)):
-        leaves = list(np.load(io.BytesIO(content[: lengths[process]].tobytes())).values())
-        for turn, start in enumerate(range(0, len(leaves), shape.num_leaves)):
-            items.append((turn, process, shape.unflatten(leaves[start : start + shape.num_leaves])))
-    return [item for *_, item in sorted(items, key=lambda entry: entry[:2])]
+def firsts_json(content: Any) -> Any:
+    return json.loads(_from_all(json.dumps(content).encode())[0])
 
 
 def highest(value: int) -> int:
@@ -60,20 +51,46 @@ def highest(value: int) -> int:
     return int(multihost_utils.process_allgather(np.int32(value)).max())
 
 
-@contextlib.contextmanager
-def noting_signals() -> Iterator[list[int]]:
-    """Collect SIGTERM and Ctrl-C, so that the loop can save first. A second Ctrl-C acts at once."""
-    caught: list[int] = []
+def on_all_devices(
+    work: Callable[[jax.Device, Sequence[Item]], list[Tree]], items: Sequence[Item]
+) -> list[Tree]:
+    """Share `items` among the job's devices, and give every process all results, in order.
 
-    def note(number: int, _: Any) -> None:
-        if number == signal.SIGINT and number in caught:
-            raise KeyboardInterrupt
-        caught.append(number)
+    `work` returns a tree of arrays for each item, always of the same structure.
+    """
+    if len(items) < jax.process_count():
+        return _on_own_devices(work, items)
+    own = _on_own_devices(work, items[jax.process_index() :: jax.process_count()])
+    if jax.process_count() == 1:
+        return own
+    buffer, shape = io.BytesIO(), jax.tree.structure(own[0])
+    np.savez(buffer, *jax.tree.leaves(own))
+    shares = []
+    for content in _from_all(buffer.getvalue()):
+        leaves, size = list(np.load(io.BytesIO(content)).values()), shape.num_leaves
+        shares.append([shape.unflatten(leaves[n : n + size]) for n in range(0, len(leaves), size)])
+    return _in_turn(shares)
 
-    on_main = threading.current_thread() is threading.main_thread()
-    before = {n: signal.signal(n, note) for n in (signal.SIGINT, signal.SIGTERM) if on_main}
-    try:
-        yield caught
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+
+def _on_own_devices(
+    work: Callable[[jax.Device, Sequence[Item]], list[Tree]], items: Sequence[Item]
+) -> list[Tree]:
+    first, *others = devices = jax.local_devices()[: len(items)]
+    shares = [items[n :: len(devices)] for n in range(len(devices))]
+    with ThreadPoolExecutor(len(devices)) as threads:
+        rest = threads.map(work, others, shares[1:])
+        return _in_turn([work(first, shares[0]), *rest])
+
+
+def _in_turn(shares: list[list[Tree]]) -> list[Tree]:
+    """The inverse of dealing items out in turn."""
+    return [shares[n % len(shares)][n // len(shares)] for n in range(sum(map(len, shares)))]
+
+
+def _from_all(content: bytes) -> list[bytes]:
+    if jax.process_count() == 1:
+        return [content]
+    lengths = multihost_utils.process_allgather(np.int32(len(content)))
+    padded = np.frombuffer(content.ljust(lengths.max(), b"\0"), np.uint8)
+    rows = multihost_utils.process_allgather(padded)
+    return [row[:length].tobytes() for row, length in zip(rows, lengths, strict=True)]

@@ -5,8 +5,11 @@ import math
 import numpy as np
 
 from pollen_jax.config import Config
+from pollen_jax.console import log
 from pollen_jax.data.images.crops import crop, squares
 from pollen_jax.data.images.slides import WholeImage
+from pollen_jax.losses import CLASS_LOSSES
+from pollen_jax.losses.objective import class_loss_for
 from pollen_jax.structures import Floats, LabelledSet, corners
 
 SMALLEST_GRAIN_PIXELS = 16  # what the finest level, at a stride of 8, still finds well
@@ -22,7 +25,34 @@ _WITH_OUTGROWTHS = {"augment.paste": 0, "namer.surroundings": 3.0}
 
 def fit_to_data(config: Config, train: LabelledSet) -> Config:
     """Set each key that is null because the data decides it."""
-    return _with_surroundings(_with_geometry(config, train), train)
+    return _with_surroundings(_with_geometry(_with_usable_namer(config, train), train), train)
+
+
+def fitted_keys(config: Config) -> set[str]:
+    """Those that `fit_to_data` may change."""
+    values = config.flat()
+    keys = {key for key in (*_SELF_CONTAINED, "model.anchor_sizes") if values[key] is None}
+    keys |= (
+        {"input.scale", "input.crop"} if None in (config.input.scale, config.input.crop) else set()
+    )
+    return keys | ({"namer.grains"} if _cannot_have_namer(config) else set())
+
+
+def _cannot_have_namer(config: Config) -> bool:
+    """A finder has one class, so its loss must have a background to tell that class from."""
+    loss = CLASS_LOSSES.get(config.loss.classification)
+    return config.has_namer and loss is not None and loss.min_taxa > 1
+
+
+def _with_usable_namer(config: Config, data: LabelledSet) -> Config:
+    class_loss_for(config.loss, len(data.taxa))  # refuses a loss that does not suit the data
+    if not _cannot_have_namer(config):
+        return config
+    log.info(
+        f"The loss '{config.loss.classification}' needs several classes, so the RetinaNet names "
+        "the grains itself, and there is no namer."
+    )
+    return config.updated({"namer.grains": 0})
 
 
 def _with_surroundings(config: Config, train: LabelledSet) -> Config:

@@ -9,6 +9,7 @@ import numpy as np
 from pollen_jax.config import Config
 from pollen_jax.console import log
 from pollen_jax.errors import InputError
+from pollen_jax.files import digest
 from pollen_jax.inference.finder import build_model
 from pollen_jax.inference.general_finder import WEIGHTS
 from pollen_jax.models.layers import Weights
@@ -44,7 +45,7 @@ def initial_weights(
 ) -> Weights:
     # This generator compiles several times faster than the default one.
     key = jax.random.key(config.seed, impl="rbg")
-    earlier, given = _earlier_run(config), {}
+    earlier, given = earlier_run(config), {}
     if config.model.weights and not earlier:
         shapes = weight_shapes(config, len(taxa))
         unprefixed = {path.removeprefix(NAMER): shape for path, shape in shapes.items()}
@@ -70,11 +71,18 @@ def _general_finder(config: Config, shapes: Weights) -> Weights:
     return general.weights if fits else {}
 
 
-def _earlier_run(config: Config) -> Run | None:
+def earlier_run(config: Config) -> Run | None:
     source = config.model.weights
     if source and source != "imagenet" and Path(source).expanduser().is_dir():
         return Run.open(Path(source).expanduser())
     return None
+
+
+def starting_digest(config: Config) -> str:
+    """Changes with the content of the file or the run that `model.weights` names, if it is one."""
+    path = Path(config.model.weights or "imagenet").expanduser()
+    file = path / "run.json" if path.is_dir() else path
+    return digest(file) if config.model.weights not in (None, "imagenet") and file.is_file() else ""
 
 
 def _from_run(run: Run, fresh: Weights, config: Config, taxa: Sequence[str]) -> Weights:
@@ -128,7 +136,7 @@ def _carried_over(
 
 def initial_vit(config: Config) -> Weights | None:
     """The frozen network that `namer.features` names, rounded as the run will store it."""
-    earlier = _earlier_run(config)
+    earlier = earlier_run(config)
     if config.has_namer and config.namer.features == "auto" and earlier and earlier.info.has_vit:
         return earlier.vit()
     if not (file := vit_file(config)):

@@ -2,13 +2,15 @@
 
 import contextlib
 import math
+from dataclasses import replace
 from typing import Any
 
 import jax
 import numpy as np
 
 from pollen_jax.console import log
-from pollen_jax.data.pipeline.batches import prefetched, training_batches
+from pollen_jax.data.pipeline.batches import Batches
+from pollen_jax.data.pipeline.workers import prefetched, usual_workers
 from pollen_jax.errors import InputError, Stopped
 from pollen_jax.inference.finder import build_model
 from pollen_jax.machine import fastest_precision
@@ -16,14 +18,15 @@ from pollen_jax.models.layers import Weights
 from pollen_jax.runs.checkpoints import Checkpoint
 from pollen_jax.runs.curves import draw_curves
 from pollen_jax.runs.folder import Run
-from pollen_jax.structures import LabelledSet
+from pollen_jax.signals import noting_signals
+from pollen_jax.structures import Batch, LabelledSet
 from pollen_jax.training import cluster
-from pollen_jax.training.initial_weights import initial_weights, weight_shapes
-from pollen_jax.training.monitoring import monitor
+from pollen_jax.training.monitoring import Pace, monitor
 from pollen_jax.training.optimizer import make_optimizer
 from pollen_jax.training.preview import draw_batch
-from pollen_jax.training.saving import from_arrays, to_arrays
-from pollen_jax.training.step import initial_state, make_step, replicated
+from pollen_jax.training.progress import taken_up
+from pollen_jax.training.saving import Writer, to_arrays
+from pollen_jax.training.step import make_step, replicated
 from pollen_jax.training.validation import Validator, is_out_of_patience
 
 MAX_SKIPPED = 20  # steps in a row with a non-finite gradient
@@ -45,25 +48,11 @@ class Loop:
         self.losses = ("box_loss", "class_loss", *["namer_loss"] * config.has_namer)
         optimizer = make_optimizer(config, epoch)
 
-        # The metrics of the steps since the last line, still on the device.
-        self.unlogged: list[dict[str, Any]] = []
-        if latest := run.checkpoints("latest").newest():
-            shapes = jax.eval_shape(
-                lambda w: initial_state(w, config, optimizer), weight_shapes(config, len(data.taxa))
-            )
-            self.step, state = latest.step, from_arrays(latest.arrays, shapes)
-            self.unlogged = latest.notes["unlogged"]
-        else:
-            weights = initial_weights(config, data.taxa, data.labels_from)
-            self.step, state = 0, initial_state(weights, config, optimizer)
-        best = run.checkpoints("best").newest()
-        self.best = {"step": best.step, **best.notes} if best else {}
+        state, progress = taken_up(run, optimizer)
+        self.step, self.unlogged, self.best, self.val_scores = progress
         # This process's last validation, which a checkpoint of the same step keeps.
         self.validated: dict[str, Any] = {}
-        self.validator = Validator(run, data, vit)
-        self.val_scores = [
-            m["val_map50"] for m in run.metrics() if "val_map50" in m and m["step"] <= self.step
-        ]
+        self.validator, self.writer, self.pace = Validator(run, data, vit), Writer(), Pace()
         self.state = replicated(state, jax.devices())
         self.update = make_step(model, optimizer, config, len(data.taxa), jax.devices())
         self.described = f"{jax.device_count()} × {jax.devices()[0].device_kind}, {precision}"
@@ -77,54 +66,55 @@ class Loop:
     def finish(self) -> None:
         if self.is_done:
             log.info(f"{self.run.path} has finished already, at step {self.step}.")
-        else:
-            verb = f"Resuming from step {self.step}" if self.step else "Training"
-            log.info(f"{verb} on {len(self.train.images)} images, with {self.described}.")
-            self._take_steps()
-        if cluster.is_first():
-            self._describe()
+            with self.writer:
+                self._describe()
+            return
+        verb = f"Resuming from step {self.step}" if self.step else "Training"
+        log.info(f"{verb} on {len(self.train.images)} images, with {self.described}.")
+        stopped_by = self._take_steps()
+        cluster.highest(0)  # No process leaves before the first has saved.
+        if stopped_by:
+            raise Stopped(stopped_by, f"Saved step {self.step}. The same command resumes.")
+        if self.step < self.settings.steps:
+            log.info(f"Stopped early: {self.settings.patience} validations brought no gain.")
 
-    def _take_steps(self) -> None:
-        batches = training_batches(
-            self.train, self.run.config, jax.process_index(), jax.process_count()
-        )
+    def _take_steps(self) -> int:
+        """Returns the signal that has stopped it before the end, or 0."""
+        batches = Batches(self.train, self.run.config, jax.process_index(), jax.process_count())
+        workers = usual_workers() if self.settings.workers is None else self.settings.workers
         with contextlib.ExitStack() as stack:
-            caught = stack.enter_context(cluster.noting_signals())
+            caught = stack.enter_context(noting_signals())
+            stack.enter_context(self.writer)
             if cluster.is_first():
                 self.run.forget_metrics_after(self.step)
                 draw_batch(batches, self.run)
             show = stack.enter_context(monitor(self.run, self.step)) if cluster.is_first() else None
-            for batch in prefetched(batches[self.step :]):
-                shards = jax.tree.map(
-                    lambda a: a.reshape(jax.local_device_count(), -1, *a.shape[1:]), batch
-                )
-                self.state, metrics = self.update(self.state, shards)
-                self.step += 1
-                self.unlogged.append(metrics)
-                # Waiting for an earlier step leaves the device busy, and bounds the queue.
-                jax.block_until_ready(self.unlogged[-STEPS_AHEAD - 1 : -STEPS_AHEAD])
-
-                line = (
-                    self._log()
-                    if self._is_due(self.settings.log_every) or self._validates
-                    else None
-                )
+            for batch in self.pace.timed(
+                stack.enter_context(prefetched(batches, self.step, workers))
+            ):
+                self._take_step(batch)
+                is_logged = self._is_due(self.settings.log_every) or self._validates
+                line = self._log() if is_logged else None
                 if show:
                     show(self.step, line)
                 # Several processes must stop at one step, and only meet at a logged one.
-                signal = (
-                    cluster.highest(max(caught, default=0))
-                    if line or jax.process_count() == 1
-                    else 0
-                )
+                meet = is_logged or jax.process_count() == 1
+                signal = cluster.highest(max(caught, default=0)) if meet else 0
                 if signal or self.is_done or self._is_due(self.settings.checkpoint_every):
                     self._save_latest()
-                if self.is_done:
+                if signal or self.is_done:
                     break
-                if signal:
-                    raise Stopped(signal, f"Saved step {self.step}. The same command resumes.")
-        if self.step < self.settings.steps:
-            log.info(f"Stopped early: {self.settings.patience} validations brought no gain.")
+        return 0 if self.is_done else signal
+
+    def _take_step(self, batch: Batch) -> None:
+        devices = jax.local_device_count()
+        shards = jax.tree.map(lambda array: array.reshape(devices, -1, *array.shape[1:]), batch)
+        self.state, metrics = self.update(self.state, shards)
+        self.step += 1
+        self.unlogged.append(metrics)
+        # Waiting for an earlier step leaves the device busy, and bounds the queue.
+        jax.block_until_ready(self.unlogged[-STEPS_AHEAD - 1 : -STEPS_AHEAD])
+        self.writer.check()
 
     def _is_due(self, every: int) -> bool:
         return self.step % every == 0 or self.step == self.settings.steps
@@ -147,7 +137,7 @@ class Loop:
             ]
             self.run.info.diverged = True
             if cluster.is_first():
-                self.run.write()
+                self.writer.later(self.run.write)
             raise InputError(
                 f"Training has diverged by step {self.step}: "
                 f"{' and '.join(losses) or 'the gradient'} "
@@ -161,12 +151,16 @@ class Loop:
         steps, self.unlogged = self._fetched(), []
         taken = [metrics for metrics in steps if not metrics["skipped_in_a_row"]]
         line: dict[str, Any] = {"step": self.step}
-        for key in ("loss", *self.losses, "positives"):
-            line[key] = float(np.mean([metrics[key] for metrics in taken])) if taken else None
+        for key in ("loss", *self.losses, "positives", "gradient_norm", "learning_rate"):
+            # A checkpoint of format 1 lacks the last two.
+            values = [metrics[key] for metrics in taken if key in metrics]
+            line[key] = float(np.mean(values)) if values else None
         line["skipped"] = len(steps) - len(taken)
         line |= {f"log_var_{task}": s for task, s in self._log_var().items()}
+        line |= self.pace.measured(self.settings.batch_size)
         if self._validates:
             line["val_map50"] = self._validate()
+        self.pace.restart()
         if cluster.is_first():
             self.run.log(line)
         return line
@@ -190,9 +184,8 @@ class Loop:
         ):
             self.best = self.validated
             if cluster.is_first():
-                self.run.checkpoints("best").save(
-                    Checkpoint(self.step, {"weights": weights | self.validator.known}, notes)
-                )
+                best = Checkpoint(self.step, {"weights": weights | self.validator.known}, notes)
+                self.writer.later(self.run.checkpoints("best").save, best)
         return notes["val_map50"]
 
     def _save_latest(self) -> None:
@@ -202,11 +195,17 @@ class Loop:
             if self.validated.get("step") == self.step:
                 notes |= self.validated
                 arrays["weights"] |= self.validator.known
-            self.run.checkpoints("latest").save(Checkpoint(self.step, arrays, notes))
-            if not self.is_done:
-                self._describe()
+            latest = Checkpoint(self.step, arrays, notes)
+            self.writer.later(self.run.checkpoints("latest").save, latest)
+        self._describe()
 
     def _describe(self) -> None:
         self.run.info.best, self.run.info.finished = self.best, self.is_done
-        self.run.write()
-        draw_curves(self.run.metrics(), self.run.path / "curves.png")
+        if cluster.is_first():
+            as_now = replace(self.run, info=self.run.info.model_copy())
+            self.writer.later(_write_description, as_now, self.run.metrics())
+
+
+def _write_description(run: Run, metrics: list[dict[str, Any]]) -> None:
+    run.write()
+    draw_curves(metrics, run.path / "curves.png")

@@ -13,8 +13,34 @@ from rich import progress
 from pollen_jax.console import log, stderr
 from pollen_jax.errors import needs_extra
 from pollen_jax.runs.folder import Run
+from pollen_jax.structures import Batch
 
+PACE = ("images_per_second", "data_wait")  # the metrics that differ between two runs of one seed
 PROFILED_STEPS = (3, 8)  # counted from the start of this process, so past compilation
+
+
+class Pace:
+    """How fast the steps go between two lines of metrics, and how long they wait for batches."""
+
+    def restart(self) -> None:
+        self._began, self._steps, self._waited = time.perf_counter(), 0, 0.0
+
+    def timed(self, batches: Iterator[Batch]) -> Iterator[Batch]:
+        """The first batch is left out, since its step has to be compiled."""
+        self.restart()
+        yield next(batches)
+        self.restart()
+        while True:
+            asked = time.perf_counter()
+            if (batch := next(batches, None)) is None:
+                return
+            self._steps, self._waited = self._steps + 1, self._waited + time.perf_counter() - asked
+            yield batch
+
+    def measured(self, batch_size: int) -> dict[str, float | None]:
+        seconds = time.perf_counter() - self._began
+        pace = self._steps * batch_size / seconds, self._waited / seconds
+        return {k: round(v, 3) if self._steps else None for k, v in zip(PACE, pace, strict=True)}
 
 
 @contextlib.contextmanager
@@ -72,6 +98,9 @@ def _described(line: dict[str, Any]) -> str:
     if "log_var_box" in line:
         box, class_ = (math.exp(line[f"log_var_{task}"] / 2) for task in ("box", "class"))
         parts.append(f"σ box {box:.3f} class {class_:.3f}")
+    if speed := line.get("images_per_second"):
+        wait = f", waiting {line['data_wait']:.0%} for data" if line["data_wait"] > 0.1 else ""
+        parts.append(f"{speed:.1f} images/s{wait}")
     if line.get("val_map50") is not None:
         parts.append(f"val mAP50 {line['val_map50']:.3f}")
     return "  ".join(parts)

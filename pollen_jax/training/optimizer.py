@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import optax
 
@@ -99,8 +100,17 @@ def _schedule(config: Config, steps_per_epoch: int) -> optax.GradientTransformat
         return optax.contrib.reduce_on_plateau(
             factor=0.1, patience=2, rtol=0.0, atol=1e-4, accumulation_size=steps_per_epoch
         )
-    steps = config.train.steps
+    return optax.scale_by_schedule(_cosine(config.train.steps))
+
+
+def _cosine(steps: int) -> optax.Schedule:
     warm_up = round(WARM_UP_SHARE * steps)
-    return optax.scale_by_schedule(
-        optax.warmup_cosine_decay_schedule(0.05, 1.0, warm_up, steps, end_value=0.01)
-    )
+    return optax.warmup_cosine_decay_schedule(0.05, 1.0, warm_up, steps, end_value=0.01)
+
+
+def learning_rate(config: Config, state: SigmaState) -> jax.Array:
+    """That of the heads' next update."""
+    *_, schedule = state.inner
+    is_plateau = config.optimizer.schedule == "plateau"
+    factor = schedule.scale if is_plateau else _cosine(config.train.steps)(schedule.count)
+    return config.optimizer.rate * factor

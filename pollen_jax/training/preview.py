@@ -1,10 +1,9 @@
 """A picture of what the network is shown."""
 
-from typing import Any
-
 import jax
 import numpy as np
 
+from pollen_jax.data.pipeline.batches import Batches
 from pollen_jax.drawing import contact_sheet, with_boxes
 from pollen_jax.files import replacing
 from pollen_jax.ops.warping import render
@@ -16,7 +15,7 @@ CAPTION = 12  # letters of a name that fit under a grain
 MIN_SIDE = 400  # small crops are enlarged, to leave room for the names
 
 
-def draw_batch(batches: Any, run: Run) -> None:
+def draw_batch(batches: Batches, run: Run) -> None:
     assert run.config.input.crop
     width, height = run.config.input.crop
     first = [batches[n] for n in range(min(len(batches), -(-CROPS // len(batches[0].labels))))]

@@ -18,7 +18,7 @@ from pollen_jax.ops.anchors import anchors_by_level
 from pollen_jax.ops.matching import match
 from pollen_jax.ops.warping import render
 from pollen_jax.structures import Batch
-from pollen_jax.training.optimizer import SigmaState
+from pollen_jax.training.optimizer import SigmaState, learning_rate
 
 Metrics = dict[str, jax.Array]
 
@@ -49,7 +49,7 @@ def replicated(state: TrainState, devices: list[jax.Device]) -> TrainState:
     """Lay the state out as the step returns it; any other layout costs a second compilation."""
     return jax.pmap(
         lambda state, _: state, "devices", in_axes=(None, 0), out_axes=None, devices=devices
-    )(state, np.zeros(jax.local_device_count()))
+    )(state, np.zeros(sum(d.process_index == jax.process_index() for d in devices)))
 
 
 def make_step(
@@ -108,7 +108,8 @@ def make_step(
         updates, opt_state = optimizer.update(
             weight_grads, state.opt_state, state.trained, log_var_grads=log_var_grads, value=loss
         )
-        finite = jnp.isfinite(loss + optax.tree.norm((weight_grads, log_var_grads)))
+        norm = optax.tree.norm((weight_grads, log_var_grads))
+        finite = jnp.isfinite(loss + norm)
         trained, opt_state = optax.tree.where(
             finite,
             (optax.apply_updates(state.trained, updates), opt_state),
@@ -124,6 +125,8 @@ def make_step(
             "class_loss": sums.classification * share,
             **({"namer_loss": sums.naming * grain_share} if config.has_namer else {}),
             "positives": sums.positives,
+            "gradient_norm": norm,
+            "learning_rate": learning_rate(config, state.opt_state),
             "log_var_box": opt_state.log_var["box"],
             "log_var_class": opt_state.log_var["class"],
             "skipped_in_a_row": skipped,

@@ -1,6 +1,6 @@
 """Scoring the weights on validation data during a run, and deciding when to stop."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,11 +15,12 @@ from pollen_jax.evaluation.expected_error import expected_error
 from pollen_jax.evaluation.precision import mean_average_precision, precision_curves
 from pollen_jax.inference.calibration import Calibration
 from pollen_jax.inference.detector import Detector
+from pollen_jax.inference.judging import VOTE, Seen
 from pollen_jax.inference.namer import Namer
-from pollen_jax.inference.strangeness import Space, fit_known_sizes, fit_known_taxa
+from pollen_jax.inference.strangeness import fit_known_sizes, fit_known_taxa
 from pollen_jax.models.layers import Weights
 from pollen_jax.runs.folder import Run
-from pollen_jax.structures import Floats, Guesses, LabelledImage, LabelledSet, corners
+from pollen_jax.structures import Guesses, LabelledImage, LabelledSet, corners
 from pollen_jax.training import cluster
 from pollen_jax.training.score_fit import THRESHOLDS, fit_calibration
 
@@ -28,6 +29,9 @@ FOLDS = 5
 LENIENT_THRESHOLD = 0.6 * float(THRESHOLDS[0])
 KNOWN_GRAINS = 1000  # that are described, shared evenly among the taxa
 LEAST_KNOWN_GRAINS = 20  # a taxon, however many taxa there are
+# A folder for each taxon has few examples, or has them from few slides. Even from six pictures a
+# taxon the namer beats the frozen features, so their vote is a small one.
+FROZEN_VOTE = 0.015
 
 
 class Validator:
@@ -44,11 +48,12 @@ class Validator:
             self.known |= self._known_taxa(weights)
         lenient = Calibration.unfitted(config.has_namer)
         lenient.threshold = LENIENT_THRESHOLD
-        detector = Detector(config, self.run.info, weights | self.known, lenient, self.vit)
-        if len(images) >= jax.process_count():
-            found = cluster.gathered(detector.search_labelled(cluster.own_share(images), scale=1))
-        else:
-            found = detector.search_labelled(images, scale=1)
+        detectors = {
+            device: Detector(config, self.run.info, weights | self.known, lenient, self.vit, device)
+            for device in jax.local_devices()
+        }
+        found = cluster.on_all_devices(lambda d, own: detectors[d].search_labelled(own, 1), images)
+        detector = detectors[jax.local_devices()[0]]
         distinct = [detector.distinct(guesses) for guesses in found]
         detector.calibration = fit_calibration(images, distinct, taxa, config)
         curves = precision_curves(images, [detector.ranked(guesses) for guesses in found])
@@ -63,23 +68,27 @@ class Validator:
         }
 
     def _known_taxa(self, weights: Weights) -> Weights:
-        namer = Namer(self.run.config, self.run.info, weights, self.vit)
-        slides = tracked(as_slides(self.examples), len(self.examples), "Describing grains")
-        features: dict[Space, list[Floats]] = defaultdict(list)
-        for image, slide in zip(self.examples, slides, strict=True):
-            boxes = corners(image.grains)
-            features["tuned"].append(namer.name(slide, boxes, 1)[1])
-            # What a frozen network makes of them never changes.
-            if not self.known and (frozen := namer.frozen(slide, boxes)) is not None:
-                features["frozen"].append(frozen)
-        taxa = self.run.info.taxa
-        grains = [box for image in self.examples for box in image.grains]
-        labels = np.array([taxa.index(box.taxon) for box in grains])
-        known = fit_known_sizes(namer.log_sizes(corners(grains), 1), labels, len(taxa))
-        for space, parts in features.items():
+        # What a frozen network makes of the grains never changes.
+        vit = None if self.known else self.vit
+
+        def described(device: jax.Device, images: Sequence[LabelledImage]) -> list[Seen]:
+            namer = Namer(self.run.config, self.run.info, weights, vit, device)
+            slides = tracked(as_slides(images), len(images), "Describing grains")
+            return [
+                namer.seen(s, corners(i.grains), 1) for i, s in zip(images, slides, strict=True)
+            ]
+
+        seen, taxa = (
+            Seen.joined(cluster.on_all_devices(described, self.examples)),
+            self.run.info.taxa,
+        )
+        labels = np.array([taxa.index(box.taxon) for i in self.examples for box in i.grains])
+        known = fit_known_sizes(seen.log_sizes, labels, len(taxa))
+        for space, features in seen.spaces().items():
             # A network that is diverging gives NaN. The loop stops that run with the cause.
-            finite = np.nan_to_num(np.concatenate(parts))
-            known |= fit_known_taxa(space, finite, labels, len(taxa))
+            known |= fit_known_taxa(space, np.nan_to_num(features), labels, len(taxa))
+        if vit and self.run.info.labels_from != "people":
+            known[VOTE] = np.array([FROZEN_VOTE], np.float32)
         return known
 
 

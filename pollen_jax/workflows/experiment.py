@@ -10,6 +10,7 @@ from typing import Any
 import filelock
 import jax
 
+from pollen_jax.config import recipes_digest
 from pollen_jax.console import log
 from pollen_jax.data.fingerprint import fingerprint
 from pollen_jax.data.options import DataOptions
@@ -18,10 +19,23 @@ from pollen_jax.data.taxa import LATIN_NAMES, with_subset
 from pollen_jax.errors import InputError
 from pollen_jax.files import output_folder, read_json, write_json, write_text
 from pollen_jax.inference.detector import Detector
+from pollen_jax.machine import require_gpu_if_meant
 from pollen_jax.reports.experiment_tables import tables_of
 from pollen_jax.reports.typesetting import write_tables
 from pollen_jax.runs.experiment_plan import WHOLE, Cell, Plan, load_plan
+from pollen_jax.runs.folder import Run
+from pollen_jax.runs.membership import Memory
 from pollen_jax.structures import LabelledSet
+from pollen_jax.training.fitting import fitted_keys
+from pollen_jax.training.initial_weights import starting_digest
+from pollen_jax.training.resuming import (
+    HARMLESS,
+    binding_splits,
+    differences,
+    has_old_deal,
+    resumable,
+    with_recipe_of,
+)
 from pollen_jax.workflows import embed
 from pollen_jax.workflows.any_data import open_any
 from pollen_jax.workflows.evaluate import evaluate_on
@@ -50,13 +64,24 @@ def run_experiment(
     if not options.splits and not options.asks_for_new_split:
         options = replace(options, split_by=plan.split_by)
 
+    require_gpu_if_meant()
+    begun = {cell.folder(out): run for cell in cells if (run := resumable(cell.folder(out)))}
+    cells = [_as_begun(cell, begun, out) for cell in cells]
+    memories = (binding_splits(cell.config, begun.get(cell.folder(out))) for cell in cells)
+    memory = Memory(tuple(row for memory in memories for row in memory.rows))
+
     problems, failures = Problems(), []
-    with open_any(source, options, problems, split=True) as whole:
+    with open_any(source, options, problems, split=True, recall=memory.splits_in) as whole:
         problems.settle()
         sets: dict[str, LabelledSet] = {
             s: whole if s == WHOLE else with_subset(whole, s) for s in plan.subsets
         }
         prints = {subset: fingerprint(data) for subset, data in sets.items()}
+        for cell in (cell for cell in cells if cell.folder(out) in begun):
+            if begun[cell.folder(out)].info.data_fingerprint != prints[cell.subset]:
+                raise InputError(
+                    _other_experiment(cell.folder(out), "other data, or another split")
+                )
         if empty := [
             subset
             for subset, data in sets.items()
@@ -89,6 +114,8 @@ def run_experiment(
         ):
             done = [(cell, found) for cell in cells if (found := result(cell))]
             split = _split_in_words(options, whole)
+            if whole.split_by and any(map(has_old_deal, begun.values())):
+                split = "the split that its first runs had"
             write_tables(
                 [
                     t
@@ -104,8 +131,32 @@ def run_experiment(
     return failures
 
 
+def _as_begun(cell: Cell, begun: dict[Path, Run], out: Path) -> Cell:
+    """All seeds of a model have one config, so a run that is there already must have this one."""
+    folder = cell.folder(out)
+    seeds = [run for path, run in begun.items() if path.parent == folder.parent]
+    oldest = next((run for run in seeds if run.info.recipes != recipes_digest()), None)
+    cell = cell._replace(config=with_recipe_of(oldest, cell.config, cell.own_keys))
+    if run := begun.get(folder):
+        # What is fitted to the data is compared once it is fitted.
+        ignored = {*HARMLESS, *fitted_keys(cell.config)}
+        changes = [t for k, t in differences(run.config, cell.config).items() if k not in ignored]
+        if run.info.started_from not in ("", starting_digest(cell.config)) and not changes:
+            changes = [f"{cell.config.model.weights} has changed"]
+        if changes:
+            raise InputError(_other_experiment(folder, f"another config: {'; '.join(changes)}"))
+    return cell
+
+
+def _other_experiment(folder: Path, difference: str) -> str:
+    return (
+        f"{folder} was trained with {difference}. Its scores would be filed under settings that it "
+        "never had, so nothing was changed. Name another folder for this experiment."
+    )
+
+
 def _run(cell: Cell, data: LabelledSet, key: str, folder: Path) -> None:
-    run = train_on(cell.config, data, folder, cell.own_keys)
+    run = train_on(cell.config, data, folder)
     scores = evaluate_on(
         Detector.from_run(folder), data.part("test"), "test", folder / "evaluation" / "test"
     ).summary

@@ -24,7 +24,7 @@ from pollen_jax.ops.boxes import sizes
 from pollen_jax.review.counted import read_counted, reopened
 from pollen_jax.runs.checkpoints import Checkpoint
 from pollen_jax.runs.folder import FORMAT, VIT_FILE, Run
-from pollen_jax.runs.membership import remember_splits
+from pollen_jax.runs.membership import Memory, remember_splits
 from pollen_jax.structures import INDETERMINATE, Box, LabelledSet, corners
 from pollen_jax.training.teaching import LEAST_EXAMPLES, Lesson, taught
 from pollen_jax.workflows.any_data import open_any
@@ -86,7 +86,7 @@ def teach(
         new.write()
         weights = checkpoint.arrays["weights"] | known
         new.checkpoints("best").save(Checkpoint(checkpoint.step, {"weights": weights}, notes))
-        remember_splits(data, draft, earlier=path)
+        remember_splits(data, draft, Memory.of([path]))
         for name in (name for name in (VIT_FILE, "metrics.jsonl") if (path / name).exists()):
             shutil.copyfile(path / name, draft / name)
     return lessons

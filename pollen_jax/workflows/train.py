@@ -11,39 +11,36 @@ import jax
 import numpy as np
 
 from pollen_jax.config import Config, recipes_digest
-from pollen_jax.console import log
 from pollen_jax.data.composing.mixed_slides import with_mixed_slides
 from pollen_jax.data.fingerprint import fingerprint
 from pollen_jax.data.options import DataOptions
 from pollen_jax.data.problems import Problems
 from pollen_jax.errors import InputError, some_of
 from pollen_jax.inference.appearance import fit_appearance
-from pollen_jax.losses.objective import class_loss_for
+from pollen_jax.machine import require_gpu_if_meant
 from pollen_jax.ops.boxes import sizes
 from pollen_jax.review import set_aside
-from pollen_jax.runs.folder import FORMAT, VIT_FILE, Run, RunInfo
-from pollen_jax.runs.membership import remember_splits, split_changes
+from pollen_jax.runs.folder import VIT_FILE, Run, RunInfo
+from pollen_jax.runs.membership import INHERITED, remember_splits
 from pollen_jax.structures import LabelledSet, corners
 from pollen_jax.training import cluster
 from pollen_jax.training.fitting import fit_to_data
-from pollen_jax.training.initial_weights import initial_vit
+from pollen_jax.training.initial_weights import initial_vit, starting_digest
 from pollen_jax.training.loop import Loop
+from pollen_jax.training.resuming import binding_splits, resumable, resumed, with_recipe_of
 from pollen_jax.workflows.any_data import open_any
 
 _OURS = (
     "config.yaml",
     "metrics.jsonl",
     "splits.csv",
+    INHERITED,
     "checkpoints",
     "curves.png",
     "batch.jpg",
     "grains.jpg",
     VIT_FILE,
     *set_aside.OUTPUTS,
-)
-_MAY_CHANGE = (  # on resuming
-    *("train.", "detect.", "input.microns_per_pixel", "model.weights"),
-    *("namer.views", "namer.features", "namer.false_alarms"),
 )
 
 
@@ -54,18 +51,18 @@ def train(
 
     `own_keys` are those of `config` that the user set. The others come from a shipped recipe.
     """
-    config = _with_recipe_of(out, config, own_keys)
-    _check_batch_size(config)
-    problems = Problems()
-    with _locked(out), open_any(source, options, problems, split=True) as data:
+    old, problems = resumable(out), Problems()
+    config = with_recipe_of(old, config, own_keys)
+    _check_devices(config)
+    recall = binding_splits(config, old).splits_in
+    with _locked(out), open_any(source, options, problems, split=True, recall=recall) as data:
         problems.settle()
         return _train(config, data, out)
 
 
-def train_on(config: Config, data: LabelledSet, out: Path, own_keys: Collection[str] = ()) -> Run:
+def train_on(config: Config, data: LabelledSet, out: Path) -> Run:
     """The same for a set that is checked and split already."""
-    config = _with_recipe_of(out, config, own_keys)
-    _check_batch_size(config)
+    _check_devices(config)
     with _locked(out):
         return _train(config, data, out)
 
@@ -81,63 +78,34 @@ def _train(config: Config, data: LabelledSet, out: Path) -> Run:
 def _train_on_slides(config: Config, data: LabelledSet, slides: LabelledSet, out: Path) -> Run:
     """`data` is what the user gave, and `slides` what the networks see of it."""
     like_samples = (slides if data.labels_from == "pictures" else data).part("train")
-    config = fit_to_data(_with_usable_namer(config, data), like_samples)
+    config = fit_to_data(config, like_samples)
     run = Run(out, config, _describe(data, like_samples))
     taken = [name for name in _OURS if (out / name).exists()]
     if taken and not (out / "run.json").exists():
         raise InputError(f"{out} holds {some_of(taken)}, but is no run. Name another folder.")
-    if old := _resumable(out):
-        run = _resumed(old, run, data)
+    if old := resumable(out):
+        run = resumed(old, run, data)
         vit = run.vit()
     else:
         vit = initial_vit(run.config)
-        run.info.has_vit = vit is not None
+        run.info.has_vit, run.info.started_from = vit is not None, starting_digest(config)
         run.info.appearance = fit_appearance(like_samples, config.seed)
 
     loop = Loop(run, slides, vit)
     cluster.highest(0)  # Every process has read the folder before the first one writes to it.
     if cluster.is_first():
         run.write()
-        remember_splits(data, out)
-        set_aside.write_set_aside(data, out)
-        if vit and not old:
-            run.write_vit(vit)
+        if not old:
+            remember_splits(data, out, binding_splits(config, None))
+            set_aside.write_set_aside(data, out)
+            if vit:
+                run.write_vit(vit)
     loop.finish()
     return run
 
 
-def _resumable(out: Path) -> Run | None:
-    """A run that was stopped before its first checkpoint has nothing to lose, and begins again."""
-    run = Run.open(out) if (out / "run.json").exists() else None
-    if run and run.info.taught:
-        raise InputError(
-            f"{out} was made by `teach`, and cannot be trained further. Name another folder, and "
-            f"add model.weights={out} to start from its weights."
-        )
-    return run if run and any(run.checkpoints(w).steps() for w in ("latest", "best")) else None
-
-
-def _with_recipe_of(out: Path, config: Config, own_keys: Collection[str]) -> Config:
-    """The same command must resume a run after an upgrade that has changed its recipe."""
-    old = _resumable(out)
-    if not old or old.info.recipes == recipes_digest():
-        return config
-    log.info(f"{out} was begun by another release, and goes on with the recipe that it had.")
-    return old.config.updated({k: value for k, value in config.flat().items() if k in own_keys})
-
-
-def _with_usable_namer(config: Config, data: LabelledSet) -> Config:
-    """A finder has one class, so its loss must have a background to tell that class from."""
-    if class_loss_for(config.loss, len(data.taxa)).min_taxa > 1 and config.has_namer:
-        log.info(
-            f"The loss '{config.loss.classification}' needs several classes, so the RetinaNet "
-            "names the grains itself, and there is no namer."
-        )
-        return config.updated({"namer.grains": 0})
-    return config
-
-
-def _check_batch_size(config: Config) -> None:
+def _check_devices(config: Config) -> None:
+    require_gpu_if_meant()
     size, devices, parts = config.train.batch_size, jax.device_count(), config.train.accumulate
     if size % (devices * parts):
         times = f" in train.accumulate={parts} parts" if parts > 1 else ""
@@ -190,32 +158,3 @@ def _describe(data: LabelledSet, train: LabelledSet) -> RunInfo:
         # The bound keeps one absurd box from making every tile huge.
         largest_grain=round(float(min(sides.max(), 3 * np.quantile(sides, 0.99))), 1),
     )
-
-
-def _resumed(old: Run, new: Run, data: LabelledSet) -> Run:
-    """`old`, with those of `new`'s settings that may change. Any other change is refused."""
-    way_out = (
-        f"Name another folder or, to start from its weights, add model.weights={old.path} too."
-    )
-    if old.info.data_fingerprint != new.info.data_fingerprint:
-        taxa = sorted(set(old.info.taxa) ^ set(new.info.taxa))
-        difference = (
-            f"the taxa differ in {some_of(taxa)}" if taxa else split_changes(data, old.path)
-        )
-        raise InputError(f"{old.path} was trained on other data: {difference}. {way_out}")
-    before, after = old.config.flat(), new.config.flat()
-    changed = {
-        key: f"{key} was {before[key]} and is now {after[key]}"
-        for key in before
-        if before[key] != after[key]
-    }
-    if fixed := [
-        text
-        for key, text in changed.items()
-        if key == "train.batch_size" or not key.startswith(_MAY_CHANGE)
-    ]:
-        raise InputError(f"{old.path} has another config: {'; '.join(fixed)}. {way_out}")
-    if changed:
-        log.info(f"Changed since the run began: {'; '.join(changed.values())}.")
-    facts = {"format": FORMAT, "devices": new.info.devices, "finished": False, "diverged": False}
-    return Run(old.path, old.config.updated(after), old.info.model_copy(update=facts))

@@ -3,9 +3,10 @@ import numpy as np
 import pytest
 
 from pollen_jax.config import AugmentConfig, load_config
-from pollen_jax.data.pipeline.augment import Layout, Scene, augment, window_reach
-from pollen_jax.data.pipeline.batches import training_batches
-from pollen_jax.data.pipeline.pasting import cutouts, paste
+from pollen_jax.data.pipeline.augment import Layout, augment, window_reach
+from pollen_jax.data.pipeline.batches import Batches
+from pollen_jax.data.pipeline.scenes import Scene, cutouts, paste
+from pollen_jax.data.pipeline.workers import prefetched
 from pollen_jax.ops.warping import render
 from pollen_jax.structures import Box, LabelledImage, LabelledSet
 from pollen_jax.training.fitting import fit_to_data
@@ -38,18 +39,28 @@ def test_a_pasted_grain_gets_its_box_and_covers_none():
     scene = disc_scene()
     pasted = paste(scene, [*cutouts(scene).values()] * 6, np.random.default_rng(0))
     assert len(pasted.boxes) > 4
+    whole = pasted.window(np.zeros(2, int), (300, 200))
     for x1, y1, x2, y2 in pasted.boxes.astype(int):
-        assert bright_box(pasted.pixels[y1:y2, x1:x2]) == (0, 0, 40, 40)
+        assert bright_box(whole[y1:y2, x1:x2]) == (0, 0, 40, 40)
+    for x, y in np.random.default_rng(0).integers(0, 140, (20, 2)):  # These cut through grains.
+        part = pasted.window(np.array([x, y]), (90, 60))
+        np.testing.assert_array_equal(part, whole[y : y + 60, x : x + 90])
+    assert bright_box(scene.pixels) == (110, 70, 150, 110)
 
 
 def test_processes_share_out_the_same_examples(slides):
     train = read(slides)[0]
     config = fit_to_data(load_config("quick", TINY), train)
-    whole = training_batches(train, config)[5]
-    for process in range(2):
-        np.testing.assert_array_equal(
-            training_batches(train, config, process, 2)[5].windows, whole.windows[process::2]
-        )
+    halves = [Batches(train, config, process, 2)[5] for process in range(2)]
+    joined = jax.tree.map(lambda *arrays: np.concatenate(arrays), *halves)
+    np.testing.assert_equal(joined, Batches(train, config)[5])
+
+
+def test_workers_make_the_same_batches_in_order(slides):
+    train = read(slides)[0]
+    batches = Batches(train, fit_to_data(load_config("quick", TINY), train))
+    with prefetched(batches, 3, workers=2) as made:
+        np.testing.assert_equal(list(made), [batches[step] for step in range(3, 12)])
 
 
 @pytest.mark.parametrize("grain", [10, 40, 400])

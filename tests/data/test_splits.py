@@ -1,4 +1,5 @@
 from collections import Counter
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -6,8 +7,12 @@ import pytest
 from PIL import Image
 
 from pollen_jax.data.images.drawn import draw_slide
+from pollen_jax.data.options import DataOptions
+from pollen_jax.data.problems import Problems
+from pollen_jax.data.splits.assignment import assign_splits
 from pollen_jax.data.splits.twins import twin_pairs
 from pollen_jax.files import write_csv
+from pollen_jax.structures import SPLITS, Box, LabelledImage, LabelledSet
 from tests.helpers import read, write_files
 
 PAIRS = 40
@@ -46,10 +51,68 @@ def parted(splits):
 def test_twins_stay_together_and_shares_hold(twinned, seed):
     splits = splits_of(twinned, split_seed=seed)
     assert parted(splits) == 0
-    assert 18 <= Counter(splits.values())["test"] <= 22
+    assert 16 <= Counter(splits.values())["test"] <= 28
     data, _ = read(twinned, split=True, split_seed=seed)
-    for taxon, count in data.part("test").grain_counts().items():
-        assert 0.15 < count / data.grain_counts()[taxon] < 0.35
+    for taxon, count in data.grain_counts().items():
+        assert data.part("test").grain_counts()[taxon] >= 0.12 * count
+        assert data.part("train").grain_counts()[taxon] >= 0.5 * count
+        assert data.part("val").grain_counts()[taxon]
+
+
+def made_up_set(count, taxa):
+    images = (
+        LabelledImage(f"{n}", None, (Box(0, 0, 9, 9, f"{n % taxa}"),), digest=f"pixels {n}")
+        for n in range(count)
+    )
+    return LabelledSet(tuple(images), tuple(map(str, range(taxa))))
+
+
+def dealt(data, seed=0, earlier=None, **options):
+    split = assign_splits(data, DataOptions(split_seed=seed, **options), Problems(), earlier or {})
+    return {image.name: image.split for image in split.images}
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_an_image_keeps_its_split_as_a_set_grows(seed):
+    before, after = (dealt(made_up_set(count, 3), seed) for count in (600, 690))
+    assert before.items() <= after.items()
+    assert 0.2 < Counter(after.values())["test"] / 690 < 0.3
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_rare_taxon_is_trained_on_first_and_then_scored(seed):
+    for each, wanted in ((1, {"train"}), (5, {"train", "test"}), (8, set(SPLITS))):
+        splits = dealt(made_up_set(6 * each, 6), seed)
+        found = [{splits[f"{n}"] for n in range(taxon, 6 * each, 6)} for taxon in range(6)]
+        assert sum(wanted <= own for own in found) >= (6 if each > 1 else 4)
+
+
+@pytest.mark.parametrize("options", [{}, {"split_by": "random"}])
+def test_earlier_splits_hold_against_any_new_deal(options):
+    earlier = dealt(made_up_set(60, 3), seed=1)
+    assert earlier.items() <= dealt(made_up_set(69, 3), 2, earlier, **options).items()
+
+
+def test_a_given_split_cannot_test_on_what_the_weights_have_seen():
+    data = made_up_set(6, 1)
+    images = [replace(image, split=SPLITS[n % 3]) for n, image in enumerate(data.images)]
+    splits = dealt(replace(data, images=images), earlier={"0": "test", "1": "train", "2": "val"})
+    assert list(splits.values()) == ["train", "train", "val", "train", "val", "test"]
+
+
+def test_one_field_is_known_by_its_grains_though_the_eyepiece_has_moved(tmp_path):
+    rng, rows, (y, x) = np.random.default_rng(0), [], np.indices((400, 400))
+    for number in range(6):
+        pixels, boxes = draw_slide(rng, 9)
+        for shot, (left, top) in enumerate(((60, 50), (95, 90))):
+            field = np.full((400, 400, 3), np.median(pixels), np.uint8)
+            field[top : top + 256, left : left + 256] = pixels
+            field[np.hypot(x - left - 128, y - top - 128) > 185] = 0
+            Image.fromarray(field).save(tmp_path / (name := f"{number}-{shot}.png"))
+            drawn = [np.add(box[:4], (left, top) * 2) + rng.normal(0, 1, 4) for box in boxes]
+            rows += [(name, *edges, box.taxon) for edges, box in zip(drawn, boxes, strict=True)]
+    write_csv(tmp_path / "bboxes.csv", rows)
+    assert set(twin_pairs(read(tmp_path)[0].images)) == {(n, n + 1) for n in range(0, 12, 2)}
 
 
 def test_the_split_follows_its_seed(twinned):

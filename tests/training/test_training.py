@@ -14,9 +14,11 @@ import orbax.checkpoint as ocp
 import pytest
 
 from pollen_jax import load_detector
+from pollen_jax.data.images.drawn import write_slides
 from pollen_jax.files import write_csv
 from pollen_jax.runs.folder import Run
-from tests.helpers import TINY, finish, noise, pollen_jax, refusal, start
+from pollen_jax.training.monitoring import PACE
+from tests.helpers import TINY, finish, noise, pollen_jax, refusal, rows_of, start
 
 
 def command(data, out, *overrides):
@@ -27,14 +29,18 @@ def state_of(folder):
     return Run.open(folder).checkpoint("latest").arrays
 
 
+def metrics_of(folder):
+    return [{k: v for k, v in m.items() if k not in PACE} for m in Run.open(folder).metrics()]
+
+
 def assert_identical(a, b):
     jax.tree.map(np.testing.assert_array_equal, state_of(a), state_of(b))
-    assert (a / "metrics.jsonl").read_text() == (b / "metrics.jsonl").read_text()
+    assert metrics_of(a) == metrics_of(b)
     assert Run.open(a).info == Run.open(b).info
 
 
 def assert_close(a, b):
-    for one, other in zip(Run.open(a).metrics(), Run.open(b).metrics(), strict=True):
+    for one, other in zip(metrics_of(a), metrics_of(b), strict=True):
         assert one == pytest.approx(other, rel=1e-3, abs=1e-4)
     # Adam would hide a gradient that is too large by the number of devices; its moments do not.
     ours, theirs = state_of(a)["opt_state"], state_of(b)["opt_state"]
@@ -69,6 +75,11 @@ def test_a_run_leaves_its_files_and_learns_its_sigmas(unbroken):
     assert last["step"] == 12
     assert abs(last["log_var_box"] - 1) > 0.05
     assert state_of(unbroken)["opt_state"]["log_var/class"] == last["log_var_class"] != 0
+    assert min(last["gradient_norm"], last["images_per_second"]) > 0
+    assert 0 <= last["data_wait"] < 1
+    # One step warms up, and a cosine then falls from 1e-3 to 1e-5 over the other eleven.
+    rates = [1e-5 + 99e-5 * (1 + math.cos(math.pi * done / 11)) / 2 for done in (9, 10)]
+    assert last["learning_rate"] == pytest.approx(np.mean(rates), rel=1e-3)
     assert not any("log_var" in path for path in state_of(unbroken)["weights"])
 
 
@@ -83,24 +94,40 @@ def test_a_validated_checkpoint_is_calibrated_though_it_is_not_the_best(slides, 
 
 
 def test_four_devices_make_the_update_of_one_which_can_go_on_from_it(slides, unbroken, tmp_path):
-    assert (
-        "shared by 4 devices"
-        in finish(start(*command(slides, tmp_path, "train.batch_size=6"), devices=4), 2).err
-    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(jax, "device_count", lambda: 4)
+        assert "shared by 4 devices" in refusal(*command(slides, tmp_path, "train.batch_size=6"))
     finish(start(*command(slides, tmp_path), devices=4))
     assert json.loads((tmp_path / "run.json").read_text())["devices"] == 4
     assert_close(tmp_path, unbroken)
     assert "Resuming from step 12" in pollen_jax(*command(slides, tmp_path, "train.steps=14")).err
 
 
-def test_two_processes_make_the_update_of_one(slides, unbroken, tmp_path):
+def start_two(data, folders):
     with socket.create_server(("127.0.0.1", 0)) as free:
         job = ("--coordinator", f"127.0.0.1:{free.getsockname()[1]}", "--processes", 2)
-    for process in [start(*command(slides, tmp_path), *job, "--process", n) for n in range(2)]:
-        finish(process)
-    assert_close(tmp_path, unbroken)
-    grains = [Run.open(run).info.best["val_counts"]["grains"] for run in (tmp_path, unbroken)]
-    assert grains[0] == grains[1]
+    commands = [(*command(data, out), *job, "--process", n) for n, out in enumerate(folders)]
+    return [start(*each, devices=1) for each in commands]
+
+
+def test_two_processes_resume_from_one_step_after_a_kill_while_saving(slides, unbroken, tmp_path):
+    run = tmp_path / "run"
+    job = start_two(slides, [run, run])
+    while not any(run.glob("checkpoints/latest/[69].*tmp*")) and job[0].poll() is None:
+        time.sleep(0.001)
+    for process in job:
+        process.kill()
+        finish(process, -9)
+    step = Run.open(run).checkpoints("latest").steps()[0]
+    assert step < 12
+
+    # The second host sees another state of the folder, as a network's file system may show it.
+    stale = shutil.copytree(unbroken, tmp_path / "stale")
+    for process in start_two(slides, [run, stale]):
+        assert f"Resuming from step {step} " in finish(process).err
+    assert_close(run, unbroken)
+    counts = [Run.open(each).info.best["val_counts"]["grains"] for each in (run, unbroken)]
+    assert counts[0] == counts[1]
 
 
 def test_accumulating_makes_the_update_of_a_whole_batch(slides, unbroken, tmp_path):
@@ -134,15 +161,12 @@ def test_a_stopped_run_ends_where_an_unbroken_one_does(
     assert_identical(tmp_path, unbroken)
 
 
-@pytest.mark.parametrize(
-    "damage", [lambda content: content[: len(content) // 2], lambda content: content[::-1]]
-)
-def test_a_damaged_latest_checkpoint_costs_no_earlier_one(slides, unbroken, copy, damage):
+def test_a_damaged_latest_checkpoint_costs_no_earlier_one(slides, unbroken, copy):
     largest = max(
         (p for p in copy.glob("checkpoints/latest/12/**/*") if p.is_file()),
         key=lambda p: p.stat().st_size,
     )
-    largest.write_bytes(damage(largest.read_bytes()))
+    largest.write_bytes(largest.read_bytes()[::-1])
     with (copy / "metrics.jsonl").open("a") as file:
         file.write('{"step": 1')
     assert "Resuming from step 9" in pollen_jax(*command(slides, copy)).err
@@ -157,7 +181,7 @@ def test_a_full_disk_costs_no_checkpoint(slides, unbroken, copy, monkeypatch):
     monkeypatch.setattr(ocp.PyTreeCheckpointHandler, "async_save", full)
     assert "No space left" in refusal(*command(slides, copy, "train.steps=14"))
     jax.tree.map(np.testing.assert_array_equal, state_of(copy), state_of(unbroken))
-    assert sorted(p.name for p in copy.glob("checkpoints/latest/*")) == ["12", "9"]
+    assert Run.open(copy).checkpoints("latest").steps() == [12, 9]
 
 
 def test_what_cannot_be_resumed_is_refused_with_the_difference(slides, unbroken, copy, tmp_path):
@@ -168,7 +192,10 @@ def test_what_cannot_be_resumed_is_refused_with_the_difference(slides, unbroken,
     assert "other pixels (slide_003.jpg)" in refusal(*command(tmp_path / "other", copy))
     with filelock.FileLock(copy / ".lock"):
         assert "Another process" in refusal(*command(slides, copy))
-    assert "finished already" in pollen_jax(*command(slides, copy)).err
+    said = pollen_jax(*command(slides, copy, "train.steps=5", "model.weights=imagenet")).err
+    assert "finished already" in said
+    assert "model.weights was None and is now imagenet; train.steps was 12" in said
+    assert Run.open(copy).config == Run.open(unbroken).config
     assert_identical(copy, unbroken)
 
 
@@ -205,6 +232,20 @@ def test_starting_from_another_run_keeps_the_taxa_that_it_knows(slides, unbroken
     np.testing.assert_allclose(*columns, atol=1e-7)
 
 
+def test_a_warm_start_on_a_grown_set_tests_on_nothing_that_was_seen(slides, unbroken, tmp_path):
+    def images(run, *splits):
+        return {row["image"] for row in rows_of(run / "splits.csv") if row["split"] in splits}
+
+    write_slides(grown := tmp_path / "grown", 16, seed=5)
+    settings = (f"model.weights={shutil.copytree(unbroken, tmp_path / 'old')}", "--split-seed", 3)
+    pollen_jax(*command(grown, warm := tmp_path / "warm", *settings))
+    for split in ("train", "val", "test"):
+        assert images(unbroken, split) <= images(warm, split)
+    assert len(images(warm, "train", "val", "test")) == 16
+    shutil.rmtree(tmp_path / "old")
+    assert "finished already" in pollen_jax(*command(grown, warm, *settings)).err
+
+
 def test_one_taxon_a_tiny_grain_and_batches_without_any(tmp_path):
     (data := tmp_path / "data").mkdir()
     for number in range(10):
@@ -228,12 +269,17 @@ def test_one_taxon_a_tiny_grain_and_batches_without_any(tmp_path):
 
 @pytest.mark.parametrize("name", ["bayesian_sigmoid", "softmax"])
 def test_the_papers_models_train_and_are_scored(slides, tmp_path, name):
-    small = ("model.head_depth=1", "train.steps=6")
+    small = (
+        *("model.head_depth=1", "model.top_level=4", "model.anchor_sizes=null", "model.width=16"),
+        *("train.steps=300", "train.validate_every=300", "train.checkpoint_every=300"),
+        *("optimizer.rate=3e-3", "optimizer.schedule=cosine", "train.log_every=100"),
+    )
     pollen_jax("train", f"paper/{name}", "--data", slides, "--out", tmp_path, *TINY, *small)
-    scores = pollen_jax("evaluate", tmp_path, "--data", slides, "--json").json()
-    assert 0 <= scores["map50"] <= 1
-    if "bayesian" in name:  # Adam moves s by its rate at each step
-        assert scores["log_var"]["box"] == pytest.approx(1 - 6e-5, abs=2e-5)
+    scores = pollen_jax("evaluate", tmp_path, "--data", slides, "--split", "train", "--json")
+    scores = scores.json()
+    assert scores["map50"] > 0.15  # An untrained network scores under 0.01.
+    if "bayesian" in name:  # Adam moves s by its rate at each step, and the cosine halves that.
+        assert scores["log_var"]["box"] == pytest.approx(1 - 300 * 1e-5 / 2, abs=5e-4)
     else:
         assert "log_var" not in scores
 

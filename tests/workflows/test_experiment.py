@@ -62,3 +62,9 @@ def test_a_failed_run_loses_no_other_and_the_grid_resumes(slides, tmp_path):
     assert r"sound\_one" in (out / "tables" / "all.tex").read_text()
     assert "keeps twins together" in (out / "tables" / "all.md").read_text("utf-8")
     assert "Training" not in pollen_jax(*command, "models={sound_one: quick}").err
+
+    tables = (out / "tables" / "all.csv").read_bytes()
+    for change in ("train.steps=6", "train.steps=20", "model.weights=imagenet", "detect.views=2"):
+        assert change.split("=")[0] in refusal(*command, "models={sound_one: quick}", change)
+    assert "another split" in refusal(*command, "models={sound_one: quick}", "--split-seed", 1)
+    assert (out / "tables" / "all.csv").read_bytes() == tables

@@ -9,18 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from pollen_jax.config import AugmentConfig
+from pollen_jax.data.pipeline.scenes import Scene
 from pollen_jax.ops.boxes import area, centres, sizes
-from pollen_jax.structures import BACKGROUND, IGNORED, Batch, Floats, Ints, Pixels
+from pollen_jax.structures import BACKGROUND, IGNORED, Batch, Floats
 
 MIN_VISIBLE_SHARE = 0.4  # a grain that the crop cuts to less is neither learnt nor background
 AIMED_SHARE = 0.8  # of the crops from a large image; the rest fall anywhere, to show background
-
-
-class Scene(NamedTuple):
-    pixels: Pixels
-    boxes: Floats  # [N, 4]
-    labels: Ints  # [N]: a taxon or IGNORED
-    background: Floats  # [3]
 
 
 class Layout(NamedTuple):
@@ -52,12 +46,7 @@ def augment(scene: Scene, layout: Layout, config: AugmentConfig, rng: np.random.
 
     size = np.array(scene.pixels.shape[1::-1])
     origin = np.clip(centre - np.array(layout.window) / 2, 0, (size - layout.window).clip(min=0))
-    left, top = origin = origin.round().astype(int)
-    part = scene.pixels[top : top + layout.window[1], left : left + layout.window[0]]
-    window = np.empty((*layout.window[::-1], 3), np.uint8)
-    if part.shape != window.shape:
-        window[:] = scene.background
-    window[: part.shape[0], : part.shape[1]] = part
+    origin = origin.round().astype(int)
 
     middles = (centres(scene.boxes) - centre) @ linear.T + crop / 2
     if config.round_grains:  # the box of the inscribed ellipse: a turned disc keeps its size
@@ -71,7 +60,7 @@ def augment(scene: Scene, layout: Layout, config: AugmentConfig, rng: np.random.
     padding = layout.max_boxes - int(shown.sum())
 
     return Batch(
-        windows=window,
+        windows=scene.window(origin, layout.window),
         warps=np.column_stack([inverse, centre - origin - inverse @ crop / 2]).astype(np.float32),
         fills=scene.background.astype(np.float32),
         colours=random_colour(config.colour, scene.background, rng).astype(np.float32),

@@ -1,101 +1,106 @@
-"""An endless, seeded stream of training batches.
+"""A run's training batches.
 
 Batch n depends on the seed and n alone, so resuming needs no saved iterator, and any number of
-devices sees the same examples.
+devices and workers sees the same examples.
 """
 
-import functools
 import math
-import os
-from collections.abc import Iterator
 
-import grain
 import jax
 import numpy as np
 
 from pollen_jax.config import Config
+from pollen_jax.console import in_threads
 from pollen_jax.data.images.frames import background_colour, resized
-from pollen_jax.data.pipeline.augment import Layout, Scene, augment, window_reach
+from pollen_jax.data.pipeline.augment import Layout, augment, window_reach
 from pollen_jax.data.pipeline.grain_bank import GrainBank
-from pollen_jax.data.pipeline.pasting import Cutout, cutouts, paste
-from pollen_jax.structures import IGNORED, Batch, Ints, LabelledImage, LabelledSet, corners
+from pollen_jax.data.pipeline.scenes import Cutout, Scene, cutouts, paste
+from pollen_jax.structures import IGNORED, Batch, Ints, LabelledSet, corners
 
 MAX_CROPS_PER_READ = 4
 USUAL_VISITS = 4
 CUTOUTS_PER_TAXON = 200
 CUTOUT_IMAGES = 1000
+_ORDER, _EXAMPLE = range(2)  # streams of random numbers
 
 
-def training_batches(
-    train: LabelledSet, config: Config, process: int = 0, processes: int = 1
-) -> "grain.MapDataset[Batch]":
+class Batches:
     """Each step's batch or, among several processes, this one's equal part of it."""
-    assert config.input.scale, "fit the config to the data first"
-    assert config.input.crop
-    # Shrinking needs a filter against aliasing, and saves transfer; enlarging is the device's.
-    shrink = min(config.input.scale, 1.0)
-    enlargement = config.input.scale / shrink
-    reach = window_reach(config.input.crop, enlargement, config.augment)
-    sizes = np.ceil(np.array([image.size for image in train.images]) * shrink).astype(int)
-    width, height = np.minimum(sizes.max(axis=0), reach).tolist()
-    pasted = config.augment.paste or 0
-    most = max(len(image.boxes) for image in train.images) + pasted
-    layout = Layout(config.input.crop, (width, height), enlargement, most)
-    label_of = {taxon: 0 if config.has_namer else label for label, taxon in enumerate(train.taxa)}
 
-    # Decoding a camera frame costs as much as learning from a crop, so each serves several.
-    crops_in_image = np.median(sizes.prod(axis=1)) * enlargement**2 / math.prod(layout.crop)
-    crops_per_read = int(np.clip(crops_in_image // 8, 1, MAX_CROPS_PER_READ))
+    def __init__(
+        self, train: LabelledSet, config: Config, process: int = 0, processes: int = 1
+    ) -> None:
+        assert config.input.scale, "fit the config to the data first"
+        assert config.input.crop
+        self.images, self.config = train.images, config
+        self.places = np.array_split(np.arange(config.train.batch_size), processes)[process]
+        self.label_of = {taxon: 0 if config.has_namer else n for n, taxon in enumerate(train.taxa)}
 
-    @functools.lru_cache(maxsize=8)
-    def scene(index: int) -> Scene:
-        return _load(train.images[index], shrink, label_of)
+        # Shrinking needs a filter against aliasing, and saves transfer; enlarging is the device's.
+        self.shrink = min(config.input.scale, 1.0)
+        enlargement = config.input.scale / self.shrink
+        reach = window_reach(config.input.crop, enlargement, config.augment)
+        sizes = np.ceil(np.array([image.size for image in train.images]) * self.shrink).astype(int)
+        width, height = np.minimum(sizes.max(axis=0), reach).tolist()
+        most = max(len(image.boxes) for image in train.images) + (config.augment.paste or 0)
+        self.layout = Layout(config.input.crop, (width, height), enlargement, most)
 
-    bank: dict[str, list[Cutout]] = {}
-    if pasted:
-        for index in np.random.default_rng(config.seed).permutation(len(sizes))[:CUTOUT_IMAGES]:
-            for box, cutout in cutouts(scene(index)).items():
-                pool = bank.setdefault(train.images[index].boxes[box].taxon, [])
+        # Decoding a camera frame costs as much as learning from a crop, so each serves several.
+        crops = np.median(sizes.prod(axis=1)) * enlargement**2 / math.prod(config.input.crop)
+        self.crops_per_read = int(np.clip(crops // 8, 1, MAX_CROPS_PER_READ))
+        self.pools = self._cutouts_by_taxon() if config.augment.paste else []
+        self.grains = GrainBank(train, config) if config.has_namer else None
+        self.visits = np.arange(len(train.images)).repeat(_visits(train) if self.grains else 1)
+        self._pass: tuple[int, Ints] = (-1, self.visits)
+        self._read: tuple[int, Scene] | None = None
+
+    def __len__(self) -> int:
+        return self.config.train.steps
+
+    def __getitem__(self, step: int) -> Batch:
+        start = step * self.config.train.batch_size
+        examples = [self._example(start + place) for place in self.places.tolist()]
+        return jax.tree.map(lambda *arrays: np.stack(arrays), *examples)
+
+    def _example(self, position: int) -> Batch:
+        rng = np.random.default_rng([self.config.seed, _EXAMPLE, position])
+        index = self._image_at(position // self.crops_per_read)
+        if not self._read or self._read[0] != index:
+            self._read = index, self._scene(index)
+        scene = self._read[1]
+        if self.pools:
+            taxa = rng.integers(len(self.pools), size=self.config.augment.paste or 0)
+            pools = [self.pools[taxon] for taxon in taxa]
+            scene = paste(scene, [pool[rng.integers(len(pool))] for pool in pools], rng)
+        example = augment(scene, self.layout, self.config.augment, rng)
+        return example._replace(grains=self.grains.draw(rng)) if self.grains else example
+
+    def _image_at(self, visit: int) -> int:
+        number, place = divmod(visit, len(self.visits))
+        if self._pass[0] != number:
+            rng = np.random.default_rng([self.config.seed, _ORDER, number])
+            self._pass = number, rng.permutation(self.visits)
+        return int(self._pass[1][place])
+
+    def _scene(self, index: int) -> Scene:
+        image = self.images[index]
+        pixels, factors = resized(image.picture.read(), self.shrink)
+        labels = [self.label_of[b.taxon] if b.role == "grain" else IGNORED for b in image.boxes]
+        boxes = corners(image.boxes) * factors
+        return Scene(pixels, boxes, np.array(labels, np.int32), background_colour(pixels))
+
+    def _cutouts_by_taxon(self) -> list[list[Cutout]]:
+        order = np.random.default_rng(self.config.seed).permutation(len(self.images))
+        chosen, bank = order[:CUTOUT_IMAGES].tolist(), dict[str, list[Cutout]]()
+        for index, scene in zip(chosen, in_threads(self._scene, chosen), strict=True):
+            for box, cutout in cutouts(scene).items():
+                pool = bank.setdefault(self.images[index].boxes[box].taxon, [])
                 if len(pool) < CUTOUTS_PER_TAXON:
                     pool.append(cutout)
-    pools = list(bank.values())
-    grains = GrainBank(train, config) if config.has_namer else None
-
-    visits = np.arange(len(train.images)).repeat(_visits(train) if grains else 1).tolist()
-    order = grain.MapDataset.source(visits).shuffle(config.seed).repeat()
-
-    def example(position: int, rng: np.random.Generator) -> Batch:
-        shown = scene(order[position // crops_per_read])
-        if pools:
-            chosen = [pools[i] for i in rng.integers(len(pools), size=pasted)]
-            shown = paste(shown, [pool[rng.integers(len(pool))] for pool in chosen], rng)
-        augmented = augment(shown, layout, config.augment, rng)
-        return augmented._replace(grains=grains.draw(rng)) if grains else augmented
-
-    positions = grain.MapDataset.range(config.train.steps * config.train.batch_size)
-    examples = positions.random_map(example, seed=config.seed)
-    return examples[process::processes].batch(
-        config.train.batch_size // processes,
-        batch_fn=lambda parts: jax.tree.map(lambda *arrays: np.stack(arrays), *parts),
-    )
-
-
-def prefetched(batches: "grain.MapDataset[Batch]") -> Iterator[Batch]:
-    """Made in threads. One keeps up with a CPU; more would only take its cores from the step."""
-    threads = 1 if jax.default_backend() == "cpu" else min(8, os.cpu_count() or 1)
-    return iter(
-        batches.to_iter_dataset(grain.ReadOptions(threads, prefetch_buffer_size=2 * threads))
-    )
+        return list(bank.values())
 
 
 def _visits(train: LabelledSet) -> Ints:
     """How often the finder sees each image in a pass. A crowded one has more to teach."""
     counts = np.array([len(image.grains) for image in train.images])
     return np.round(USUAL_VISITS * counts / counts.mean()).clip(1, 4 * USUAL_VISITS).astype(int)
-
-
-def _load(image: LabelledImage, shrink: float, label_of: dict[str, int]) -> Scene:
-    pixels, factors = resized(image.picture.read(), shrink)
-    labels = [label_of[box.taxon] if box.role == "grain" else IGNORED for box in image.boxes]
-    boxes = corners(image.boxes) * factors
-    return Scene(pixels, boxes, np.array(labels, np.int32), background_colour(pixels))

@@ -1,14 +1,13 @@
 """Giving every image a split, so that no field of view is on both sides of a score."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 from pollen_jax.data.options import DataOptions
 from pollen_jax.data.problems import Problems
+from pollen_jax.data.splits.dealing import Group, deal_at_random, deal_by_lot
 from pollen_jax.data.splits.twins import twin_pairs
 from pollen_jax.errors import some_of
 from pollen_jax.structures import SPLITS, LabelledImage, LabelledSet
@@ -19,37 +18,59 @@ TEST_SHARE = 0.25
 TEST_SHARE_OF_FIELDS = 0.1
 VAL_SHARE = 0.15  # of what the test split leaves
 
-Group = list[LabelledImage]
 
+def assign_splits(
+    data: LabelledSet, options: DataOptions, problems: Problems, earlier: Mapping[str, str]
+) -> LabelledSet:
+    """Keep the set's own splits and add validation if it has none, or else split it anew.
 
-def assign_splits(data: LabelledSet, options: DataOptions, problems: Problems) -> LabelledSet:
-    """Keep the set's own splits and add validation if it has none, or else split it anew."""
+    `earlier` has the splits that images had in a run that this one builds on, by their names.
+    """
     keeps_own = data.is_split and not options.asks_for_new_split
     if data.is_split and not keeps_own:
         problems.warn("The data's own splits are set aside for a new split, as asked.")
     at_random = options.split_by == "random"
     groups = _groups(data.images, by_content=not at_random)
-    rng = np.random.default_rng(options.split_seed)
-    deal = _deal_at_random if at_random else _deal_evenly
+
+    def dealt(groups: list[Group], shares: dict[str, float]) -> dict[str, str]:
+        hands = (deal_at_random if at_random else deal_by_lot)(groups, shares, options.split_seed)
+        splits = _dealt(groups, hands, list(shares))
+        for group in groups:
+            if had := {i.name: earlier[i.name] for i in group if earlier.get(i.name) in shares}:
+                first = min(had.values(), key=SPLITS.index)
+                splits |= {image.name: had.get(image.name, first) for image in group}
+        return splits
 
     if not keeps_own:
         test = TEST_SHARE_OF_FIELDS if data.labels_from == "fields" else TEST_SHARE
-        shares = {
-            "train": (1 - test) * (1 - VAL_SHARE),
-            "test": test,
-            "val": (1 - test) * VAL_SHARE,
-        }
-        splits = _dealt(groups, deal(groups, list(shares.values()), rng), list(shares))
+        val = (1 - test) * VAL_SHARE
+        splits = dealt(groups, {"train": 1 - test - val, "test": test, "val": val})
         _check_group_sizes(groups, len(data.images), problems)
         data = replace(data, split_by=options.split_by or "content")
     else:
         splits = _own_splits(groups, problems)
         if "val" not in splits.values():
             training = [g for g in groups if all(splits[image.name] == "train" for image in g)]
-            hands = deal(training, [1 - VAL_SHARE, VAL_SHARE], rng)
-            splits |= _dealt(training, hands, ["train", "val"])
+            splits |= dealt(training, {"train": 1 - VAL_SHARE, "val": VAL_SHARE})
     data = replace(data, images=tuple(replace(i, split=splits[i.name]) for i in data.images))
-    return without_copies_across_splits(data, problems)
+    return _without_scores_on_seen(without_copies_across_splits(data, problems), earlier, problems)
+
+
+def _without_scores_on_seen(
+    data: LabelledSet, earlier: Mapping[str, str], problems: Problems
+) -> LabelledSet:
+    back = {
+        image.name: earlier[image.name]
+        for image in data.images
+        if SPLITS.index(earlier.get(image.name, "test")) < SPLITS.index(str(image.split))
+    }
+    if back:
+        problems.warn(
+            f"{len(back)} images that this data holds out were trained or validated on by the run "
+            f"that the weights come from, so they go back to that split: {some_of(list(back))}."
+        )
+    images = tuple(replace(image, split=back.get(image.name, image.split)) for image in data.images)
+    return replace(data, images=images)
 
 
 def without_copies_across_splits(data: LabelledSet, problems: Problems) -> LabelledSet:
@@ -97,39 +118,6 @@ def _own_splits(groups: list[Group], problems: Problems) -> dict[str, str]:
             f"{some_of(unassigned)}."
         )
     return splits
-
-
-def _deal_at_random(
-    groups: list[Group], shares: list[float], rng: np.random.Generator
-) -> list[int]:
-    """The paper's split: shuffle and cut."""
-    order = rng.permutation(len(groups))
-    ends = np.cumsum([len(groups[index]) for index in order])
-    # Held-out splits are cut first, so that rounding never takes from the test quarter.
-    cuts = np.cumsum([round(share * ends[-1]) for share in shares[1:]])
-    hands = np.empty(len(groups), int)
-    hands[order] = (1 + np.searchsorted(cuts, ends)) % len(shares)
-    return hands.tolist()
-
-
-def _deal_evenly(groups: list[Group], shares: list[float], rng: np.random.Generator) -> list[int]:
-    """Give each group to the split that most lacks its taxa, starting with the weightiest."""
-    counts = [Counter(box.taxon for image in group for box in image.grains) for group in groups]
-    taxa = sorted(set().union(*counts))
-    amounts = np.array(
-        [[len(g), *(c[t] for t in taxa)] for g, c in zip(groups, counts, strict=True)], np.float32
-    )
-    amounts = amounts.reshape(len(groups), 1 + len(taxa))
-    amounts /= amounts.sum(axis=0)
-    weights = np.array([max(len(taxa), 1), *[1] * len(taxa)])  # images count as much as all taxa
-    held = np.zeros((len(shares), amounts.shape[1]))
-    hands = [0] * len(groups)
-    for index in np.argsort(-amounts.max(axis=1) * rng.uniform(0.5, 1.5, len(groups))):
-        # The growth of Σ held² / share, which is least when every split holds its share.
-        cost = (2 * held + amounts[index]) @ (weights * amounts[index]) / shares
-        hands[index] = int(cost.argmin())
-        held[hands[index]] += amounts[index]
-    return hands
 
 
 def _dealt(groups: list[Group], hands: list[int], splits: list[str]) -> dict[str, str]:

@@ -1,7 +1,8 @@
 """Finding images that show the same field of view: refocused, shifted a little or recompressed.
 
-Coarse signatures propose a few neighbours for each image. A pair is then aligned, and must show
-the same thing at its labelled grains, so a shared background alone joins nothing.
+Coarse signatures propose a few neighbours for each image, and so does the pattern of its grains. A
+pair is then aligned, and must show the same thing at its labelled grains, so a shared background
+alone joins nothing.
 """
 
 from collections.abc import Iterator, Sequence
@@ -9,6 +10,7 @@ from collections.abc import Iterator, Sequence
 import cv2
 import numpy as np
 
+from pollen_jax.data.splits.constellations import same_patterns
 from pollen_jax.structures import Floats, LabelledImage, Pixels, corners
 
 SIDE = 96  # of a thumbnail
@@ -41,6 +43,10 @@ def twin_pairs(images: Sequence[LabelledImage]) -> list[tuple[int, int]]:
         for pair in _neighbours([images[i] for i in distinct])
     }
     twins = [(a, b) for a, b in sorted(candidates) if _are_twins(images[a], images[b])]
+    for first, second, shift in same_patterns([images[i] for i in distinct]):
+        a, b = distinct[first], distinct[second]
+        if _agree_at_grains(images[a], images[b], (shift * SIDE).round().astype(int)):
+            twins.append((a, b))
     return [(a, b) for a, b in copies if a != b] + twins
 
 
@@ -85,7 +91,12 @@ def _are_twins(first: LabelledImage, second: LabelledImage) -> bool:
     if best < (MIN_LIKENESS_OF_FEW if few else MIN_LIKENESS):
         return False
 
-    shift = np.array([x, y]) - MAX_SHIFT  # what is at p in the first is at p + shift in the second
+    return _agree_at_grains(first, second, np.array([x, y]) - MAX_SHIFT)
+
+
+def _agree_at_grains(first: LabelledImage, second: LabelledImage, shift: np.ndarray) -> bool:
+    """What is at p in the first thumbnail is at p + `shift` [2] in the second."""
+    a, b = _detail(first), _detail(second)
     patches = np.vstack([_patches(first), _patches(second) - np.tile(shift, 2)])
     low, high = np.maximum(0, -shift), np.minimum(SIDE, SIDE - shift)
     dx, dy = shift

@@ -1,0 +1,1 @@
+"""The parts of `check-gpu`. They need no network, TFDS or pycocotools."""

@@ -1,0 +1,83 @@
+"""How far a device's numbers lie from the CPU's, and those of all devices from one's."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from pollen_jax import losses
+from pollen_jax.config import Config
+from pollen_jax.data.pipeline.batches import Batches
+from pollen_jax.inference.finder import build_model
+from pollen_jax.structures import LabelledSet
+from pollen_jax.training.initial_weights import initial_weights
+from pollen_jax.training.optimizer import make_optimizer
+from pollen_jax.training.step import initial_state, make_step, replicated
+
+EXAMPLES, TAXA = 512, 20
+
+
+def gap(found: Any, wanted: Any) -> float:
+    """Between two trees of arrays, as a share of the length of `wanted`."""
+    a, b = (
+        np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(tree)], dtype=float)
+        for tree in (found, wanted)
+    )
+    return float(np.linalg.norm(a - b) / np.linalg.norm(b))
+
+
+def loss_gap(device: jax.Device, reference: jax.Device) -> float:
+    """The largest among the paper's losses and their gradients, from easy to hopeless examples."""
+    rng = np.random.default_rng(0)
+    logits = (rng.normal(size=(EXAMPLES, TAXA)) * np.geomspace(0.01, 20, EXAMPLES)[:, None]).astype(
+        "f4"
+    )
+    labels, log_var = rng.integers(TAXA, size=EXAMPLES), rng.uniform(-2, 2, EXAMPLES).astype("f4")
+    targets = np.eye(TAXA, dtype="f4")[labels]
+    formulas: list[Callable[[jax.Array, jax.Array], jax.Array]] = [
+        lambda x, s: losses.bayesian_smooth_l1(x, s[:, None]),
+        lambda x, s: losses.bayesian_sigmoid_focal(x, targets, s[:, None]),
+        lambda x, s: losses.bayesian_softmax_focal(x, labels, s),
+        lambda x, s: losses.bayesian_softmax_focal_uniform(x, targets, s),
+    ]
+
+    @jax.jit
+    def values_and_gradients(x: jax.Array, s: jax.Array) -> list[jax.Array]:
+        pairs = [jax.vjp(formula, x, s) for formula in formulas]
+        return [part for value, pull in pairs for part in (value, *pull(0 * value + 1))]
+
+    found, wanted = (
+        values_and_gradients(*jax.device_put((logits, log_var), d)) for d in (device, reference)
+    )
+    return float(np.max(list(map(gap, found, wanted))))
+
+
+class Update:
+    """One step in float32, from the same weights and batch, on whichever devices."""
+
+    def __init__(self, config: Config, train: LabelledSet) -> None:
+        # Clipping would hide a gradient that is too large by the number of devices.
+        self.config = config.updated({"optimizer.clip_norm": None})
+        self.taxa, self.batch = len(train.taxa), Batches(train, config)[0]
+        self.optimizer = make_optimizer(self.config, steps_per_epoch=1)
+        weights = initial_weights(config, train.taxa)
+        self.start = jax.device_get(initial_state(weights, self.config, self.optimizer))
+        self._results: dict[tuple[jax.Device, ...], list[Any]] = {}
+
+    def gap(self, devices: list[jax.Device], reference: list[jax.Device]) -> float:
+        """The largest among the loss, the optimiser's moments and the change of the kernels."""
+        return float(np.max(list(map(gap, self._on(devices), self._on(reference)))))
+
+    def _on(self, devices: list[jax.Device]) -> list[Any]:
+        if (key := tuple(devices)) not in self._results:
+            model = build_model(self.config, self.taxa)
+            step = make_step(model, self.optimizer, self.config, self.taxa, devices)
+            shards = jax.tree.map(lambda a: a.reshape(len(devices), -1, *a.shape[1:]), self.batch)
+            start = replicated(jax.tree.map(np.copy, self.start), devices)
+            state, metrics = jax.device_get(step(start, shards))
+            # Only kernels: Adam's first step is a sign, which rounding flips where it is near 0.
+            kernels = [p for p, w in state.trained.items() if w.ndim == 4]
+            moves = [state.trained[path] - self.start.trained[path] for path in kernels]
+            self._results[key] = [metrics["loss"], state.opt_state.inner[1], moves]
+        return self._results[key]
