@@ -1,4 +1,4 @@
-"""Peak memory of `train`: with ten times the steps, and with ten times the images."""
+"""Peak memory of `train`: with more steps, with more images, and for the paper's models."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -6,15 +6,25 @@ from pathlib import Path
 from common import SINGLE_STAGE, cold_cache, ours, parser, table, work_folder
 from scaling import write_set
 
+from pollen_jax.config import shipped_configs
 
-def rows(work: Path) -> Iterator[tuple[object, ...]]:
-    for images in (1_000, 10_000):
-        write_set(work / f"set-{images}", images)
-    for images, steps in ((1_000, 50), (1_000, 500), (10_000, 50)):
-        places = ("--data", work / f"set-{images}", "--out", work / f"run-{images}-{steps}")
-        trained = ours("train", SINGLE_STAGE, *places, f"train.steps={steps}", **cold_cache())
-        yield images, steps, trained.peak_gb
+CASES = {
+    "growth": [(SINGLE_STAGE, *size) for size in ((1_000, 50), (1_000, 500), (10_000, 50))],
+    "paper": [(name, 50, 20) for name in shipped_configs() if name.startswith("paper/")],
+}
+
+
+def rows(cases: list[tuple[str, int, int]], work: Path) -> Iterator[tuple[object, ...]]:
+    for config, images, steps in cases:
+        if not (data := work / f"set-{images}").exists():
+            write_set(data, images)
+        places = ("--data", data, "--out", work / f"{Path(config).stem}-{images}-{steps}")
+        trained = ours("train", config, *places, f"train.steps={steps}", **cold_cache())
+        yield Path(config).stem, images, steps, trained.peak_gb
 
 
 if __name__ == "__main__":
-    table(("images", "steps", "peak GB"), rows(work_folder(parser(__doc__).parse_args())))
+    options = parser(__doc__)
+    options.add_argument("cases", choices=CASES)
+    given = options.parse_args()
+    table(("config", "images", "steps", "peak GB"), rows(CASES[given.cases], work_folder(given)))

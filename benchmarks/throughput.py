@@ -30,6 +30,7 @@ if __name__ == "__main__":
     given = options.parse_args()
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # leave some of a GPU to torchvision
     machine.reuse_freed_memory()
+    machine.tune_cpu_compiler()
     machine.keep_compiled_programs()
     header = ("task", "precision", "ours, s", "torchvision, s", "our speed ÷ its")
     table(header, rows(given.side, given.batch, given.repeats))

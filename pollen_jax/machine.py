@@ -40,6 +40,16 @@ def _wants_cpu() -> bool:
     return os.environ.get("JAX_PLATFORMS") == "cpu"
 
 
+def tune_cpu_compiler() -> None:
+    """Call before JAX is first used. A flag in the user's own XLA_FLAGS comes later, and wins."""
+    flags = (
+        # The default runs all that it can side by side, and holds the results of all of it.
+        "--xla_cpu_scheduler_type=CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
+        "--xla_cpu_prefer_vector_width=512",
+    )
+    os.environ["XLA_FLAGS"] = " ".join([*flags, os.environ.get("XLA_FLAGS", "")])
+
+
 def keep_compiled_programs() -> None:
     """Unless JAX_COMPILATION_CACHE_DIR names a place, or JAX_ENABLE_COMPILATION_CACHE is false."""
     if jax.config.values["jax_compilation_cache_dir"] is None:

@@ -57,6 +57,7 @@ def main() -> None:
 
     warnings.filterwarnings("ignore", "Image size .* exceeds limit")  # Pillow's; we have our own
     machine.reuse_freed_memory()
+    machine.tune_cpu_compiler()
     machine.keep_compiled_programs()
     status = run(sys.argv[1:])
     if status == 2 and jax.distributed.is_initialized():

@@ -7,6 +7,7 @@ do not: there, rearranging the inputs costs more than it saves.
 
 import functools
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
@@ -35,10 +36,23 @@ def convolve(x: jax.Array, kernel: jax.Array, stride: int, precision: DTypeLike)
         and narrow >= WINOGRAD_CHANNELS
         and cells >= WINOGRAD_CELLS_PER_CHANNEL * wide
     ):
-        return by_winograd(x, kernel)
+        return by_winograd(x, kernel, precision)
     if wide >= PRODUCT_CHANNELS and (narrow >= WINOGRAD_CHANNELS or cells < 1024):
         return by_products(x, kernel, stride, precision)
     return plain(x, kernel, stride)
+
+
+def max_pool(x: jax.Array, precision: DTypeLike) -> jax.Array:
+    """Over 3 × 3 cells at a stride of 2, for values that are not negative."""
+    height, width = x.shape[1:3]
+    x = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))  # apart, which `export` relies on
+    if precision == PORTABLE or jax.default_backend() != "cpu":
+        return nn.max_pool(x, (3, 3), (2, 2))
+    # XLA's own pooling is not vectorised on a CPU.
+    for axis, size in ((1, height), (2, width)):
+        taps = (jax.lax.slice_in_dim(x, start, start + size, 2, axis) for start in range(3))
+        x = functools.reduce(jnp.maximum, taps)
+    return x
 
 
 def plain(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:

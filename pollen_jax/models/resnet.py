@@ -4,8 +4,8 @@ import functools
 
 import flax.linen as nn
 import jax
-import jax.numpy as jnp
 
+from pollen_jax.models.convolution import max_pool
 from pollen_jax.models.layers import Conv, FrozenNorm
 
 # Blocks in each stage, and whether they are bottlenecks.
@@ -56,9 +56,7 @@ class ResNet(nn.Module):
         """Normalised images [B, H, W, 3] → each stage's features, C2 onwards."""
         blocks, bottleneck = DEPTHS[self.depth]
         x = Conv(self.width, 7, 2, bias_init=None, precision=self.precision, name="conv1")(x)
-        x = nn.relu(FrozenNorm(name="bn1")(x))
-        # Padded apart, which `export` relies on. After a ReLU, zeros do no harm.
-        x = nn.max_pool(jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0))), (3, 3), (2, 2))
+        x = max_pool(nn.relu(FrozenNorm(name="bn1")(x)), self.precision)
         features = []
         for stage, count in enumerate(blocks[: self.stages]):
             for index in range(count):

@@ -2,7 +2,7 @@
 
 Each 6 × 6 patch and the kernel are carried into a space where convolving is multiplying. Over all
 patches and channels that makes 36 matrix products, whose results are carried back to 4 × 4 tiles.
-The transforms magnify rounding tenfold: harmless in float32, too much for bfloat16.
+The transforms magnify rounding fourfold, which in bfloat16 makes about 1 % of a result.
 """
 
 import functools
@@ -12,39 +12,41 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import DTypeLike
 
 TILE = 4
 
-# Evaluation of polynomials at 0, ±1, ±2 and infinity, and interpolation back.
-_FROM_PATCH = np.array(
-    [
-        [4, 0, -5, 0, 1, 0],
-        [0, -4, -4, 1, 1, 0],
-        [0, 4, -4, -1, 1, 0],
-        [0, -2, -1, 2, 1, 0],
-        [0, 2, -1, -2, 1, 0],
-        [0, 4, 0, -5, 0, 1],
-    ]
-)
-_KERNEL = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
-_TILE = np.array(
-    [[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]]
-)
+# Polynomials are evaluated at these points and at infinity. They round less than half as much as
+# the usual 0, ±1 and ±2 (Barabasz et al., 2020).
+_POINTS = (0, 2 / 3, -2 / 3, 3 / 2, -3 / 2)
+
+
+def _evaluation(coefficients: int) -> np.ndarray:
+    return np.vstack([np.vander(_POINTS, coefficients, increasing=True), np.eye(coefficients)[-1]])
+
+
+_FROM_PATCH = np.linalg.inv(_evaluation(6)).T.round(12)
+_KERNEL, _TILE = _evaluation(3), _evaluation(TILE).T
 _FROM_KERNEL: Any = np.kron(_KERNEL, _KERNEL).astype(np.float32)  # [36, 9]
 _TO_TILE: Any = np.kron(_TILE, _TILE).astype(np.float32)  # [16, 36]
 
 
-@jax.custom_vjp
-def by_winograd(x: jax.Array, kernel: jax.Array) -> jax.Array:
-    """[B, H, W, I] and [3, 3, I, O] → [B, H, W, O]"""
-    return _apply(_patches(x), kernel, x.shape)
+_product = functools.partial(jnp.matmul, preferred_element_type=jnp.float32)
 
 
-def _backward(saved: tuple[jax.Array, jax.Array], grad: jax.Array) -> tuple[jax.Array, jax.Array]:
+@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
+def by_winograd(x: jax.Array, kernel: jax.Array, precision: DTypeLike) -> jax.Array:
+    """[B, H, W, I] and [3, 3, I, O] → [B, H, W, O]. Only the 36 products are in `precision`."""
+    return _apply(_patches(x).astype(precision), kernel, x.shape)
+
+
+def _backward(
+    precision: DTypeLike, saved: tuple[jax.Array, jax.Array], grad: jax.Array
+) -> tuple[jax.Array, jax.Array]:
     """The input's gradient is a convolution of `grad` with the mirrored kernel. The kernel's is
     that convolution's own kernel gradient, with x in the place of the gradient."""
     x, kernel = saved
-    patches = _patches(grad)
+    patches = _patches(grad).astype(precision)
     x_grad = _apply(patches, kernel[::-1, ::-1].swapaxes(2, 3), x.shape)
 
     batch, height, width, channels = x.shape
@@ -52,11 +54,12 @@ def _backward(saved: tuple[jax.Array, jax.Array], grad: jax.Array) -> tuple[jax.
     tiles = jnp.pad(x, ((0, 0), (0, TILE * rows - height), (0, TILE * columns - width), (0, 0)))
     tiles = tiles.reshape(batch, rows, TILE, columns, TILE, channels).transpose(2, 4, 5, 0, 1, 3)
     tiles = _TO_TILE.T @ jax.lax.optimization_barrier(tiles).reshape(16, -1)
-    kernel_grad = _FROM_KERNEL.T @ (tiles.reshape(36, channels, -1) @ patches).reshape(36, -1)
+    products = _product(tiles.astype(precision).reshape(36, channels, -1), patches)
+    kernel_grad = _FROM_KERNEL.T @ products.reshape(36, -1)
     return x_grad, kernel_grad.reshape(kernel.shape)[::-1, ::-1]
 
 
-by_winograd.defvjp(lambda x, kernel: (by_winograd(x, kernel), (x, kernel)), _backward)
+by_winograd.defvjp(lambda x, kernel, to: (by_winograd(x, kernel, to), (x, kernel)), _backward)
 
 
 def _tile_counts(shape: Sequence[int]) -> tuple[int, int]:
@@ -90,7 +93,8 @@ def _apply(patches: jax.Array, kernel: jax.Array, shape: Sequence[int]) -> jax.A
     batch, height, width, _ = shape
     rows, columns = _tile_counts(shape)
     kernel = (_FROM_KERNEL @ kernel.reshape(9, -1)).reshape(36, *kernel.shape[2:])
-    tiles = (_TO_TILE @ (patches @ kernel).reshape(36, -1)).reshape(
+    products = _product(patches, kernel.astype(patches.dtype))
+    tiles = (_TO_TILE @ products.reshape(36, -1)).reshape(
         TILE, TILE, batch, rows, columns, -1
     )
     image = tiles.transpose(2, 3, 0, 4, 1, 5).reshape(batch, TILE * rows, TILE * columns, -1)

@@ -7,7 +7,7 @@ import safetensors.numpy
 from pollen_jax.config import load_config
 from pollen_jax.errors import InputError
 from pollen_jax.inference.finder import Finder, build_model
-from pollen_jax.models.convolution import by_products, plain
+from pollen_jax.models.convolution import PORTABLE, by_products, max_pool, plain
 from pollen_jax.models.retinanet import forward
 from pollen_jax.models.winograd import by_winograd
 from pollen_jax.runs.pretrained import pretrained_backbone
@@ -29,8 +29,15 @@ def assert_same_as_plain(fast, shape, size, stride, tolerance):
 
 
 @pytest.mark.parametrize("shape", [(2, 8, 8, 5), (1, 13, 6, 3), (3, 1, 2, 4)])
-def test_winograd_is_convolution(shape):
-    assert_same_as_plain(by_winograd, shape, 3, 1, 2e-5)
+@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-5), ("bfloat16", 4e-2)])
+def test_winograd_is_convolution(shape, precision, tolerance):
+    assert_same_as_plain(lambda x, k: by_winograd(x, k, precision), shape, 3, 1, tolerance)
+
+
+@pytest.mark.parametrize("shape", [(2, 8, 6, 3), (1, 7, 1, 2)])
+def test_both_poolings_agree(shape):
+    x = np.random.default_rng(0).random(shape, np.float32)
+    np.testing.assert_array_equal(max_pool(x, "float32"), max_pool(x, PORTABLE))
 
 
 @pytest.mark.parametrize(("size", "stride"), [(1, 1), (1, 2), (3, 1), (3, 2)])
