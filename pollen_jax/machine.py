@@ -41,13 +41,15 @@ def _wants_cpu() -> bool:
 
 
 def tune_cpu_compiler() -> None:
-    """Call before JAX is first used. A flag in the user's own XLA_FLAGS comes later, and wins."""
-    flags = (
+    """Call before JAX is first used. A flag in the user's own XLA_FLAGS stays as it is."""
+    flags = {
         # The default runs all that it can side by side, and holds the results of all of it.
-        "--xla_cpu_scheduler_type=CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
-        "--xla_cpu_prefer_vector_width=512",
-    )
-    os.environ["XLA_FLAGS"] = " ".join([*flags, os.environ.get("XLA_FLAGS", "")])
+        "--xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
+        "--xla_cpu_prefer_vector_width": "512",
+    }
+    given = os.environ.get("XLA_FLAGS", "")
+    added = (f"{name}={value}" for name, value in flags.items() if name not in given)
+    os.environ["XLA_FLAGS"] = " ".join([*added, given]).strip()
 
 
 def keep_compiled_programs() -> None:

@@ -20,11 +20,14 @@ if os.environ["JAX_PLATFORMS"] != "cpu":
     os.environ.setdefault("CUDA_VISIBLE_DEVICES", "0")  # `check-gpu` is for several.
 os.environ["COLUMNS"] = "200"
 
+from pollen_jax import machine  # noqa: E402
 from pollen_jax.data.images.drawn import write_slides  # noqa: E402
 from pollen_jax.errors import InputError  # noqa: E402
 from pollen_jax.inference import proposals  # noqa: E402
 from pollen_jax.runs.pretrained import dinov2_file, imagenet_file  # noqa: E402
 from tests.helpers import SHARED, pollen_jax  # noqa: E402
+
+machine.tune_cpu_compiler()  # as in the commands that some tests start
 
 
 @pytest.fixture(scope="session")
