@@ -2,20 +2,20 @@
 
 import colorsys
 import functools
-import importlib.util
+import itertools
 import math
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from pollen_jax.fonts import legible
 from pollen_jax.structures import Detections, Pixels
 
 TILE = 128
 MAX_PICTURE_SIDE = 2048
 _GOLDEN_TURN = 0.618034  # steps round the colour wheel that keep neighbours apart
-_LINE = 16
+_LINE, _LABEL, _WIDEST_LABEL = 16, 13, 160
 
 
 def colour_of(taxon: str, taxa: Sequence[str]) -> tuple[int, int, int]:
@@ -28,34 +28,47 @@ def colour_of(taxon: str, taxa: Sequence[str]) -> tuple[int, int, int]:
 
 
 def with_boxes(pixels: Pixels, found: Detections, taxa: Sequence[str]) -> Image.Image:
-    """Each box under its taxon and, where it has one, its score."""
+    """Each box in its taxon's colour, with its name and score wherever those hide no grain."""
     picture = Image.fromarray(pixels)
     picture.thumbnail((MAX_PICTURE_SIDE, MAX_PICTURE_SIDE))
-    draw = ImageDraw.Draw(picture)
-    boxes = found.boxes * picture.width / pixels.shape[1]
-    for box, taxon in zip(boxes.tolist(), found.labels, strict=True):
-        draw.rectangle(box, outline=colour_of(taxon, taxa), width=2)
-    for (x, y, *_), taxon, score in zip(boxes.tolist(), found.labels, found.scores, strict=True):
-        text = taxon if math.isnan(score) else f"{taxon} {score:.2f}"
-        width = _font(11).getlength(text) + 4
-        x, y = max(0, min(x, picture.width - width)), max(0, y - 13)
-        draw.rectangle((x, y, x + width, y + 13), fill=colour_of(taxon, taxa))
-        draw.text((x + 2, y), text, fill="white", font=_font(11))
+    draw, taken = ImageDraw.Draw(picture), np.zeros(picture.size[::-1], bool)
+    boxes = (found.boxes * picture.width / pixels.shape[1]).round().astype(int).clip(min=0).tolist()
+    for (x1, y1, x2, y2), taxon in zip(boxes, found.labels, strict=True):
+        draw.rectangle((x1, y1, x2, y2), outline=colour_of(taxon, taxa), width=2)
+        taken[y1:y2, x1:x2] = True
+    for (x1, y1, x2, y2), taxon, score in zip(boxes, found.labels, found.scores, strict=True):
+        name = _fitted(taxon, 11, _WIDEST_LABEL)
+        number = "" if math.isnan(score) else f" {score:.2f}"
+        name_width = math.ceil(_width(name, 11))
+        width = name_width + math.ceil(_width(number, 11)) + 4
+        lefts = (max(0, min(x, picture.width - width)) for x in (x1, x2 - width))
+        for x, y in itertools.product(lefts, (y1 - _LABEL, y2)):
+            if 0 <= y <= picture.height - _LABEL and not taken[y : y + _LABEL, x : x + width].any():
+                taken[y : y + _LABEL, x : x + width] = True
+                draw.rectangle((x, y, x + width, y + _LABEL), fill=colour_of(taxon, taxa))
+                _write(draw, (x + 2, y), name, 11, "white")
+                _write(draw, (x + 2 + name_width, y), number, 11, "white")
+                break
     return picture
 
 
-def with_counts(picture: Image.Image, counts: dict[str, int]) -> Image.Image:
-    """The picture above its counts."""
-    lines = [f"Grains: {sum(counts.values())}."]
-    for entry in (f"  {taxon} {count}" for taxon, count in counts.items()):
-        if _font(12).getlength(lines[-1] + entry) > picture.width - 8:
-            lines.append(entry.strip())
-        else:
-            lines[-1] += f" {entry}"
-    sheet = Image.new("RGB", (picture.width, picture.height + _LINE * len(lines) + 6), "white")
+def with_counts(picture: Image.Image, counts: dict[str, int], taxa: Sequence[str]) -> Image.Image:
+    """The picture above its counts, which are also the key to its colours."""
+    title = f"Grains: {sum(counts.values())}."
+    x, y, entries = _width(title, 12) + 14, picture.height + 3, []
+    for taxon, count in counts.items():
+        text = _fitted(f"{taxon} {count}", 12, picture.width - 22)
+        width = _width(text, 12) + 24
+        x, y = (4, y + _LINE) if x + width > picture.width + 6 else (x, y)
+        entries.append((x, y, text, colour_of(taxon, taxa)))
+        x += width
+    sheet = Image.new("RGB", (picture.width, y + _LINE + 3), "white")
     sheet.paste(picture)
-    for row, line in enumerate(lines):
-        ImageDraw.Draw(sheet).text((4, picture.height + 3 + _LINE * row), line, "black", _font(12))
+    draw = ImageDraw.Draw(sheet)
+    _write(draw, (4, picture.height + 3), title, 12)
+    for x, y, text, colour in entries:
+        draw.rectangle((x, y + 2, x + 10, y + 12), fill=colour)
+        _write(draw, (x + 14, y), text, 12)
     return sheet
 
 
@@ -79,24 +92,39 @@ def contact_sheet(
     """Equal tiles in rows, each above the end of its caption."""
     height, width = tiles[0][0].shape[:2]
     across, down, top = width + 4, height + _LINE + 4, 30
-    size = max(across * min(columns, len(tiles)), math.ceil(_font(14).getlength(title)) + 4) + 4
+    size = max(across * min(columns, len(tiles)), math.ceil(_width(title, 14)) + 4) + 4
     sheet = Image.new("RGB", (size, top + down * math.ceil(len(tiles) / columns)), "white")
     draw = ImageDraw.Draw(sheet)
-    draw.text((4, 6), title, "black", _font(14))
+    _write(draw, (4, 6), title, 14)
     for index, (pixels, caption) in enumerate(tiles):
         x, y = 4 + across * (index % columns), top + down * (index // columns)
         sheet.paste(Image.fromarray(pixels), (x, y))
-        while _font(10).getlength(caption) > width:
-            caption = "…" + caption[2:]
-        draw.text((x, y + height + 1), caption, "black", _font(10))
+        _write(draw, (x, y + height + 1), _fitted(caption, 10, width), 10)
     return sheet
 
 
-@functools.cache
-def _font(size: int) -> ImageFont.FreeTypeFont:
-    """Matplotlib's, which has Greek and Cyrillic, found without the time that loading it takes."""
-    package = importlib.util.find_spec("matplotlib")
-    assert package is not None
-    return ImageFont.truetype(
-        Path(str(package.origin)).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf", size
-    )
+def _write(
+    draw: ImageDraw.ImageDraw,
+    place: tuple[float, float],
+    text: str,
+    size: int,
+    colour: str = "black",
+) -> None:
+    shown, file = legible(text)
+    draw.text(place, shown, colour, _font(file, size))
+
+
+def _width(text: str, size: int) -> float:
+    shown, file = legible(text)
+    return _font(file, size).getlength(shown)
+
+
+def _fitted(text: str, size: int, width: float) -> str:
+    """Its end, if all of it is too wide."""
+    text = text if len(text) <= width else f"…{text[-int(width) :]}"
+    while len(text) > 2 and _width(text, size) > width:
+        text = "…" + text[2:]
+    return text
+
+
+_font = functools.cache(ImageFont.truetype)

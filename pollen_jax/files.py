@@ -12,6 +12,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import filelock
 import yaml
 from charset_normalizer.utils import identify_sig_or_bom
 
@@ -20,6 +21,7 @@ from pollen_jax.yaml_text import parse_yaml
 
 MAX_TEXT_BYTES = 1 << 30
 MANIFEST = ".pollen-jax.json"
+SAMPLES, SAMPLED_BYTES = 16, 1 << 18
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:
@@ -81,8 +83,31 @@ def _is_result(folder: Path, among: int) -> bool:
     return among > 1 and any((folder / name).exists() for name in (MANIFEST, "run.json"))
 
 
+def escaped(path: Path | str) -> str:
+    r"""Text that can be stored and shown. A byte of a name that is not UTF-8 becomes \xNN."""
+    return os.fsencode(path).decode(errors="backslashreplace")
+
+
+def unescaped(text: str) -> Path:
+    """The inverse of `escaped`. On Windows, a real path may look like an escape."""
+    restored = re.sub(r"\\x([89a-f][0-9a-f])", lambda byte: chr(0xDC00 + int(byte[1], 16)), text)
+    return Path(restored if os.path.lexists(restored) else text)
+
+
+def sampled_digest(paths: Iterable[Path]) -> str:
+    """Tells a file from another of its name, though not from a copy, without reading gigabytes."""
+    hasher = hashlib.sha256()
+    for path in paths:
+        size = path.stat().st_size
+        with path.open("rb") as file:
+            for start in range(0, size, max(SAMPLED_BYTES, size // SAMPLES)):
+                file.seek(start)
+                hasher.update(file.read(SAMPLED_BYTES))
+    return hasher.hexdigest()[:16]
+
+
 def safe_file_name(text: str) -> str:
-    return re.sub(r"[^\w-]+", "_", text)[:60]
+    return re.sub(r"[^\w-]+", "_", text)[:55]  # A name may have 255 bytes, and a letter 4.
 
 
 @contextlib.contextmanager
@@ -118,29 +143,55 @@ def output_folder(folder: Path, names: Collection[str]) -> Iterator[Path]:
     A manifest records each file that was written. A file that it does not list, or that has been
     edited since, is the user's, and is never replaced or removed.
     """
+    with locked(folder, ".pollen-jax.lock"):
+        _replaceable(folder, names)  # refuse before the work, not after it
+        draft = folder / f".draft-{min(names)}"
+        shutil.rmtree(draft, ignore_errors=True)  # left by a process that was killed
+        draft.mkdir()
+        try:
+            yield draft
+            _swap_in(draft, folder, names)
+        finally:
+            shutil.rmtree(draft)
+
+
+def _swap_in(draft: Path, folder: Path, names: Collection[str]) -> None:
+    old, manifest = _replaceable(folder, names), _manifest(folder)
+    new = {p.relative_to(draft).as_posix(): [digest(p)] for p in _all_files(draft)}
+    # While files are being swapped, both their old and their new content count as ours.
+    both = {name: manifest.get(name, []) + digests for name, digests in new.items()}
+    write_json(folder / MANIFEST, manifest | both)
+    for name in names:
+        if (folder / name).is_dir():
+            shutil.rmtree(folder / name)
+        (folder / name).unlink(missing_ok=True)
+    for entry in sorted(draft.iterdir()):
+        entry.replace(folder / entry.name)
+    write_json(folder / MANIFEST, {k: v for k, v in manifest.items() if k not in old} | new)
+
+
+@contextlib.contextmanager
+def locked(folder: Path, name: str) -> Iterator[None]:
+    """Make `folder`, and keep other jobs out of it. If nothing is written, none is left behind.
+
+    The system lifts the lock when its process dies.
+    """
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Name a folder for the output.")
-    _replaceable(folder, names)  # refuse before the work, not after it
     existed = folder.exists()
-    draft = folder / f".draft-{min(names)}"
-    shutil.rmtree(draft, ignore_errors=True)  # left by a process that was killed
-    draft.mkdir(parents=True)
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(folder / name)
     try:
-        yield draft
-        old, manifest = _replaceable(folder, names), _manifest(folder)
-        new = {p.relative_to(draft).as_posix(): [digest(p)] for p in _all_files(draft)}
-        # While files are being swapped, both their old and their new content count as ours.
-        both = {name: manifest.get(name, []) + digests for name, digests in new.items()}
-        write_json(folder / MANIFEST, manifest | both)
-        for name in names:
-            if (folder / name).is_dir():
-                shutil.rmtree(folder / name)
-            (folder / name).unlink(missing_ok=True)
-        for entry in sorted(draft.iterdir()):
-            entry.replace(folder / entry.name)
-        write_json(folder / MANIFEST, {k: v for k, v in manifest.items() if k not in old} | new)
+        lock.acquire(blocking=False)
+    except filelock.Timeout as error:
+        raise InputError(
+            f"Another process is writing in {folder}. Wait for it, or name another folder."
+        ) from error
+    try:
+        yield
     finally:
-        shutil.rmtree(draft)
+        (folder / name).unlink(missing_ok=True)
+        lock.release()
         if not existed and not any(folder.iterdir()):
             folder.rmdir()
 

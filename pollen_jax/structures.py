@@ -16,6 +16,7 @@ Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
 
 SPLITS = ("train", "val", "test")
+MAX_NAME = 200  # letters of a taxon's name
 INDETERMINATE = "indeterminate"  # surely a grain, but of no sure taxon
 
 # Only a grain is learnt and must be found. The rest are neither grain nor background:

@@ -78,6 +78,12 @@ def finish(process, status=0):
     return output
 
 
+def expectations(folder):
+    """What the reference files in this folder must read as, by their names."""
+    file = SHARED / folder / "expected.json"
+    return json.loads(file.read_text("utf-8")) if file.exists() else {"absent": {}}
+
+
 def rows_of(path):
     with path.open(encoding="utf-8-sig", newline="") as file:
         return list(csv.DictReader(file))

@@ -47,7 +47,7 @@ def convert(
     data: Path,
     /,
     *,
-    to: Literal["csv", "coco", "voc", "yolo"],
+    to: Literal["csv", "coco", "voc", "yolo", "geojson"],
     out: Path,
     options: Reading = AS_GIVEN,
 ) -> None:

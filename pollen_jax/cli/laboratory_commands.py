@@ -134,6 +134,7 @@ def report(
     )
     print_table(("sample", "pollen sum"), totals)
     say(f"The report is in {out}." + (" Open review.html to check it." if options.page else ""))
+    say(f"A page to print for each sample is in {out / 'sample_pages'}.")
 
 
 def teach(

@@ -1,5 +1,6 @@
 """Unpacking a zip, within limits and within its folder."""
 
+import contextlib
 import shutil
 import zipfile
 import zlib
@@ -12,6 +13,7 @@ MAX_FILES = 1_000_000
 # Images and labels shrink far less than this; small archives of blank images may, and are let be.
 MAX_EXPANSION = 200
 ALWAYS_ALLOWED_BYTES = 512 << 20
+_UTF8_FLAG = 0x800
 
 
 def unpack(archive: Path, folder: Path) -> None:
@@ -46,7 +48,11 @@ def _check_size(archive: Path, members: list[zipfile.ZipInfo], free: int) -> Non
 
 
 def _inner_path(archive: Path, member: zipfile.ZipInfo) -> Path:
-    path = PureWindowsPath(member.filename)  # splits at both kinds of slash
+    name = member.filename
+    if not member.flag_bits & _UTF8_FLAG:  # macOS writes UTF-8 without saying so.
+        with contextlib.suppress(UnicodeError):
+            name = name.encode("cp437").decode()
+    path = PureWindowsPath(name)  # splits at both kinds of slash
     if path.anchor or ".." in path.parts:
         raise InputError(
             f"{archive} holds '{member.filename}', which points outside the archive. "

@@ -13,7 +13,7 @@ from pollen_jax.data.problems import Problems
 from pollen_jax.data.splits.twins import thumbnail
 from pollen_jax.errors import InputError, some_of
 from pollen_jax.ops.boxes import iou, share_inside
-from pollen_jax.structures import SPLITS, Box, LabelledImage, LabelledSet, corners
+from pollen_jax.structures import MAX_NAME, SPLITS, Box, LabelledImage, LabelledSet, corners
 
 MAX_BOXES = 10_000  # in one image
 MAX_TAXA = 2_000
@@ -49,7 +49,7 @@ def checked(data: LabelledSet, problems: Problems) -> LabelledSet:
             problems.refuse(_size_mismatch(image, claimed.size))
         images.append(image)
     _check_units(images, problems)
-    _note_stacks(images, problems)
+    _note_recordings(images, problems)
     return replace(data, images=tuple(replace(i, boxes=_mended(i, problems)) for i in images))
 
 
@@ -93,14 +93,12 @@ def _check_units(images: list[LabelledImage], problems: Problems) -> None:
         )
 
 
-def _note_stacks(images: list[LabelledImage], problems: Problems) -> None:
-    stacks = [
-        image.name
-        for image in images
-        if image.digest
-        and isinstance(image.picture, ImageFiles)
-        and image.picture.plane_count() > 1
-    ]
+def _note_recordings(images: list[LabelledImage], problems: Problems) -> None:
+    stacks = []
+    for image in images:
+        if image.digest and isinstance(files := image.picture, ImageFiles):
+            stacks += [image.name] * (files.plane_count() > 1)
+            problems.warnings += [f"{image.name}: {text}" for text in files.recording().warnings]
     if stacks:
         problems.warn(f"The focal planes of {len(stacks)} stacks are fused: {some_of(stacks)}.")
 
@@ -117,8 +115,11 @@ def _mended(image: LabelledImage, problems: Problems) -> tuple[Box, ...]:
             fault = "lies outside the image" if x1 < x2 and y1 < y2 else "has no area"
             problems.warn(f"{where} {fault}, and is dropped.")
             continue
-        if not box.taxon or _CONTROL_CHARACTER.search(box.taxon):
-            problems.refuse(f"{where} has no usable class ({box.taxon[:40]!r}). Give it one.")
+        if not 0 < len(box.taxon) <= MAX_NAME or _CONTROL_CHARACTER.search(box.taxon):
+            problems.refuse(
+                f"{where} has no usable class ({box.taxon[:40]!r}). Give it one, of at most "
+                f"{MAX_NAME} letters."
+            )
         if (x1, y1) != (box.x1, box.y1):
             problems.warn(f"{where} ends before it begins; its corners are swapped.")
         if max(-x1, -y1, x2 - width, y2 - height) > 0.5:

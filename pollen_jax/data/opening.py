@@ -8,8 +8,8 @@ from pathlib import Path
 
 from pollen_jax.data.archives import unpack
 from pollen_jax.data.checks import check_taxa, checked
-from pollen_jax.data.images.frames import is_image
 from pollen_jax.data.images.names import ImageIndex
+from pollen_jax.data.images.suffixes import is_image
 from pollen_jax.data.labels.reader import read_labels
 from pollen_jax.data.options import DataOptions
 from pollen_jax.data.problems import Problems

@@ -10,7 +10,10 @@ from pollen_jax.errors import InputError
 
 @dataclass(frozen=True, kw_only=True)
 class DataOptions:
-    format: Literal["csv", "coco", "voc", "yolo", "labelme", "fields", "pictures"] | None = None
+    format: (
+        Literal["csv", "coco", "voc", "yolo", "labelme", "geojson", "ndpa", "fields", "pictures"]
+        | None
+    ) = None
     """Which labels to read. A folder for each taxon holds fields, or pictures of single grains."""
 
     box_layout: Literal["corners", "size", "centre"] | None = None

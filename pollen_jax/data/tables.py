@@ -1,14 +1,15 @@
-"""Delimited text as people and spreadsheets save it. Every cell stays text."""
+"""Tables as people and spreadsheets save it. Every cell stays text."""
 
 import csv
 import io
 import math
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from pollen_jax.errors import InputError
+from pollen_jax.data import workbooks
+from pollen_jax.errors import InputError, some_of
 from pollen_jax.files import read_text
 
 Columns = Mapping[str, Collection[str]]  # our name for a column → other names, as `heading` gives
@@ -26,6 +27,8 @@ IMAGE_HEADINGS = (
 )
 CLASS_HEADINGS = ("class", "classname", "label", "labelname", "category", "categoryname", "species")
 
+TEXT_SUFFIXES = (".csv", ".tsv")
+TABLE_SUFFIXES = (*TEXT_SUFFIXES, *workbooks.SUFFIXES)
 _DELIMITERS = ",;\t|"
 _NUMBER = re.compile(r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?")
 _COULD_BE_THOUSANDS = re.compile(r"-?[1-9][0-9]?[.,][0-9]{3}")
@@ -39,24 +42,52 @@ class Row(NamedTuple):
         return self.cells[index] if index is not None and index < len(self.cells) else ""
 
 
-def read_rows(path: Path, encoding: str | None = None, shown_as: str | None = None) -> list[Row]:
-    """The rows that hold anything, split at whichever delimiter the file uses."""
-    text = read_text(path, encoding)
+def read_rows(
+    path: Path,
+    encoding: str | None = None,
+    shown_as: str | None = None,
+    fits: Callable[[list[Row]], object] = bool,
+) -> list[Row]:
+    """The rows that hold anything. Of a workbook's several sheets, the one that `fits` is read."""
+    name = shown_as or str(path)
+    if path.suffix.lower() in (".xls", ".ods", ".numbers"):
+        raise InputError(f"{name}: save it as .xlsx or as 'CSV UTF-8'.")
+    if path.suffix.lower() not in workbooks.SUFFIXES:
+        return _tidied(name, _delimited(read_text(path, encoding), name))
+    sheets = {
+        title: rows
+        for title, lines in workbooks.sheets_of(path, name).items()
+        if (rows := _tidied(f"{name}, sheet '{title}'", lines))
+    }
+    fitting = [title for title, rows in sheets.items() if fits(rows)]
+    if len(fitting) > 1:
+        raise InputError(
+            f"{name} has several such tables: {some_of(fitting)}. Keep one, or hide the rest."
+        )
+    return sheets[fitting[0]] if fitting else next(iter(sheets.values()), [])
+
+
+def _delimited(text: str, name: str) -> Iterator[tuple[int, list[str]]]:
+    """Split at whichever delimiter the text uses."""
     delimiter = max(_DELIMITERS, key=lambda candidate: _fit(text[:20_000], candidate))
     reader = csv.reader(
         io.StringIO(text, newline=""),
         delimiter=delimiter,
         skipinitialspace=f'{delimiter} "' in text,
     )
-    rows = []
     try:
-        for cells in reader:
-            while cells and not cells[-1].strip():
-                cells.pop()
-            if cells and not cells[0].lower().startswith("sep="):
-                rows.append(Row(f"{shown_as or path}, row {reader.line_num}", cells))
+        yield from ((reader.line_num, cells) for cells in reader)
     except csv.Error as error:
-        raise InputError(f"{shown_as or path}, row {reader.line_num}: {error}.") from error
+        raise InputError(f"{name}, row {reader.line_num}: {error}.") from error
+
+
+def _tidied(name: str, lines: Iterable[tuple[int, list[str]]]) -> list[Row]:
+    rows = []
+    for line, cells in lines:
+        while cells and not cells[-1].strip():
+            cells.pop()
+        if cells and not cells[0].lower().startswith("sep="):
+            rows.append(Row(f"{name}, row {line}", cells))
     # A table that was typed a few columns into its sheet.
     margin = 0
     while (wide := [r for r in rows if len(r.cells) > margin + 1]) and not any(
@@ -91,7 +122,9 @@ def locate(row: Row, columns: Columns) -> dict[str, int]:
 
 def read_pairs(path: Path, columns: Columns, encoding: str | None) -> list[tuple[str, str, str]]:
     """(origin, first, second) from a table with these two columns, or two and no header."""
-    rows = read_rows(path, encoding)
+    rows = read_rows(
+        path, encoding, fits=lambda own: any(len(locate(r, columns)) == 2 for r in own)
+    )
     for position, row in enumerate(rows):
         if len(found := locate(row, columns)) == 2:
             first, second = found.values()
@@ -108,6 +141,10 @@ def read_pairs(path: Path, columns: Columns, encoding: str | None) -> list[tuple
 
 def is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(_unspaced(cell)) is not None
+
+
+def could_be_thousands(cell: str) -> bool:
+    return _COULD_BE_THOUSANDS.fullmatch(_unspaced(cell)) is not None
 
 
 class Numbers:

@@ -75,6 +75,8 @@ def read_taxon_table(
             problems.warn(
                 f"{origin}: the data has no class '{class_}'. {did_you_mean(class_, classes)}"
             )
+    if not table and not problems.errors:
+        problems.refuse(f"{path} lists no class under its header. Fill it in, or leave out --taxa.")
     return table
 
 

@@ -12,7 +12,8 @@ from scipy.special import bdtrc
 from pollen_jax.console import in_threads
 from pollen_jax.data.images.crops import crops
 from pollen_jax.data.images.frames import scaled_size
-from pollen_jax.data.images.slides import WHOLE_PIXELS, Slide, WholeImage, Window
+from pollen_jax.data.images.recordings import Window
+from pollen_jax.data.images.slides import WHOLE_PIXELS, Slide, WholeImage
 from pollen_jax.ops.boxes import area
 from pollen_jax.runs.folder import Appearance
 from pollen_jax.structures import Floats, Grains, LabelledImage, LabelledSet, corners

@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import shutil
+import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,20 +14,23 @@ import numpy as np
 
 from pollen_jax.console import in_threads, log, tracked
 from pollen_jax.data.images.frames import ImageFiles
-from pollen_jax.data.images.slides import Slide, WholeImage, Window, is_slide, open_slide
-from pollen_jax.data.images.stacks import fields_of_view, stack_hint
+from pollen_jax.data.images.recordings import Window
+from pollen_jax.data.images.slides import Slide, WholeImage, open_slide
+from pollen_jax.data.images.stacks import stack_hint
+from pollen_jax.data.labels.geojson import feature_of, write_features
 from pollen_jax.data.tables import number
 from pollen_jax.drawing import with_boxes, with_counts
 from pollen_jax.errors import InputError, did_you_mean
-from pollen_jax.files import input_files, output_folder, replacing
+from pollen_jax.files import escaped, output_folder, replacing, sampled_digest
 from pollen_jax.inference import predictions
 from pollen_jax.inference.detector import Detector
 from pollen_jax.inference.options import SearchOptions
 from pollen_jax.inference.predictions import ImageRecord, Predictions
 from pollen_jax.inference.slicer import Field
 from pollen_jax.ops.boxes import centres
-from pollen_jax.structures import INDETERMINATE, Grains
+from pollen_jax.structures import INDETERMINATE, Box, Grains
 
+MAX_NAME_BYTES = 255
 BLOCK_SIDE = 4096  # in the network's pixels: the work that an interruption can cost
 Scaler = Callable[[str, Slide], Field]  # decides how large the grains of a named slide are
 
@@ -46,12 +50,15 @@ class _Job:
 
 
 def count(
-    detector: Detector, scaled: Scaler, named: dict[str, Path], out: Path, options: SearchOptions
+    detector: Detector,
+    scaled: Scaler,
+    fields: dict[str, ImageFiles],
+    out: Path,
+    options: SearchOptions,
 ) -> Predictions:
     """An unreadable image does not stop the rest: its record in the result has a `problem`."""
     _set_thresholds(options.threshold, detector)
-    fields = fields_of_view(named, options.stack_pattern)
-    hints = [hint] if not options.stack_pattern and (hint := stack_hint(named)) else []
+    hints = [hint] if not options.stack_pattern and (hint := stack_hint(fields)) else []
     detector.log_once(hints)
     settings = json.dumps([detector.notes, detector.config.flat(), str(options), detector.source])
     jobs = [_job(name, files, settings) for name, files in fields.items()]
@@ -69,11 +76,14 @@ def count(
         unnamed = [found.features[found.labels == INDETERMINATE] for found in each_images_grains()]
         groups = detector.groups(np.concatenate(unnamed)).tolist() if unnamed else []
         result.write(draft, each_images_grains(), groups)
+        for job in (job for job in jobs if options.qupath and not job.record.problem):
+            path = _shortened(draft / "qupath", f"{job.record.name}.geojson")
+            _write_for_qupath(_load(work / f"{job.key}.npz", detector.taxa), path)
         for job in jobs:
             if (drawn := work / f"{job.key}.jpg").exists():
                 name = job.record.name
                 plain = name.endswith(".jpg") and name.removesuffix(".jpg") not in fields
-                target = draft / "pictures" / (name if plain else f"{name}.jpg")
+                target = _shortened(draft / "pictures", name if plain else f"{name}.jpg")
                 target.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(drawn, target)
     shutil.rmtree(work, ignore_errors=True)
@@ -93,8 +103,8 @@ class _Search:
     def run(self, jobs: list[_Job]) -> None:
         waiting = []
         for job in jobs:
-            if (done := self.work / f"{job.key}.json").exists():
-                job.record = ImageRecord.model_validate_json(done.read_bytes())
+            if done := self._finished(job):
+                job.record = done
             else:
                 waiting.append(job)
         opened = tracked(in_threads(self._open, waiting), len(waiting), "Detecting")
@@ -114,9 +124,24 @@ class _Search:
                         _fail(job, error)
                 job.whole = None
 
+    def _finished(self, job: _Job) -> ImageRecord | None:
+        try:
+            record = ImageRecord.model_validate_json((self.work / f"{job.key}.json").read_bytes())
+        except (FileNotFoundError, ValueError):
+            return None
+        return record if self._is_whole(self.work / f"{job.key}.npz") else None
+
+    def _is_whole(self, part: Path) -> bool:
+        """What a power cut has damaged is searched again."""
+        try:
+            _load(part, self.detector.taxa)
+        except (OSError, ValueError, EOFError, TypeError, zipfile.BadZipFile):
+            return False
+        return True
+
     def _open(self, job: _Job) -> _Job:
         try:
-            slide = open_slide(ImageFiles(tuple(map(Path, job.record.files))))
+            slide = open_slide(job.record.image_files)
             width, height = slide.size
             x1, y1, x2, y2 = self.region or (0, 0, width, height)
             if x1 >= width or y1 >= height:
@@ -126,8 +151,13 @@ class _Search:
             slide.microns_per_pixel = self.options.microns_per_pixel or slide.microns_per_pixel
             job.record.size, job.record.microns_per_pixel = slide.size, slide.microns_per_pixel
             job.record.region = (x1, y1, min(x2, width), min(y2, height))
+            job.record.digest = sampled_digest(job.record.image_files.paths)
             whole = self.scaled(job.record.name, slide)
             job.whole, job.record.scale = replace(whole, region=job.record.region), whole.scale
+            if not slide.microns_per_pixel and (
+                trained := self.detector.config.input.microns_per_pixel
+            ):
+                job.record.microns_per_pixel = trained / whole.scale
             job.record.diameter = round(whole.scale * self.detector.info.grain_size, 1)
         except InputError as error:
             _fail(job, error)
@@ -139,7 +169,9 @@ class _Search:
         blocks = job.blocks(round(BLOCK_SIDE * job.record.scale / self.detector.tiling.scale))
         parts = [self._part(job, block) for block in blocks]
         # The last block is always searched, so that its result can close the job.
-        missing = [b for b, part in zip(blocks[:-1], parts, strict=False) if not part.exists()]
+        missing = [
+            b for b, part in zip(blocks[:-1], parts, strict=False) if not self._is_whole(part)
+        ]
         for position, block in enumerate([*missing, blocks[-1]], start=len(blocks) - len(missing)):
             if len(blocks) > 1:
                 log.info(f"{job.record.name}: part {position} of {len(blocks)}")
@@ -162,17 +194,38 @@ class _Search:
         _save(self.work / f"{job.key}.npz", found)
         if self.options.pictures and isinstance(job.whole.slide, WholeImage):
             picture = with_counts(
-                with_boxes(job.whole.slide.pixels, found, found.taxa), found.counts()
+                with_boxes(job.whole.slide.pixels, found, found.taxa), found.counts(), found.taxa
             )
             picture.save(self.work / f"{job.key}.jpg", quality=88)
         with replacing(self.work / f"{job.key}.json") as draft:
             draft.write_text(job.record.model_dump_json(), encoding="utf-8")
 
 
+def _write_for_qupath(found: Grains, path: Path) -> None:
+    rows = zip(found.boxes.round(2).tolist(), found.labels, found.scores.tolist(), strict=True)
+    features = [feature_of(Box(x1, y1, x2, y2, t), score=s) for (x1, y1, x2, y2), t, s in rows]
+    write_features(features, path)
+
+
+def _shortened(folder: Path, name: str) -> Path:
+    """A name that the file system would not take is cut, and kept apart by its digest."""
+    parts = [
+        part
+        if len(part.encode()) <= MAX_NAME_BYTES
+        else f"{part[:50]}-{_short_digest(part)}{Path(name).suffix}"
+        for part in name.split("/")
+    ]
+    return folder.joinpath(*parts)
+
+
+def _short_digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:8]
+
+
 def _fail(job: _Job, error: InputError) -> None:
     if not job.record.problem:
         log.warning(str(error))
-    job.record.problem = str(error)
+    job.record.problem = escaped(str(error))
 
 
 def _save(path: Path, found: Grains) -> None:
@@ -191,27 +244,11 @@ def _load(path: Path, taxa: tuple[str, ...]) -> Grains:
 
 
 def _job(name: str, files: ImageFiles, settings: str) -> _Job:
-    paths = [str(path.absolute()) for path in files.paths]
+    paths = [path.absolute() for path in files.paths]
+    record = ImageRecord(name=name, files=list(map(escaped, paths)), field=files.field)
     versions = [(status.st_size, status.st_mtime_ns) for status in map(os.stat, paths)]
-    key = hashlib.sha256(json.dumps([settings, name, paths, versions]).encode()).hexdigest()[:24]
-    return _Job(ImageRecord(name=name, files=paths), key)
-
-
-def named_files(paths: Sequence[Path], out: Path) -> dict[str, Path]:
-    """Named by their paths from the folder that all of them share."""
-    files: dict[Path, None] = {}
-    for path in paths:
-        if not path.exists():
-            raise InputError(f"{path}: no such file or folder.")
-        found = [f for f in input_files(path) if is_slide(f)] if path.is_dir() else [path]
-        found = [
-            f for f in found if f == path or (out / "pictures").resolve() not in f.resolve().parents
-        ]
-        if not found:
-            raise InputError(f"{path} holds no images: JPEG, PNG, BMP, TIFF or whole slides.")
-        files |= dict.fromkeys(Path(os.path.abspath(file)) for file in found)  # noqa: PTH100 (keeps links)
-    shared = os.path.commonpath([file.parent for file in files])
-    return {file.relative_to(shared).as_posix(): file for file in files}
+    content = json.dumps([settings, name, record.files, versions])
+    return _Job(record, hashlib.sha256(content.encode()).hexdigest()[:24])
 
 
 def _set_thresholds(texts: Sequence[str], detector: Detector) -> None:

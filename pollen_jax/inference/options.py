@@ -19,6 +19,8 @@ class SearchOptions:
 
     pictures: bool = True
     """Draw each image with its boxes and counts. Whole slides get none."""
+    qupath: bool = False
+    """Also write each image's grains as GeoJSON, to drag onto that image in QuPath."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,9 +12,10 @@ from typing import Any, Self
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
-from pollen_jax.data.images.slides import Window
+from pollen_jax.data.images.frames import ImageFiles
+from pollen_jax.data.images.recordings import Window
 from pollen_jax.errors import InputError
-from pollen_jax.files import read_json, require_format, write_csv, write_json
+from pollen_jax.files import escaped, read_json, require_format, unescaped, write_csv, write_json
 from pollen_jax.inference.calibration import Calibration
 from pollen_jax.inference.detector import Detector
 from pollen_jax.structures import INDETERMINATE, Grains, LabelOrigin
@@ -27,6 +28,7 @@ OUTPUTS = (
     "images.csv",
     "coco.json",
     "pictures",
+    "qupath",
 )
 _EDGES = ("x1", "y1", "x2", "y2")
 
@@ -34,6 +36,8 @@ _EDGES = ("x1", "y1", "x2", "y2")
 class ImageRecord(BaseModel):
     name: str
     files: list[str]  # one, or one for each focal plane
+    field: int | None = None  # which, from 0, in a file that has several
+    digest: str = ""  # `sampled_digest` of the files
     size: tuple[int, int] = (0, 0)
     region: Window = (0, 0, 0, 0)  # what was searched
     scale: float = 1.0
@@ -42,6 +46,10 @@ class ImageRecord(BaseModel):
     grains: int = 0
     problem: str = ""  # why it was not counted
     warnings: list[str] = []  # why its count should not be trusted
+
+    @property
+    def image_files(self) -> ImageFiles:
+        return ImageFiles(tuple(map(unescaped, self.files)), self.field)
 
 
 class Predictions(BaseModel):
@@ -74,8 +82,8 @@ class Predictions(BaseModel):
             detector.notes.get("calibration") or {}
         )
         return cls(
-            folder=str(folder.resolve()),
-            run=detector.source,
+            folder=escaped(folder.resolve()),
+            run=escaped(detector.source),
             step=detector.notes["step"],
             taxa=detector.taxa,
             threshold=detector.calibration.threshold,

@@ -11,7 +11,8 @@ import numpy as np
 
 from pollen_jax.config import Config
 from pollen_jax.data.images.frames import background_colour, scaled_size
-from pollen_jax.data.images.slides import Slide, Window
+from pollen_jax.data.images.recordings import Window
+from pollen_jax.data.images.slides import Slide
 from pollen_jax.errors import InputError
 from pollen_jax.ops.boxes import centres, sizes
 from pollen_jax.ops.suppression import touches_edge

@@ -94,8 +94,6 @@ def _apply(patches: jax.Array, kernel: jax.Array, shape: Sequence[int]) -> jax.A
     rows, columns = _tile_counts(shape)
     kernel = (_FROM_KERNEL @ kernel.reshape(9, -1)).reshape(36, *kernel.shape[2:])
     products = _product(patches, kernel.astype(patches.dtype))
-    tiles = (_TO_TILE @ products.reshape(36, -1)).reshape(
-        TILE, TILE, batch, rows, columns, -1
-    )
+    tiles = (_TO_TILE @ products.reshape(36, -1)).reshape(TILE, TILE, batch, rows, columns, -1)
     image = tiles.transpose(2, 3, 0, 4, 1, 5).reshape(batch, TILE * rows, TILE * columns, -1)
     return image[:, :height, :width]

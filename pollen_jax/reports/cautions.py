@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from pollen_jax.errors import some_of
 from pollen_jax.inference.predictions import Predictions
-from pollen_jax.reports.sheets import Sample
+from pollen_jax.reports.sheets.samples import Sample
 from pollen_jax.structures import INDETERMINATE
 
 LEAST_VALIDATION_GRAINS = 10
@@ -75,7 +75,7 @@ def about_samples(
 ) -> list[Caution]:
     records, cautions = {image.name: image for image in predictions.images}, []
     for sample in samples:
-        own, texts = [records[name] for name in sample.images], []
+        own, texts = [records[name] for name in sample.images], list(sample.warnings)
         if gaps := [image.name for image in own if image.problem]:
             outcome = "it is missing" if len(gaps) == len(own) else "its counts are too low"
             texts.append(

@@ -2,6 +2,7 @@
 
 import csv
 import datetime
+import io
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -30,7 +31,9 @@ def write_guarded_csv(path: Path, rows: Sequence[Sequence[Any]]) -> None:
 
 
 def write_workbook(path: Path, tables: Sequence[Table]) -> None:
-    with xlsxwriter.Workbook(path) as book:
+    """Made in memory, since XlsxWriter meets a full disk with an error of its own, and a mess."""
+    content = io.BytesIO()
+    with xlsxwriter.Workbook(content, {"in_memory": True}) as book:
         bold, decimal, day = map(
             book.add_format, ({"bold": True}, {"num_format": "0.00"}, {"num_format": "yyyy-mm-dd"})
         )
@@ -48,3 +51,4 @@ def write_workbook(path: Path, tables: Sequence[Table]) -> None:
                         )
             sheet.freeze_panes(1, 0)
             sheet.autofit(WIDEST_COLUMN)
+    path.write_bytes(content.getvalue())

@@ -1,9 +1,11 @@
 """The formulas of counting. Intervals are 95 %, and cover sampling error alone."""
 
-import functools
+import math
 from typing import NamedTuple
 
-from scipy import special, stats
+from scipy import special
+
+Z = float(special.ndtri(0.975))
 
 
 class Estimate(NamedTuple):
@@ -15,11 +17,12 @@ class Estimate(NamedTuple):
         return Estimate(*(factor * part for part in self))
 
 
-@functools.lru_cache(maxsize=4096)  # Most lines of a large report repeat a few counts.
 def share(count: int, total: int) -> Estimate:
-    """Wilson's interval, known in palynology as Maher's limits."""
-    low, high = stats.binomtest(count, total).proportion_ci(method="wilson")
-    return Estimate(count / total, float(low), float(high))
+    """Wilson's interval, known in palynology as Maher's limits. SciPy's takes a millisecond."""
+    middle = count + Z**2 / 2
+    half = Z * math.sqrt(count * (total - count) / total + Z**2 / 4)
+    low, high = ((middle + sign * half) / (total + Z**2) for sign in (-1, 1))
+    return Estimate(count / total, low if count else 0.0, high if count < total else 1.0)
 
 
 def poisson(count: int) -> Estimate:

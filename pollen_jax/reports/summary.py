@@ -8,7 +8,7 @@ from pollen_jax.errors import some_of
 from pollen_jax.evaluation.expected_error import SAMPLE_GRAINS
 from pollen_jax.inference.predictions import Predictions
 from pollen_jax.reports.cautions import TaxonError, taxon_errors
-from pollen_jax.reports.sheets import Sample
+from pollen_jax.reports.sheets.samples import Sample
 from pollen_jax.reports.tallies import Line, Table
 from pollen_jax.review.decisions import Decisions, Item
 from pollen_jax.structures import PROGRAM_MADE
@@ -125,17 +125,22 @@ def readable(lines: list[Line]) -> list[list[str]]:
     def cell(line: Line, key: str) -> str:
         if key == "warning":
             return "see above" if line[key] else ""
+        if key == "count" and line[key] is not None:
+            return f"{line[key]} ({line['count_low']:.0f}–{line['count_high']:.0f})"
         if line.get(f"{key}_low") is not None:
             return f"{line[key]:,.1f} ({line[f'{key}_low']:,.1f}–{line[f'{key}_high']:,.1f})"
         return "missing" if key == "count" and line[key] is None else _cell(line[key], "g")
 
     keys = [k for k in lines[0] if not k.endswith(("_low", "_high")) and "validation" not in k]
+    keys = [
+        key for key in keys if any(line[key] not in (None, "") for line in lines) or key == "count"
+    ]
     shown = [line for line in lines if line["count"] or line["role"] == "total"]
-    rows = [[cell(line, key) for key in keys] for line in shown]
-    cut = [["The rest is in report.xlsx."]] if len(rows) > MOST_PAGE_LINES else []
+    rows = [[cell(line, key) for key in keys] for line in shown[:MOST_PAGE_LINES]]
+    cut = [["The rest is in report.xlsx."]] if len(shown) > MOST_PAGE_LINES else []
     return [
-        [key.replace("_", " ").replace("m3", "m³") for key in keys],
-        *rows[:MOST_PAGE_LINES],
+        [key.replace("_", " ").replace("m3", "m³").replace(" um", " µm") for key in keys],
+        *rows,
         *cut,
     ]
 

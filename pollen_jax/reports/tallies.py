@@ -1,5 +1,6 @@
 """Each kind of report's table, from the counts of its samples."""
 
+import functools
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -7,7 +8,9 @@ from typing import Any, NamedTuple
 
 from pollen_jax.errors import InputError
 from pollen_jax.reports.cautions import Caution, TaxonError
-from pollen_jax.reports.sheets import Sample, SampleSheet
+from pollen_jax.reports.sheets.headings import GRAMS, plain_unit
+from pollen_jax.reports.sheets.samples import Sample, SampleSheet
+from pollen_jax.reports.sheets.taxa import Taxon
 from pollen_jax.reports.statistics import Estimate, honey_class, poisson, ratio, share
 
 DAY_VOLUME = 14.4  # m³, at 10 litres a minute
@@ -17,6 +20,14 @@ LEAST_HONEY_GRAINS = 500
 LEAST_SEDIMENT_GRAINS = 300
 LEAST_MARKERS = 50
 POLLEN_SUM = "pollen sum"
+TITLES = {
+    "counts": "Pollen counts",
+    "air": "Airborne pollen",
+    "honey": "Pollen in honey",
+    "sediment": "Pollen in sediment",
+}
+# The first release's columns come first, so that programs find them where they were.
+_LATER_COLUMNS = ("percent_of_all", "grains_per_10g", "age")
 
 Line = dict[str, Any]  # a row of the table, by heading
 
@@ -30,9 +41,17 @@ class Table(NamedTuple):
 class Tally:
     sheet: SampleSheet
     counts: dict[str, Counter[str]]  # by sample
-    roles: dict[str, str]  # of every taxon to list
+    described: dict[str, Taxon]  # every taxon to list
     failed: set[str]  # the images that could not be read
     cautions: list[Caution] = field(default_factory=list)
+
+    @functools.cached_property
+    def roles(self) -> dict[str, str]:
+        return {name: taxon.role for name, taxon in self.described.items()}
+
+    def unit_of(self, sample: Sample) -> str:
+        """That of its size."""
+        return sample.unit or self.sheet.units.get("size") or self.sheet.units.get("volume", "")
 
     def is_missing(self, sample: Sample) -> bool:
         return self.failed.issuperset(sample.images)
@@ -65,7 +84,7 @@ class Tally:
             self.warn(sample, f"only {total} grains are in the sum; count {least} or more.")
 
     def matrix(self, samples: Sequence[Sample]) -> Table:
-        """Taxa in rows and samples in columns, as Tilia takes it."""
+        """Taxa in rows and samples in columns."""
         rows = [
             [t, *(None if self.is_missing(s) else self.counts[s.name][t] for s in samples)]
             for t in self.taxa("sum", "outside", "marker")
@@ -81,14 +100,14 @@ def air(tally: Tally) -> list[Line]:
     lines = []
     for sample in tally.sheet.samples:
         given = sample.quantities
-        if ("examinedarea" in given) == ("examinedpercent" in given):
+        if ("examined area" in given) == ("examined percent" in given):
             raise InputError(
                 f"{sample.origin or '--samples'}: an air sample needs either 'examined area', in "
                 "mm², "
                 "or 'examined percent'."
             )
-        examined = given.get("examinedpercent", 0) / 100 or given["examinedarea"] / given.get(
-            "depositarea", DAY_TAPE
+        examined = given.get("examined percent", 0) / 100 or given["examined area"] / given.get(
+            "deposit area", DAY_TAPE
         )
         if examined > 1:
             raise InputError(
@@ -117,50 +136,75 @@ def honey(tally: Tally) -> list[Line]:
     lines = []
     for sample in tally.sheet.samples:
         tally.warn_if_few(sample, LEAST_HONEY_GRAINS)
+        total, in_10_g = tally.total(sample), _in_10_grams(tally, sample)
+        every = total + tally.total(sample, "outside")
         for line in tally.lines(sample):
-            in_sum = line["percent"] is not None
+            count, is_pollen = line["count"], line["role"] != "marker" and line["count"] is not None
+            of_all = share(count, every).times(100) if is_pollen and every else None
             lines.append(
-                line | {"class": honey_class(line["count"], tally.total(sample)) if in_sum else ""}
+                line
+                | {"class": honey_class(count, total) if line["percent"] is not None else ""}
+                | _spread("percent_of_all", of_all)
+                | _spread("grains_per_10g", in_10_g(count) if in_10_g and is_pollen else None)
             )
     return lines
+
+
+def _in_10_grams(tally: Tally, sample: Sample) -> Callable[[int], Estimate] | None:
+    """From a marker spike, or else from the share of the honey's sediment that was examined."""
+    given = sample.quantities
+    if not given.keys() & {"markers added", "examined percent"}:
+        return None
+    grams = GRAMS.get(plain_unit(tally.unit_of(sample)) or "g", 0) * given.get("size", 0)
+    if not grams:
+        tally.warn(sample, "It has no 'weight' in grams, so its grains in 10 g are not given.")
+    elif "markers added" in given:
+        return _by_markers(tally, sample, grams / 10)
+    elif given["examined percent"] > 100:
+        raise InputError(f"{sample.origin}: more than the whole sediment is examined.")
+    elif tally.is_whole(sample):
+        return lambda count: poisson(count).times(100 / given["examined percent"] * 10 / grams)
+    return None
+
+
+def _markers(tally: Tally, sample: Sample) -> int:
+    return int(sample.quantities.get("markers counted", tally.total(sample, "marker")))
+
+
+def _by_markers(tally: Tally, sample: Sample, size: float) -> Callable[[int], Estimate] | None:
+    """From a count to the grains in a unit of the sample, which has `size` units."""
+    given, markers = sample.quantities, _markers(tally, sample)
+    if markers < LEAST_MARKERS and not tally.is_missing(sample):
+        outcome = "its concentrations are very unsure" if markers else "it has no concentrations"
+        tally.warn(sample, f"{markers} markers were counted, so {outcome}.")
+    # Markers that were counted by eye include those of any image that could not be read.
+    if not markers or ("markers counted" in given and not tally.is_whole(sample)):
+        return None
+    return lambda count: ratio(count, markers).times(given["markers added"] / size)
 
 
 def sediment(tally: Tally) -> list[Line]:
     lines = []
     for sample in tally.sheet.samples:
         tally.warn_if_few(sample, LEAST_SEDIMENT_GRAINS)
-        given = sample.quantities
-        markers = int(given.get("markerscounted", tally.total(sample, "marker")))
-        size = given.get("size", given.get("volume"))
-        spiked = "markersadded" in given
-        if spiked and size is None:
+        given, per_unit = sample.quantities, None
+        spike = {
+            "unit": tally.unit_of(sample),
+            "markers_counted": None if tally.is_missing(sample) else _markers(tally, sample),
+            "markers_from": "by eye" if "markers counted" in given else "the detector",
+        }
+        if "markers added" not in given:
+            spike = dict.fromkeys(spike)
+        elif size := given.get("size", given.get("volume")):
+            per_unit = _by_markers(tally, sample, size)
+        else:
             raise InputError(
                 f"{sample.origin}: with 'markers added', give the sample's 'size' too."
             )
-        if spiked and markers < LEAST_MARKERS and not tally.is_missing(sample):
-            outcome = (
-                "so its concentrations are very unsure"
-                if markers
-                else "so it has no concentrations"
-            )
-            tally.warn(sample, f"{markers} markers were counted, {outcome}.")
-        unit = sample.unit or tally.sheet.units.get("size") or tally.sheet.units.get("volume", "")
-        source = "by eye" if "markerscounted" in given else "the detector"
-        # Markers that were counted by eye include those of any image that could not be read.
-        are_comparable = tally.is_whole(sample) or "markerscounted" not in given
         for line in tally.lines(sample, depth=given.get("depth")):
-            per_unit = None
-            if spiked and size and markers and are_comparable and line["role"] != "marker":
-                per_unit = ratio(line["count"], markers).times(given["markersadded"] / size)
-            spike = {
-                "unit": unit,
-                "markers_counted": None if tally.is_missing(sample) else markers,
-                "markers_from": source,
-            }
+            estimate = per_unit(line["count"]) if per_unit and line["role"] != "marker" else None
             lines.append(
-                line
-                | _spread("grains_per_unit", per_unit)
-                | (spike if spiked else dict.fromkeys(spike))
+                line | _spread("grains_per_unit", estimate) | spike | {"age": given.get("age")}
             )
     return lines
 
@@ -187,6 +231,29 @@ def with_cautions(
             line[f"validation_{kind}_percent"] = None if rate is None else 100.0 * rate
         keys = ((line["sample"], None), (None, line["taxon"]), (None, None))
         line["warning"] = " ".join(text for key in keys for text in texts.get(key, ()))
+    return lines
+
+
+def with_details(lines: list[Line], tally: Tally, sizes: Table) -> list[Line]:
+    """Each count's interval and its grains' size, and the sheets' columns that we do not use."""
+    samples = {sample.name: sample for sample in tally.sheet.samples}
+    medians = {(sample, taxon): median for sample, taxon, _, median, *_ in sizes.rows[1:]}
+    said = {name: {"group": t.group, **t.details} for name, t in tally.described.items()}
+    about_taxa = [
+        key
+        for key in dict.fromkeys(k for own in said.values() for k in own)
+        if any(own.get(key) for own in said.values())
+    ]
+    for line in lines:
+        line |= {key: line.pop(key) for key in list(line) if key.startswith(_LATER_COLUMNS)}
+        _, low, high = (None,) * 3 if line["count"] is None else poisson(line["count"])
+        line |= {"count_low": low, "count_high": high}
+        line["median_size_um"] = medians.get((line["sample"], line["taxon"]))
+        of_taxon = {key: said.get(line["taxon"], {}).get(key, "") for key in about_taxa}
+        for owner, details in (("sample", samples[line["sample"]].details), ("taxon", of_taxon)):
+            line |= {
+                f"{key} ({owner})" if key in line else key: text for key, text in details.items()
+            }
     return lines
 
 

@@ -3,15 +3,16 @@
 import csv
 import io
 import os
+from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
 from pollen_jax.data.images.frames import ImageFiles
 from pollen_jax.data.images.slides import Slide, open_slide
 from pollen_jax.errors import InputError
-from pollen_jax.files import read_text
+from pollen_jax.files import read_text, sampled_digest
 from pollen_jax.inference.predictions import ImageRecord, Predictions
-from pollen_jax.review.decisions import Decisions, Item, read_decisions
+from pollen_jax.review.decisions import Decisions, Item, check_added, read_decisions
 from pollen_jax.structures import INDETERMINATE
 
 
@@ -27,35 +28,50 @@ def read_counted(folder: Path, decisions_file: Path | None) -> Counted:
     images = [
         _located(image, predictions, folder) for image in predictions.images if not image.problem
     ]
-    items = _read_items(folder / "detections.csv", {image.name for image in images})
+    items = _read_items(folder / "detections.csv", {image.name: image.grains for image in images})
     decisions = read_decisions(decisions_file, [image.name for image in images], items)
+    check_added(decisions, {image.name: image.size for image in images}, decisions_file)
     return Counted(predictions, images, items, decisions)
 
 
 def _located(image: ImageRecord, predictions: Predictions, folder: Path) -> ImageRecord:
     """An image that is gone may have been moved along with the predictions."""
-    if Path(image.files[0]).exists():
+    if image.image_files.paths[0].exists():
         return image
     moved = [str(folder / os.path.relpath(file, predictions.folder)) for file in image.files]
     return image.model_copy(update={"files": moved})
 
 
 def reopened(image: ImageRecord) -> Slide:
-    slide = open_slide(ImageFiles(tuple(map(Path, image.files))))
-    if slide.size != image.size:
+    return open_slide(unchanged_files(image))
+
+
+def unchanged_files(image: ImageRecord) -> ImageFiles:
+    files = image.image_files
+    # Format 1 has no digest.
+    if files.size() != image.size or image.digest not in ("", sampled_digest(files.paths)):
         raise InputError(f"{image.name} has changed since `predict`.")
-    return slide
+    return files
 
 
-def _read_items(path: Path, images: set[str]) -> list[Item]:
-    items = []
-    for number, row in enumerate(csv.DictReader(io.StringIO(read_text(path), newline="")), start=2):
+def _read_items(path: Path, images: dict[str, int]) -> list[Item]:
+    """`images` has the number of grains that each was counted with."""
+    items, text = [], read_text(path)
+    try:
+        rows = list(csv.DictReader(io.StringIO(text, newline="")))
+    except csv.Error as error:
+        raise InputError(f"{path} is damaged ({error}). Run `predict` again.") from error
+    if lacking := (Counter(images) - Counter(row.get("image") for row in rows)).total():
+        raise InputError(f"{path} lacks {lacking} grains, so it was cut off. Copy it again.")
+    for number, row in enumerate(rows, start=2):
         try:
             x1, y1, x2, y2, score = (float(row[key]) for key in ("x1", "y1", "x2", "y2", "score"))
             suggestion = row["likeliest" if row["taxon"] == INDETERMINATE else "runner_up"]
             if suggestion == INDETERMINATE:  # from `find`, which knows no taxon
                 suggestion = ""
             group = int(row.get("group") or 0)
+            if None in row.values():
+                raise ValueError("it is cut off")
             if row["image"] not in images or not row["taxon"]:
                 raise ValueError("its image or its taxon is unknown")
         except (KeyError, TypeError, ValueError) as error:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
@@ -10,9 +10,10 @@ from pydantic import BaseModel, Field, FiniteFloat, StringConstraints, Validatio
 
 from pollen_jax.errors import InputError
 from pollen_jax.files import read_json, require_format
+from pollen_jax.structures import MAX_NAME
 
 FORMAT = 1
-Taxon = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
+Taxon = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_NAME)]
 Edges = tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
 
 
@@ -73,11 +74,25 @@ def read_decisions(path: Path | None, images: Sequence[str], items: Sequence[Ite
     return decisions
 
 
+def check_added(
+    decisions: Decisions, sizes: Mapping[str, tuple[int, int]], path: Path | None
+) -> None:
+    for grain in decisions.added:
+        (x1, y1, x2, y2), (width, height) = grain.box, sizes[grain.image]
+        if not (
+            x1 < x2 and y1 < y2 and 0 <= (x1 + x2) / 2 <= width and 0 <= (y1 + y2) / 2 <= height
+        ):
+            raise InputError(
+                f"{path} adds a box to {grain.image} that is empty or lies off it: "
+                f"{x1:g},{y1:g},{x2:g},{y2:g}. Remove it on the page, and save again."
+            )
+
+
 def decided(items: Sequence[Item], decisions: Decisions) -> list[Added]:
     """The grains that stand after the decisions."""
     taxa = (decisions.taxa.get(id_, item.taxon) for id_, item in enumerate(items))
     kept = [
-        Added(image=item.image, box=item.box, taxon=t)
+        Added.model_construct(image=item.image, box=item.box, taxon=t)
         for item, t in zip(items, taxa, strict=True)
         if t
     ]

@@ -14,7 +14,8 @@ from PIL import Image
 
 from pollen_jax.console import in_threads, log, tracked
 from pollen_jax.data.images.frames import scaled_size
-from pollen_jax.data.images.slides import Slide, Window
+from pollen_jax.data.images.recordings import Window
+from pollen_jax.data.images.slides import Slide
 from pollen_jax.errors import InputError, some_of
 from pollen_jax.ops.boxes import centres
 from pollen_jax.review.decisions import Decisions, Item

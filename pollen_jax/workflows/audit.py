@@ -14,7 +14,7 @@ from pollen_jax.drawing import cut_out
 from pollen_jax.evaluation.scoring import check_names
 from pollen_jax.files import output_folder, write_csv
 from pollen_jax.inference.detector import Detector
-from pollen_jax.review.decisions import Decisions, Item, decided, read_decisions
+from pollen_jax.review.decisions import Decisions, Item, check_added, decided, read_decisions
 from pollen_jax.review.offline_page import Shown, Summary, write_page
 from pollen_jax.review.suspects import Suspect, find_suspects
 from pollen_jax.structures import INDETERMINATE, Box, LabelledImage, LabelledSet
@@ -61,6 +61,7 @@ def audit(
         images = [image for image in data.images if image.name in suspected]
         items, flagged = _items(images, suspects)
         decisions = read_decisions(decisions_file, [image.name for image in images], items)
+        check_added(decisions, {image.name: image.size for image in images}, decisions_file)
         facts = [
             ("Model", f"{run.resolve().name}, step {detector.notes['step']}"),
             (

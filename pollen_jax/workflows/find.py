@@ -8,8 +8,9 @@ from pathlib import Path
 from pollen_jax.console import tracked
 from pollen_jax.data.images.frames import ImageFiles
 from pollen_jax.data.images.slides import Slide, open_slide
+from pollen_jax.data.images.stacks import named_fields
 from pollen_jax.errors import InputError
-from pollen_jax.inference.counting import count, named_files
+from pollen_jax.inference.counting import count
 from pollen_jax.inference.diameters import Sighting, sighting_in, usual_diameter
 from pollen_jax.inference.general_finder import GeneralFinder, checked_diameter
 from pollen_jax.inference.options import FindOptions
@@ -29,7 +30,8 @@ def find(
 ) -> Predictions:
     """An unreadable image does not stop the rest: its record in the result has a `problem`."""
     given = None if options.diameter is None else checked_diameter(options.diameter)
-    named, finder = named_files(paths, out), GeneralFinder(views)
+    named = named_fields(paths, options.stack_pattern, without=out / "pictures")
+    finder = GeneralFinder(views)
     sampled = {} if given else dict(_sightings(named, finder))
     usual = usual_diameter(list(sampled.values()))
 
@@ -48,8 +50,10 @@ def find(
     return count(finder, scaled, named, out, options)
 
 
-def _sightings(named: dict[str, Path], finder: GeneralFinder) -> Iterator[tuple[str, Sighting]]:
+def _sightings(
+    named: dict[str, ImageFiles], finder: GeneralFinder
+) -> Iterator[tuple[str, Sighting]]:
     sample = list(named.items())[:: math.ceil(len(named) / SAMPLED_IMAGES)]
-    for name, file in tracked(sample, len(sample), "Estimating the diameter"):
+    for name, files in tracked(sample, len(sample), "Estimating the diameter"):
         with contextlib.suppress(InputError):  # It is reported when the image is counted.
-            yield name, sighting_in(open_slide(ImageFiles((file,))), finder)
+            yield name, sighting_in(open_slide(files), finder)

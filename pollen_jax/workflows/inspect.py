@@ -1,23 +1,27 @@
 """The `inspect` command."""
 
+import itertools
 from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 
+from pollen_jax.console import in_threads
 from pollen_jax.data.opening import split_and_check
 from pollen_jax.data.options import DataOptions
 from pollen_jax.data.problems import Problems
 from pollen_jax.drawing import contact_sheet, cut_out
 from pollen_jax.errors import InputError
 from pollen_jax.files import output_folder, safe_file_name
+from pollen_jax.ops.boxes import area
 from pollen_jax.review import set_aside
-from pollen_jax.structures import SPLITS, Box, LabelledSet
+from pollen_jax.structures import SPLITS, LabelledImage, LabelledSet, corners
 from pollen_jax.workflows.any_data import open_any
 
-GRAINS_A_SHEET = 60
+GRAINS_A_SHEET = 200
 
 
 @dataclass(frozen=True)
@@ -70,27 +74,29 @@ def inspect(source: Path, options: DataOptions, sheets: Path | None = None) -> I
 
 
 def _draw_sheets(data: LabelledSet, folder: Path) -> None:
-    by_taxon: dict[str, list[tuple[int, Box]]] = {}
-    for index, image in enumerate(data.images):
-        for box in image.grains if image.digest else ():
-            by_taxon.setdefault(box.taxon, []).append((index, box))
-    # Spread over the range of sizes, since the smallest and largest are the likeliest mistakes.
-    chosen: dict[int, list[tuple[int, Box]]] = {}
-    for grains in by_taxon.values():
-        grains.sort(key=lambda pair: (pair[1].x2 - pair[1].x1) * (pair[1].y2 - pair[1].y1))
-        for rank in np.unique(np.linspace(0, len(grains) - 1, GRAINS_A_SHEET).round().astype(int)):
-            chosen.setdefault(grains[rank][0], []).append((rank, grains[rank][1]))
-    tiles: dict[str, dict[int, Any]] = {taxon: {} for taxon in by_taxon}
-    for index, ranked in chosen.items():
-        image = data.images[index]
-        pixels = image.picture.read()
-        for rank, box in ranked:
-            tiles[box.taxon][rank] = (cut_out(pixels, box[:4]), image.name)
+    """By size, since the smallest and largest grains are the likeliest mistakes."""
 
+    def tiles_of(image: LabelledImage) -> list[tuple[str, float, np.ndarray, str]]:
+        pixels = image.picture.read()
+        # Encoded, or a large set's tiles would take gigabytes.
+        tiles = (cv2.imencode(".jpg", cut_out(pixels, box[:4]))[1] for box in image.grains)
+        areas = area(corners(image.grains)).tolist()
+        return [
+            (b.taxon, a, t, image.name) for b, a, t in zip(image.grains, areas, tiles, strict=True)
+        ]
+
+    images = [image for image in data.images if image.digest and image.grains]
+    grains = sorted((g for own in in_threads(tiles_of, images) for g in own), key=lambda g: g[:2])
     with output_folder(folder, ["sheets", *set_aside.OUTPUTS]) as draft:
         set_aside.write_set_aside(data, draft)
         (draft / "sheets").mkdir()
-        for number, taxon in enumerate(sorted(tiles), start=1):
-            title = f"{taxon}: {len(tiles[taxon])} of {len(by_taxon[taxon])} grains, smallest first"
-            sheet = contact_sheet([tile for _, tile in sorted(tiles[taxon].items())], title)
-            sheet.save(draft / "sheets" / f"{number:02d}-{safe_file_name(taxon)}.jpg", quality=90)
+        for number, (taxon, group) in enumerate(itertools.groupby(grains, lambda g: g[0]), start=1):
+            own = list(group)
+            for page, start in enumerate(range(0, len(own), GRAINS_A_SHEET), start=1):
+                part = own[start : start + GRAINS_A_SHEET]
+                tiles = [
+                    (np.asarray(cv2.imdecode(t, cv2.IMREAD_COLOR)), name) for *_, t, name in part
+                ]
+                title = f"{taxon}: {start + 1} to {start + len(part)} of {len(own)}, smallest first"
+                name = f"{number:02d}-{safe_file_name(taxon)}{f'-{page:03d}' * (page > 1)}.jpg"
+                contact_sheet(tiles, title).save(draft / "sheets" / name, quality=90)

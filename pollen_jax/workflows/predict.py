@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from pollen_jax.data.images.stacks import named_fields
 from pollen_jax.errors import InputError
-from pollen_jax.inference.counting import count, named_files
+from pollen_jax.inference.counting import count
 from pollen_jax.inference.detector import Detector, checked_scale
 from pollen_jax.inference.options import PredictOptions
 from pollen_jax.inference.predictions import Predictions
@@ -15,7 +16,7 @@ def predict(
 ) -> Predictions:
     """An unreadable image does not stop the rest: its record in the result has a `problem`."""
     _apply_scale(options, detector)
-    named = named_files(paths, out)
+    named = named_fields(paths, options.stack_pattern, without=out / "pictures")
     return count(detector, lambda _, s: detector.field_of(s, options.scale), named, out, options)
 
 

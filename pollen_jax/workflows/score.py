@@ -90,7 +90,7 @@ def _by_image(results: list[Result], data: LabelledSet, path: Path) -> dict[str,
 
 
 def _csv(path: Path, options: DataOptions) -> Iterator[Result]:
-    if not (rows := read_rows(path, options.encoding)):
+    if not (rows := read_rows(path, options.encoding, fits=box_table)):
         raise InputError(f"{path} is empty. For no detections, give it a header alone.")
     table = box_table(rows)
     if table and not table.header and any(len(row.cells) == 7 for row in table.rows):

@@ -3,10 +3,9 @@
 import contextlib
 import tempfile
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from pathlib import Path
 
-import filelock
 import jax
 import numpy as np
 
@@ -16,6 +15,7 @@ from pollen_jax.data.fingerprint import fingerprint
 from pollen_jax.data.options import DataOptions
 from pollen_jax.data.problems import Problems
 from pollen_jax.errors import InputError, some_of
+from pollen_jax.files import locked
 from pollen_jax.inference.appearance import fit_appearance
 from pollen_jax.machine import require_gpu_if_meant
 from pollen_jax.ops.boxes import sizes
@@ -115,32 +115,8 @@ def _check_devices(config: Config) -> None:
         )
 
 
-@contextlib.contextmanager
-def _locked(out: Path) -> Iterator[None]:
-    """The system lifts the lock when its process dies, so a killed run leaves none behind."""
-    if not cluster.is_first():
-        yield
-        return
-    if out.is_file():
-        raise InputError(f"{out} is a file. Name a folder for the run.")
-    existed = out.exists()
-    out.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(out / ".lock")
-    try:
-        lock.acquire(blocking=False)
-    except filelock.Timeout as error:
-        raise InputError(
-            f"Another process is training in {out}, and holds its lock. Wait for it, or name "
-            "another folder."
-        ) from error
-    try:
-        yield
-    finally:
-        if not (out / "run.json").exists():  # refused before it began
-            (out / ".lock").unlink(missing_ok=True)
-            if not existed and not any(out.iterdir()):
-                out.rmdir()
-        lock.release()
+def _locked(out: Path) -> contextlib.AbstractContextManager[None]:
+    return locked(out, ".lock") if cluster.is_first() else contextlib.nullcontext()
 
 
 def _describe(data: LabelledSet, train: LabelledSet) -> RunInfo:

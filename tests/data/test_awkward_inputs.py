@@ -1,17 +1,18 @@
-import json
-
 import numpy as np
 import pytest
 
-from tests.helpers import SHARED, boxes_of, pollen_jax, read, refusal
+from tests.helpers import boxes_of, expectations, pollen_jax, read, refusal
 
-_FILE = SHARED / "inputs" / "expected.json"
-EXPECTED = json.loads(_FILE.read_text("utf-8")) if _FILE.exists() else {"absent": {}}
+EXPECTED = {
+    f"{folder}/{name}": expected
+    for folder in ("inputs", "faults/labels")
+    for name, expected in expectations(folder).items()
+}
 
 
 @pytest.mark.parametrize("name", EXPECTED)
 def test_reads_as_expected(shared, name, tmp_path):
-    folder, expected = shared / "inputs" / name, EXPECTED[name]
+    folder, expected = shared / name, EXPECTED[name]
     if "refuses" in expected:
         for command in (("inspect", folder), ("prepare", folder, "--out", tmp_path / "out")):
             assert all(text in refusal(*command) for text in expected["refuses"])
@@ -24,6 +25,9 @@ def test_reads_as_expected(shared, name, tmp_path):
 
     pollen_jax("prepare", folder, "--out", tmp_path)
     for source in (folder, tmp_path):
+        images = read(source)[0].images
+        assert sum(len(i.grains) for i in images) == expected.get("grains", len(expected["boxes"]))
+        assert expected.get("splits", {}).items() <= {i.name: i.split for i in images}.items()
         for got, wanted in zip(boxes_of(source), sorted(expected["boxes"]), strict=True):
             assert (got[0], got[5]) == (wanted[0], wanted[5])
             assert got[1:5] == pytest.approx(wanted[1:5], abs=expected.get("tolerance", 0.01))

@@ -85,7 +85,7 @@ def test_a_large_tiff_reads_in_parts_as_it_does_whole(tmp_path, monkeypatch, lay
     whole = ImageFiles((path,)).read()
     monkeypatch.setattr(slides, "WHOLE_PIXELS", 0)
     slide = slides.open_slide(ImageFiles((path,)))
-    assert isinstance(slide, slides.TiffSlide)
+    assert isinstance(slide, slides.LargeSlide)
     assert slide.microns_per_pixel == 0.25
     for x1, y1, x2, y2 in ((0, 0, 160, 120), (50, 3, 159, 120), (70, 65, 71, 66)):
         np.testing.assert_array_equal(

@@ -27,6 +27,7 @@ def write_predictions(folder, counts, warnings=None, groups=(), **more):
                 size=SIZE,
                 region=(0, 0, *SIZE),
                 problem=problem,
+                grains=sum((own or {}).values()),
                 warnings=(warnings or {}).get(name, []),
             )
         )

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 from collections import Counter
 
@@ -180,3 +181,29 @@ def test_grains_of_no_known_taxon_are_counted_unnamed_and_grouped(run, tmp_path)
     assert sum(row["group"] == "1" for row in strange) >= 3
     warnings = [row["warning"] for row in rows_of(tmp_path / "o/images.csv")]
     assert ["unlike every known taxon" in text for text in warnings] == [False, True]
+
+
+def test_odd_names_and_files_of_several_fields_reach_the_report(run, tmp_path):
+    (folder := tmp_path / "slides").mkdir()
+    for name in (os.fsdecode(b"gr\xe4ser.png"), f"{'x' * 250}.png"):
+        Image.fromarray(PIXELS).save(folder / name)
+    with tifffile.TiffWriter(folder / "a.ome.tif") as tiff:
+        for place in (PIXELS, np.full_like(PIXELS, 220)):
+            tiff.write(place)
+    pollen_jax("predict", run, folder, "--out", out := tmp_path / "out", "--qupath")
+    counts = {row["image"][:20]: row["grains"] for row in rows_of(out / "images.csv")}
+    assert counts == {"a.ome.tif#1": "6", "a.ome.tif#2": "0", "gr\\xe4ser.png": "6", "x" * 20: "6"}
+    assert len(list((out / "pictures").iterdir())) == len(list((out / "qupath").iterdir())) == 4
+    assert "no picture" not in pollen_jax("report", out).err
+
+
+def test_damaged_unfinished_work_is_done_again(run, slides, tmp_path, monkeypatch):
+    command = ("predict", run, slides / "images", "--out", tmp_path, "--no-pictures")
+    with monkeypatch.context() as patch:
+        patch.setattr(counting.shutil, "rmtree", lambda *_, **__: None)
+        pollen_jax(*command)
+    before = rows_of(tmp_path / "detections.csv")
+    for file in sorted((tmp_path / ".unfinished").iterdir())[::2]:
+        file.write_bytes(file.read_bytes()[:40])
+    pollen_jax(*command)
+    assert rows_of(tmp_path / "detections.csv") == before

@@ -1,87 +1,165 @@
 """The one way in which a file becomes pixels, for training, evaluation and prediction alike."""
 
 import contextlib
+import functools
 import io
+import itertools
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path, PurePath
-from typing import Any
+from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import Image
 
+from pollen_jax.data.images import pictures, suffixes, tiffs, vendors
+from pollen_jax.data.images.recordings import Recording, recordings_in
+from pollen_jax.data.images.tones import Tones, tones_of
 from pollen_jax.errors import InputError
 from pollen_jax.structures import Floats, Pixels
 
-IMAGE_SUFFIXES = frozenset(
-    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp"}
-)
-MAX_PIXELS = 160_000_000  # of one plane; Pillow's own guard stands just above
-MAX_PLANES = 500
+MAX_PIXELS = 160_000_000  # of one plane that is read whole; Pillow's own guard stands just above
 SHARPNESS_RADIUS = 4.0  # pixels over which a plane's sharpness is judged
-
-_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP")  # whatever the file's name says
-_DEPTHS = (8, 10, 12, 14, 16)
+SAMPLED_FIELDS, SAMPLED_SIDE, SAMPLED_ACROSS = 8, 256, 8  # for the tones of a large file
+_READERS = {
+    ".czi": vendors.czi_series,
+    ".nd2": vendors.nd2_series,
+    ".lif": vendors.lif_series,
+    **dict.fromkeys(suffixes.OPENSLIDE, vendors.openslide_series),
+}
 
 
 @dataclass(frozen=True)
 class ImageFiles:
-    """One field of view on disk: a file, or one file for each focal plane."""
+    """One field of view on disk: in a file, or in one file for each focal plane."""
 
     paths: tuple[Path, ...]
+    field: int | None = None  # which, from 0, in a file that has several
 
     def read(self) -> Pixels:
-        return to_8_bits(fuse(self._planes()))
+        with reading(self.paths[0]):
+            if math.prod(self.size()) > MAX_PIXELS:
+                raise Image.DecompressionBombError
+            first, values = self.recording(), fuse(self._planes())
+            is_alone = len(recordings_of(self.paths[0])) == 1
+            tones = tones_of([values], first.series.bits) if is_alone else self.tones()
+        return np.ascontiguousarray(_turned(tones.to_8_bits(values), first.series.orientation))
 
     def encoded(self) -> bytes:
-        with _opened(self.paths[0]) as image:
-            plain = (
-                image.format in ("JPEG", "PNG")
-                and image.mode == "RGB"
-                and not _has_deep_colour(image)
-                and _orientation(image) == 1
-            )
-        if plain and len(self.paths) == 1:
-            return self.paths[0].read_bytes()
+        with reading(self.paths[0]):
+            if len(self.paths) == 1 and pictures.is_plain(self.paths[0]):
+                return self.paths[0].read_bytes()
         return encode_png(self.read())
 
     def size(self) -> tuple[int, int]:
         """Width and height as shown, without decoding."""
-        with _opened(self.paths[0]) as image:
-            # Pillow reports a TIFF's size already turned.
-            turned = _orientation(image) > 4 and image.format != "TIFF"
-            return (image.height, image.width) if turned else image.size
+        series = self.recording().series
+        return series.size[::-1] if series.orientation > 4 else series.size
 
     def plane_count(self) -> int:
-        count = 0
-        for path in self.paths:
-            with _opened(path) as image:
-                count += len(_focal_pages(image))
-        return count
+        return sum(len(self.recording(number).planes) for number in range(len(self.paths)))
+
+    def recording(self, file: int = 0) -> Recording:
+        path = self.paths[file]
+        recordings = recordings_of(path)
+        if self.field is None and len(recordings) > 1:
+            raise InputError(
+                f"{path} holds {len(recordings)} fields of view. Count it by `predict`."
+            )
+        if (self.field or 0) >= len(recordings):
+            raise InputError(f"{path} has fewer fields of view than it had.")
+        return recordings[self.field or 0]
+
+    def tones(self) -> Tones:
+        """The same for all parts of the file, so that a dark or an empty one cannot sway them."""
+        with reading(self.paths[0]):
+            return _file_tones(*_version(self.paths[0]))
 
     def _planes(self) -> Iterator[np.ndarray]:
-        shape = None
-        for path in self.paths:
-            with _opened(path) as image:
-                for page in _focal_pages(image):
-                    image.seek(page)
-                    plane = _colours(image, path, page)
-                    if (shape := shape or plane.shape) != plane.shape:
-                        raise InputError(
-                            f"{path} differs in size from {self.paths[0].name}, so they are not "
-                            "planes of one focus stack. Check --stack-pattern."
-                        )
-                    yield plane
+        for number, path in enumerate(self.paths):
+            recording = self.recording(number)
+            if recording.series.size != self.recording().series.size:
+                raise InputError(
+                    f"{path} differs in size from {self.paths[0].name}, so they are not planes of "
+                    "one focus stack. Check --stack-pattern."
+                )
+            with reading(path):
+                yield from map(recording.read, range(len(recording.planes)))
 
 
-def is_image(path: PurePath) -> bool:
-    return path.suffix.lower() in IMAGE_SUFFIXES
+def recordings_of(path: Path) -> list[Recording]:
+    with reading(path):
+        return _recordings(*_version(path))
+
+
+def _version(path: Path) -> tuple[Path, int, int]:
+    status = path.stat()
+    return path.absolute(), status.st_size, status.st_mtime_ns
+
+
+@functools.lru_cache(maxsize=8)
+def _recordings(path: Path, *_: int) -> list[Recording]:
+    if (suffix := path.suffix.lower()) in suffixes.UNREAD:
+        raise InputError(
+            f"{path}: pollen-jax cannot read {suffix} files. Export it as OME-TIFF, TIFF or PNG, "
+            "with the program that made it or with Bio-Formats."
+        )
+    reader = _READERS.get(suffix) or (
+        tiffs.tiff_series if tiffs.is_tiff(path) else pictures.picture_series
+    )
+    return recordings_in(reader(path))
+
+
+@functools.lru_cache(maxsize=8)
+def _file_tones(path: Path, *version: int) -> Tones:
+    recordings = _recordings(path, *version)
+
+    def samples() -> Iterator[np.ndarray]:
+        for recording in recordings[:: math.ceil(len(recordings) / SAMPLED_FIELDS)]:
+            (width, height), plane = recording.series.size, len(recording.planes) // 2
+            if not recording.series.in_parts or max(width, height) <= SAMPLED_SIDE * SAMPLED_ACROSS:
+                yield recording.read(plane)
+                continue
+            starts = (
+                np.linspace(0, max(n - SAMPLED_SIDE, 0), SAMPLED_ACROSS) for n in (width, height)
+            )
+            for x, y in itertools.product(*(map(int, each) for each in starts)):
+                window = x, y, min(x + SAMPLED_SIDE, width), min(y + SAMPLED_SIDE, height)
+                yield recording.read(plane, window)
+
+    return tones_of(samples(), recordings[0].series.bits)
+
+
+@contextlib.contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Gives whatever goes wrong as an `InputError` that names the file."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Image.DecompressionBombError as error:
+        raise InputError(
+            f"{path} has more than {MAX_PIXELS // 10**6} megapixels. Cut it into smaller images "
+            "or, to predict, save it as a tiled TIFF."
+        ) from error
+    except FileNotFoundError as error:
+        raise InputError(f"{path}: no such file.") from error
+    except Exception as error:  # A damaged file can trip a decoder in any way.
+        raise InputError(
+            f"{path} cannot be read as an image ({error}). Copy it again, or remove it."
+        ) from error
+
+
+def _turned(pixels: Pixels, orientation: int) -> Pixels:
+    """As a viewer shows them, by EXIF's numbers."""
+    flips = {2: (1,), 3: (0, 1), 4: (0,), 6: (1,), 7: (0, 1), 8: (0,)}.get(orientation, ())
+    return np.flip(pixels.swapaxes(0, 1) if orientation > 4 else pixels, flips)
 
 
 def decode(encoded: bytes) -> Pixels:
     """The pixels of what `Picture.encoded` gave."""
-    return np.asarray(Image.open(io.BytesIO(encoded), formats=_FORMATS))
+    return np.asarray(Image.open(io.BytesIO(encoded), formats=pictures.FORMATS))
 
 
 def encode_png(pixels: Pixels) -> bytes:
@@ -112,96 +190,6 @@ def background_colour(pixels: Pixels) -> Floats:
     """The median colour [3]. Padding takes it, so that an image's edge looks like more slide."""
     step = max(1, min(pixels.shape[:2]) // 32)
     return np.median(pixels[::step, ::step].reshape(-1, 3), axis=0).round()
-
-
-@contextlib.contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
-    too_large = InputError(
-        f"{path} has more than {MAX_PIXELS // 10**6} megapixels. Cut it into smaller images or, to "
-        "predict, save it as a tiled TIFF."
-    )
-    try:
-        with Image.open(path, formats=_FORMATS) as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise too_large
-            yield image
-    except InputError:
-        raise
-    except Image.DecompressionBombError as error:
-        raise too_large from error
-    except FileNotFoundError as error:
-        raise InputError(f"{path}: no such file.") from error
-    except (OSError, ValueError, SyntaxError, EOFError, TypeError, cv2.error) as error:
-        raise InputError(
-            f"{path} cannot be read as an image ({error}). Copy it again, or remove it."
-        ) from error
-
-
-def _focal_pages(image: Image.Image) -> list[int]:
-    """A TIFF's pages of full size. Smaller ones are thumbnails, as are a JPEG's further frames."""
-    if image.format != "TIFF":
-        return [0]
-    sizes: list[tuple[int, int]] = []
-    with contextlib.suppress(EOFError):
-        while len(sizes) <= MAX_PLANES:
-            image.seek(len(sizes))
-            sizes.append(image.size)
-    if len(sizes) > MAX_PLANES:
-        raise ValueError(f"it has more than {MAX_PLANES} pages")
-    full = max(sizes, key=lambda size: size[0] * size[1])
-    if full[0] * full[1] > MAX_PIXELS:
-        raise Image.DecompressionBombError
-    if any(size != full and size[0] * size[1] > 0.3 * full[0] * full[1] for size in sizes):
-        raise ValueError("its pages differ in size, so they are no focus stack")
-    return [page for page, size in enumerate(sizes) if size == full]
-
-
-def _orientation(image: Image.Image) -> int:
-    return image.getexif().get(ExifTags.Base.Orientation, 1)
-
-
-def _has_deep_colour(image: Any) -> bool:
-    """Ask before anything loads the pixels, as reading a PNG's orientation does."""
-    return (
-        image.mode in ("RGB", "RGBA")
-        and any(";16" in str(tile[3]) for tile in image.tile)
-        and (image.format != "BMP")
-    )
-
-
-def _colours(image: Image.Image, path: Path, page: int) -> np.ndarray:
-    """One plane as shown, [H, W, 3], at the depth that the file has."""
-    if _has_deep_colour(image):
-        # Pillow would keep only the high byte, which leaves 12-bit data black.
-        content = np.fromfile(path, np.uint8)
-        flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR
-        read, planes = cv2.imdecodemulti(content, flags, range=(page, page + 1))
-        if not read:
-            raise ValueError("its pixel data is damaged")
-        return planes[0][..., ::-1]
-    image = ImageOps.exif_transpose(image)
-    if image.mode.startswith(("I", "F")):
-        return np.repeat(np.nan_to_num(np.asarray(image))[..., None], 3, axis=-1)
-    if image.has_transparency_data:
-        image = image.convert("RGBA")
-        if image.getchannel("A").getbbox():  # some cameras leave a fourth channel all zero
-            image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
-    return np.asarray(image.convert("RGB"))
-
-
-def to_8_bits(pixels: np.ndarray, brightest: float | None = None) -> Pixels:
-    """Scale by the camera's likely range rather than stretch, so that a blank slide stays blank.
-
-    For a part of an image, give the `brightest` value of the whole.
-    """
-    if pixels.dtype == np.uint8:
-        return pixels
-    top = float(pixels.max()) if brightest is None else brightest
-    if pixels.dtype.kind == "f" and top <= 1.5:
-        white = 1.0
-    else:
-        white = next((2.0**bits - 1 for bits in _DEPTHS if top < 2**bits), top)
-    return (pixels * np.float32(255 / white)).round().clip(0, 255).astype(np.uint8)
 
 
 def fuse(planes: Iterable[np.ndarray]) -> np.ndarray:

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable
 from pathlib import PurePosixPath
 
-from pollen_jax.data.images.frames import is_image
+from pollen_jax.data.images.suffixes import is_image
 from pollen_jax.errors import InputError, some_of
 
 SPLIT_WORDS = {

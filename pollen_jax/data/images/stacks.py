@@ -1,11 +1,15 @@
-"""Grouping the files of a focus stack into one field of view."""
+"""From files to fields of view: a focus stack has several files, and a file may have several."""
 
+import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
 
-from pollen_jax.data.images.frames import ImageFiles, is_image
+from pollen_jax.console import log
+from pollen_jax.data.images.frames import ImageFiles, recordings_of
+from pollen_jax.data.images.suffixes import PICTURES, images_among, is_image
 from pollen_jax.errors import InputError
+from pollen_jax.files import escaped, input_files
 
 _LIKELY_PLANE = r"(?i)[-_ .](z|plane|focus|slice)[-_ ]?[0-9]+"
 
@@ -20,7 +24,7 @@ def field_name(name: str, pattern: str | None) -> str:
 
 
 def fields_of_view(files: dict[str, Path], pattern: str | None) -> dict[str, ImageFiles]:
-    """Files by name → fields of view by `field_name`."""
+    """Files by name → fields of view by `field_name`, with #1, #2… if a file has several."""
     try:
         re.compile(pattern or "")
     except re.error as error:
@@ -34,7 +38,20 @@ def fields_of_view(files: dict[str, Path], pattern: str | None) -> dict[str, Ima
         raise InputError(
             f"--stack-pattern '{pattern}' matches no image's name. For a_z01.jpg, it is '_z[0-9]+'."
         )
-    return {name: ImageFiles(tuple(paths)) for name, paths in planes.items()}
+    fields = {}
+    for name, paths in planes.items():
+        if (count := _field_count(paths[0])) == 1:
+            fields[name] = ImageFiles(tuple(paths))
+        else:
+            fields |= {f"{name}#{n + 1}": ImageFiles(tuple(paths), n) for n in range(count)}
+    return fields
+
+
+def _field_count(path: Path) -> int:
+    try:
+        return 1 if path.suffix.lower() in PICTURES else len(recordings_of(path))
+    except InputError:  # It is reported when the image is read.
+        return 1
 
 
 def stack_hint(names: Iterable[str]) -> str | None:
@@ -48,3 +65,24 @@ def stack_hint(names: Iterable[str]) -> str | None:
                 "images. To fuse them, give a pattern such as --stack-pattern '_z[0-9]+'."
             )
     return None
+
+
+def named_fields(
+    paths: Sequence[Path], pattern: str | None, without: Path
+) -> dict[str, ImageFiles]:
+    """Those in these files and folders but not in `without`, by their paths from the folder that
+    all of them share."""
+    files: dict[Path, None] = {}
+    for path in paths:
+        if not path.exists():
+            raise InputError(f"{path}: no such file or folder.")
+        found, warnings = images_among(input_files(path)) if path.is_dir() else ([path], [])
+        for warning in warnings:
+            log.warning(escaped(f"{path}: {warning}"))
+        found = [f for f in found if f == path or without.resolve() not in f.resolve().parents]
+        if not found:
+            raise InputError(f"{path} holds no images: JPEG, PNG, BMP, TIFF or whole slides.")
+        files |= dict.fromkeys(Path(os.path.abspath(file)) for file in found)  # noqa: PTH100 (keeps links)
+    root = Path(os.path.commonpath([file.parent for file in files]))
+    named = {escaped(file.relative_to(root).as_posix()): file for file in files}
+    return fields_of_view(named, pattern)

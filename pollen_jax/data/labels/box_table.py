@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pollen_jax.data.images.frames import is_image
 from pollen_jax.data.images.names import as_path
+from pollen_jax.data.images.suffixes import is_image
 from pollen_jax.data.tables import CLASS_HEADINGS, IMAGE_HEADINGS, Row, is_number, locate
 
 COLUMNS = {

@@ -74,7 +74,9 @@ def corners_of(annotation: dict[str, Any], origin: str) -> tuple[float, float, f
     bbox, outlines = annotation.get("bbox"), annotation.get("segmentation")
     if isinstance(bbox, list) and len(bbox) == 4:
         attributes = annotation.get("attributes")
-        if isinstance(attributes, dict) and number(attributes.get("rotation", 0), origin) % 180:
+        is_mask = isinstance(outlines, dict)  # Its box is upright, however the shape was turned.
+        turn = attributes.get("rotation", 0) if isinstance(attributes, dict) and not is_mask else 0
+        if number(turn, origin) % 180:
             raise InputError(f"{origin}: the box is rotated. Draw it upright, or as an outline.")
         return to_corners([number(value, origin) for value in bbox], "size")
     if not bbox and isinstance(outlines, list) and all(isinstance(o, list) for o in outlines):
@@ -85,7 +87,10 @@ def corners_of(annotation: dict[str, Any], origin: str) -> tuple[float, float, f
 
 
 def _role(annotation: dict[str, Any]) -> Role:
-    if is_set(annotation.get("iscrowd")):
+    # CVAT sets iscrowd on every mask and ellipse, only because it stores them as run lengths.
+    attributes = given if isinstance(given := annotation.get("attributes"), dict) else {}
+    is_cvats = isinstance(annotation.get("segmentation"), dict) and "occluded" in attributes
+    if is_set(attributes.get("is_crowd") if is_cvats else annotation.get("iscrowd")):
         return "crowd"
     return "difficult" if is_set(annotation.get("ignore")) else "grain"
 

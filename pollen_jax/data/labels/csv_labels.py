@@ -2,11 +2,13 @@
 
 from pathlib import Path
 
+from pollen_jax.data import workbooks
 from pollen_jax.data.images.names import SPLIT_WORDS, split_named_in
 from pollen_jax.data.labels.box_table import BoxTable, box_table, to_corners
 from pollen_jax.data.labels.source import Entry, Format, Labels, Source, is_set, shortest
 from pollen_jax.data.tables import (
     CLASS_HEADINGS,
+    TEXT_SUFFIXES,
     Numbers,
     Row,
     heading,
@@ -19,15 +21,19 @@ from pollen_jax.errors import InputError, did_you_mean
 from pollen_jax.files import write_csv
 from pollen_jax.structures import Box, LabelledSet, Role
 
-SUFFIXES = (".csv", ".tsv")
 MAX_BACKWARDS_SHARE = 0.1  # more boxes than this were not just dragged from the other corner
 _EXPECTED = "Rows must be `image,x1,y1,x2,y2,taxon`, or stand under a header with those names."
 
 
 def label_files(source: Source) -> list[Path]:
     """Tables of boxes, and files named like one, whose faults must then be heard."""
+    # A workbook beside a table of labels is likely to be what that was saved from.
+    return _box_tables(source, TEXT_SUFFIXES) or _box_tables(source, workbooks.SUFFIXES)
+
+
+def _box_tables(source: Source, suffixes: tuple[str, ...]) -> list[Path]:
     found = []
-    for path in source.with_suffix(*SUFFIXES):
+    for path in source.with_suffix(*suffixes):
         promised = path.stem.lower().startswith(("bboxes", "_annotations"))
         try:
             table = None if promised else _table(source, path)
@@ -49,7 +55,7 @@ def _names_images(source: Source, path: Path, table: BoxTable) -> bool:
 
 
 def _table(source: Source, path: Path) -> BoxTable | None:
-    return box_table(read_rows(path, source.options.encoding, source.name(path)))
+    return box_table(read_rows(path, source.options.encoding, source.name(path), box_table))
 
 
 def read(source: Source, paths: list[Path]) -> Labels:

@@ -6,15 +6,17 @@ import unicodedata
 from collections import Counter
 from pathlib import Path, PurePosixPath
 
-from pollen_jax.data.images.frames import is_image
 from pollen_jax.data.images.stacks import stack_hint
+from pollen_jax.data.images.suffixes import is_image
 from pollen_jax.data.labels import FORMATS
+from pollen_jax.data.labels.large_slides import in_fields
 from pollen_jax.data.labels.origin import read_origin
 from pollen_jax.data.labels.source import Entry, Format, Labels, Source
 from pollen_jax.data.labels.taxon_folders import TAXON_FOLDERS, taxa_of_fields
 from pollen_jax.data.options import DataOptions
 from pollen_jax.data.problems import Problems
 from pollen_jax.data.splits.given import splits_in_layout
+from pollen_jax.data.tables import TABLE_SUFFIXES
 from pollen_jax.errors import InputError, some_of
 from pollen_jax.files import MANIFEST, input_files
 from pollen_jax.ops.boxes import iou
@@ -52,6 +54,7 @@ def read_labels(path: Path, options: DataOptions, problems: Problems) -> Labelle
     entries = _one_for_each_field(source, labels.entries)
     if path.is_dir() and not problems.errors:
         _report_unlabelled(source, entries, format_)
+    problems.warnings += source.unread if path.is_dir() else []
     if not options.stack_pattern and (hint := stack_hint(source.images)):
         problems.warn(hint)
 
@@ -70,8 +73,10 @@ def read_labels(path: Path, options: DataOptions, problems: Problems) -> Labelle
         )
         for entry in entries
     ]
+    if format_ is not TAXON_FOLDERS:
+        images = [field for image in images for field in in_fields(image, problems)]
     declared = [spellings[name] for name in labels.declared]
-    used = sorted({box.taxon for image in images for box in image.boxes})
+    used = sorted({box.taxon for image in images for box in image.boxes if box.role != "ignored"})
     return LabelledSet(
         images=tuple(sorted(images, key=lambda image: image.name)),
         taxa=tuple(filter(None, dict.fromkeys([*declared, *used]))),
@@ -90,7 +95,7 @@ def _label_files(source: Source, path: Path) -> tuple[Format, list[Path]]:
         if not path.is_dir() or not taxa_of_fields(source):
             raise InputError(f"--format {chosen}: {path} must hold a folder for each taxon.")
         return TAXON_FOLDERS, []
-    if path.is_file() and (chosen == "csv" or path.suffix.lower() in (".csv", ".tsv")):
+    if path.is_file() and (chosen == "csv" or path.suffix.lower() in TABLE_SUFFIXES):
         return FORMATS["csv"], [path]
     if path.suffix.lower() in (".yaml", ".yml") and path.is_file():
         chosen, path = "yolo", source.root
@@ -107,10 +112,9 @@ def _label_files(source: Source, path: Path) -> tuple[Format, list[Path]]:
         return TAXON_FOLDERS, []
     if not found:
         raise InputError(
-            f"{path} holds no labels in {chosen or 'CSV, COCO, VOC, YOLO or Labelme'} format. "
-            "A CSV needs the columns image, x1, y1, x2, y2 and taxon; save an Excel workbook as "
-            "'CSV UTF-8'. With no boxes, put the images into a folder for each taxon. "
-            + " ".join(source.problems.warnings)
+            f"{path} holds no labels in {chosen or 'any known'} format. A CSV or a workbook needs "
+            "the columns image, x1, y1, x2, y2 and taxon. With no boxes, put the images into a "
+            "folder for each taxon. " + " ".join(source.problems.warnings)
         )
     name, files = found.popitem()
     return FORMATS[name], files

@@ -1,18 +1,19 @@
 """What every format's reader is given, and what it gives back."""
 
 import contextlib
+import urllib.parse
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from pollen_jax.data.images.frames import is_image
 from pollen_jax.data.images.names import ImageIndex, as_path
 from pollen_jax.data.images.stacks import field_name, fields_of_view
+from pollen_jax.data.images.suffixes import images_among, is_image
 from pollen_jax.data.options import DataOptions
 from pollen_jax.data.problems import Problems
 from pollen_jax.errors import InputError
-from pollen_jax.files import decoded, read_text
+from pollen_jax.files import decoded, escaped, read_text
 from pollen_jax.structures import Box, LabelledSet, Role
 
 
@@ -46,12 +47,14 @@ class Source:
     problems: Problems
 
     def __post_init__(self) -> None:
-        self.images = {self.name(path): path for path in self.files if is_image(path)}
+        images, self.unread = images_among(self.files)
+        self.images = {self.name(path): path for path in images}
         self.fields = fields_of_view(self.images, self.options.stack_pattern)
+        self.image_folders = {PurePosixPath(name).parent for name in self.images}
         self._index = ImageIndex(self.fields)
 
     def name(self, path: Path) -> str:
-        return path.relative_to(self.root).as_posix()
+        return escaped(path.relative_to(self.root).as_posix())
 
     def text(self, path: Path) -> str:
         return read_text(path, self.options.encoding)
@@ -71,13 +74,20 @@ class Source:
         reference = reference.strip()
         pattern = self.options.stack_pattern
         field = field_name(reference.replace("\\", "/"), pattern) if reference else ""
-        return self._index.find(field, origin, near=self.name(label_file))
+        # Label Studio writes names as they stand in an address.
+        spellings = dict.fromkeys((field, urllib.parse.unquote(field)))
+        found = (self._index.find(each, origin, near=self.name(label_file)) for each in spellings)
+        return next(filter(None, found), None)
 
     def require(self, references: Sequence[str], label_file: Path, origin: str) -> str:
         """The field of view that the first usable reference means."""
         for reference in references:
             if found := self.find(reference, label_file, origin):
                 return found
+        if first := self.find(f"{references[-1].strip()}#1", label_file, origin):
+            raise InputError(
+                f"{origin}: that image holds several fields of view. Name one, as in '{first}'."
+            )
         raise InputError(
             f"{origin}: the image '{references[-1].strip()}' is missing. Put it with the other "
             "images, or remove its labels."

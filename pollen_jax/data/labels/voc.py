@@ -1,15 +1,14 @@
 """Pascal VOC: one XML file for each image.
 
-Coordinates are taken as they stand. The original challenge counted from 1, but the tools that
-write VOC today count from 0.
+The original challenge counted from 1, and so does Roboflow, which signs its files. The other tools
+count from 0.
 """
 
 from pathlib import Path
 from xml.etree import ElementTree
 
-import defusedxml.ElementTree
-
 from pollen_jax.data.labels.source import Entry, Format, Labels, Source, around, is_set, shortest
+from pollen_jax.data.labels.xml_files import parse_xml
 from pollen_jax.data.tables import number
 from pollen_jax.errors import InputError
 from pollen_jax.files import write_text
@@ -33,36 +32,23 @@ def read(source: Source, paths: list[Path]) -> Labels:
 
 
 def _read_file(source: Source, path: Path) -> Entry:
-    name, root = source.name(path), _parse(source, path)
+    name, root = source.name(path), parse_xml(source, path)
     if root.tag != "annotation":
         raise InputError(f"{name} is not Pascal VOC. From CVAT, export as COCO, VOC or YOLO.")
-    boxes = []
+    boxes, first = [], int("roboflow" in root.findtext("source/database", "").lower())
     # Only an object's own box counts: VOC nests those of its parts inside it.
     for position, item in enumerate(root.findall("object"), start=1):
         origin = f"{name}, object {position}"
         with source.collecting():
             role: Role = "difficult" if is_set(item.findtext("difficult")) else "grain"
-            boxes.append(Box(*_corners(item, origin), item.findtext("name", ""), role, origin))
+            x1, y1, x2, y2 = (edge - first for edge in _corners(item, origin))
+            boxes.append(Box(x1, y1, x2, y2, item.findtext("name", ""), role, origin))
     field = source.require_for_sidecar(path, root.findtext("filename", ""))
     width, height = (
         round(number(root.findtext(f"size/{side}", "").strip() or 0, name))
         for side in ("width", "height")
     )
     return Entry(field, path, boxes, size=(width, height))
-
-
-def _parse(source: Source, path: Path) -> ElementTree.Element:
-    content = source.text(path) if source.options.encoding else path.read_bytes()
-    try:
-        root = defusedxml.ElementTree.fromstring(content.lstrip())
-    except (ElementTree.ParseError, ValueError, LookupError) as error:
-        raise InputError(
-            f"{source.name(path)} cannot be read as XML ({error}). Save it again from the "
-            "labelling tool or, if it is not UTF-8, pass --encoding."
-        ) from error
-    for element in root.iter():
-        element.tag = element.tag.rpartition("}")[2].lower()
-    return root
 
 
 def _corners(item: ElementTree.Element, origin: str) -> tuple[float, float, float, float]:

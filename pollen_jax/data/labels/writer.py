@@ -17,7 +17,7 @@ from pollen_jax.structures import Box, LabelledImage, LabelledSet
 def write_set(data: LabelledSet, to: str, folder: Path) -> LabelledSet:
     format_ = FORMATS[to]
     assert format_.write is not None
-    if to in ("voc", "yolo"):
+    if to in ("voc", "yolo", "geojson"):
         stems = Counter(PurePosixPath(image.name).with_suffix("") for image in data.images)
         if shared := [str(stem) for stem, count in stems.items() if count > 1]:
             raise InputError(
@@ -40,7 +40,7 @@ def _copied(image: LabelledImage, folder: Path) -> LabelledImage:
     if name.is_absolute() or ".." in name.parts:
         raise InputError(f"The image name '{name}' points outside the data set.")
     (folder / name).parent.mkdir(parents=True, exist_ok=True)
-    if isinstance(image.picture, ImageFiles) and len(image.picture.paths) == 1:
+    if isinstance(image.picture, ImageFiles) and _is_whole_file(image.picture):
         shutil.copyfile(image.picture.paths[0], folder / name)
         return image
     content = image.picture.encoded()
@@ -50,13 +50,17 @@ def _copied(image: LabelledImage, folder: Path) -> LabelledImage:
     return replace(image, name=str(name))
 
 
+def _is_whole_file(files: ImageFiles) -> bool:
+    return len(files.paths) == 1 and files.field is None and files.paths[0].suffix != ".mrxs"
+
+
 def _with_storable_roles(data: LabelledSet, to: str) -> LabelledSet:
     roles = FORMATS[to].roles
 
     def stored(box: Box) -> Box | None:
         if box.role in roles:
             return box
-        if box.role == "difficult":
+        if box.role == "difficult" and "ignored" not in roles:
             return box._replace(role="grain")
         return box._replace(role=roles[-1]) if len(roles) > 1 else None
 

@@ -1,0 +1,183 @@
+"""A page for each sample, which prints on one sheet and can be signed."""
+
+import base64
+import datetime
+import io
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jinja2
+import numpy as np
+from PIL import Image
+
+from pollen_jax.console import in_threads, tracked
+from pollen_jax.data.images.crops import crops
+from pollen_jax.data.tables import heading
+from pollen_jax.errors import InputError
+from pollen_jax.files import safe_file_name
+from pollen_jax.inference.predictions import ImageRecord
+from pollen_jax.reports.options import ReportOptions
+from pollen_jax.reports.sheets.samples import Sample
+from pollen_jax.reports.sizes import is_whole
+from pollen_jax.reports.tallies import POLLEN_SUM, TITLES, Line, Tally
+from pollen_jax.review.counted import reopened
+from pollen_jax.review.decisions import Added
+from pollen_jax.structures import INDETERMINATE
+
+PICTURED_TAXA, PICTURES_EACH, PICTURE_SIDE, REACH = 6, 2, 128, 1.25
+MOST_IMAGES_READ = 4  # for one sample's pictures
+_MEASURES = {
+    "percent": "% of the sum",
+    "percent_of_all": "% of all grains",
+    "grains_per_m3": "grains per m³",
+    "grains_per_10g": "grains in 10 g",
+    "grains_per_unit": "grains per {unit}",
+}
+_METHODS = {
+    "counts": "",
+    "air": "Grains per m³ are the count ÷ the share examined ÷ the volume.",
+    "honey": "Classes: predominant over 45 %, secondary 16 to 45 %, important minor 3 to 16 %, "
+    "minor under 3 %. Taxa outside the sum give no nectar. This is no verdict on origin.",
+    "sediment": "A concentration is the count × markers added ÷ markers counted ÷ the size.",
+}
+
+
+class Evidence(NamedTuple):
+    """What the pictures of typical grains are taken from."""
+
+    grains: Mapping[str, list[Added]]  # by image
+    images: Mapping[str, ImageRecord]
+
+
+def write_sample_pages(
+    tally: Tally,
+    lines: list[Line],
+    facts: Sequence[tuple[str, str]],
+    evidence: Evidence | None,
+    options: ReportOptions,
+    folder: Path,
+) -> None:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "page"), autoescape=True
+    )
+    template, samples = templates.get_template("sample.html"), tally.sheet.samples
+    by_sample: dict[str, list[Line]] = {}
+    for line in lines:
+        by_sample.setdefault(line["sample"], []).append(line)
+    cautions: dict[str | None, list[Any]] = {}
+    for caution in tally.cautions:
+        cautions.setdefault(caution.sample, []).append(caution)
+
+    folder.mkdir()
+    alike = Counter(safe_file_name(sample.name).casefold() for sample in samples)
+    pictures = in_threads(lambda s: _typical(s, tally, evidence) if evidence else [], samples)
+    pairs = zip(samples, tracked(pictures, len(samples), "Writing the samples' pages"), strict=True)
+    for number, (sample, typical) in enumerate(pairs, start=1):
+        own = by_sample[sample.name]
+        present = {None, *(line["taxon"] for line in own if line["count"])}
+        relevant = [*cautions.get(sample.name, ()), *cautions.get(None, ())]
+        page = template.render(
+            title=TITLES[options.kind],
+            name=sample.name,
+            particulars=_particulars(sample, tally, options),
+            **_table(own, tally.unit_of(sample)),
+            pictures=typical,
+            warnings=[str(c._replace(sample=None)) for c in relevant if c.taxon in present],
+            method=_METHODS[options.kind],
+            facts=[fact for fact in facts if fact[0] != "Threshold"],
+            version=version("pollen-jax"),
+        )
+        stem = safe_file_name(sample.name)
+        name = stem if alike[stem.casefold()] == 1 else f"{stem}.{number}"
+        (folder / f"{name}.html").write_text(page, encoding="utf-8")
+
+
+def _particulars(sample: Sample, tally: Tally, options: ReportOptions) -> dict[str, str]:
+    """The sheet's own columns `laboratory` and `analyst` overrule the options."""
+    units = {"volume": "m³", "examined area": "mm²", "deposit area": "mm²", "examined percent": "%"}
+    units = (
+        tally.sheet.units
+        | (units if options.kind != "sediment" else {})
+        | {"size": tally.unit_of(sample)}
+    )
+    details = {heading(key): key for key in sample.details}
+    given = {"Laboratory": options.laboratory, "Analyst": options.analyst}
+    return {
+        **{k: sample.details.get(details.get(k.lower(), "")) or v for k, v in given.items()},
+        "Report made": datetime.date.today().isoformat(),
+        **({"Sample date": sample.date.isoformat()} if sample.date else {}),
+        **{k: v for k, v in sample.details.items() if v and heading(k).title() not in given},
+        **{
+            key.removesuffix(" percent").capitalize(): f"{value:,.10g} {units.get(key, '')}"
+            for key, value in sample.quantities.items()
+        },
+        "Images": str(len(sample.images)),
+    }
+
+
+def _table(lines: list[Line], unit: str) -> dict[str, Any]:
+    order = {"sum": 0, "total": 1, "outside": 2, "marker": 3}
+    shown = [line for line in lines if line["count"] or line["taxon"] == POLLEN_SUM]
+    shown.sort(key=lambda e: (order[e["role"]], e["taxon"] == INDETERMINATE, -(e["count"] or 0)))
+    if not any(line["role"] == "outside" for line in shown):
+        shown = [line | {"percent_of_all": None} for line in shown]
+    measures = {
+        key: title for key, title in _MEASURES.items() if any(e.get(key) is not None for e in shown)
+    }
+
+    def cell(line: Line, key: str) -> tuple[str, str]:
+        if line.get(key) is None:
+            return "", ""
+        form = ",.0f" if line[key] >= 1000 or key == "grains_per_10g" else ".1f"
+        return format(line[key], form), "–".join(
+            format(line[f"{key}_{end}"], form) for end in ("low", "high")
+        )
+
+    return {
+        "measures": [title.format(unit=unit or "unit") for title in measures.values()],
+        "rows": [line | {"cells": [cell(line, key) for key in measures]} for line in shown],
+        "has_classes": any(line.get("class") for line in shown),
+        "has_sizes": any(line["median_size_um"] for line in shown),
+    }
+
+
+def _typical(sample: Sample, tally: Tally, evidence: Evidence) -> list[tuple[str, list[str]]]:
+    """For the commonest taxa, whole grains of the middle size, from the fullest few images."""
+    counts = tally.counts[sample.name]
+    taxa = [t for t, _ in counts.most_common() if t != INDETERMINATE and tally.roles[t] != "debris"]
+    pictures: dict[str, list[str]] = {taxon: [] for taxon in taxa[:PICTURED_TAXA]}
+    whole = {
+        name: [
+            g
+            for g in evidence.grains.get(name, ())
+            if g.taxon in pictures and is_whole(g, evidence.images[name])
+        ]
+        for name in sample.images
+    }
+    usual = {
+        t: np.median([_size(g) for own in whole.values() for g in own if g.taxon == t] or [0])
+        for t in pictures
+    }
+    for _ in range(MOST_IMAGES_READ):
+        wanted = {taxon for taxon, own in pictures.items() if len(own) < PICTURES_EACH}
+        name = max(whole, key=lambda name: len({g.taxon for g in whole[name]} & wanted), default="")
+        candidates = sorted(whole.pop(name, ()), key=lambda g: abs(_size(g) - usual[g.taxon]))
+        if not {grain.taxon for grain in candidates} & wanted:
+            break
+        try:
+            slide = reopened(evidence.images[name])
+            for grain in (g for g in candidates if len(pictures[g.taxon]) < PICTURES_EACH):
+                content = io.BytesIO()
+                (pixels,) = crops(slide, np.array([grain.box]), REACH, PICTURE_SIDE)
+                Image.fromarray(pixels).save(content, "JPEG", quality=88)
+                pictures[grain.taxon].append(base64.b64encode(content.getvalue()).decode())
+        except InputError:  # The review page names the images that are gone or have changed.
+            continue
+    return [(taxon, own) for taxon, own in pictures.items() if own]
+
+
+def _size(grain: Added) -> float:
+    return grain.box[2] - grain.box[0] + grain.box[3] - grain.box[1]

@@ -1,0 +1,37 @@
+"""The tables that a person types: samples, taxa, and counts made by eye."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from pollen_jax.data.tables import Row, read_rows
+from pollen_jax.errors import InputError
+
+MAX_BYTES, MAX_ROWS, MAX_COLUMNS = 32 << 20, 200_000, 2_100
+
+
+def typed_rows(path: Path, encoding: str | None, is_header: Callable[[Row], object]) -> list[Row]:
+    """From the header on, without its repeats. If no row is one, all of them."""
+    too_large = InputError(
+        f"{path} is too large: a sheet may have {MAX_BYTES >> 20} MiB, {MAX_ROWS:,} rows and "
+        f"{MAX_COLUMNS:,} columns. Report on a part of the samples at a time."
+    )
+    if path.is_file() and path.stat().st_size > MAX_BYTES:
+        raise too_large
+    rows = read_rows(path, encoding, fits=lambda own: any(map(is_header, own)))
+    if len(rows) > MAX_ROWS or any(len(row.cells) > MAX_COLUMNS for row in rows):
+        raise too_large
+    start = next((number for number, row in enumerate(rows) if is_header(row)), None)
+    if start is None:
+        return rows
+    header, *body = rows[start:]
+    for row in body:
+        if len(row.cells) > len(header.cells):
+            raise InputError(
+                f"{row.origin}: it has more cells than the header. Quote any that holds a comma."
+            )
+    return [header, *(row for row in body if row.cells != header.cells)]
+
+
+def carried(header: Row, row: Row, columns: list[int]) -> dict[str, str]:
+    """A row's cells in the columns that we do not use, by their headings."""
+    return {header.cells[index].strip(): row.get(index).strip() for index in columns}

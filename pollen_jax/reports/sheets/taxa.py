@@ -1,0 +1,81 @@
+"""The taxon sheet: each taxon's role in the sum, its group, and whatever else is said of it."""
+
+import difflib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from pollen_jax.console import log
+from pollen_jax.data.labels.reader import clean_name
+from pollen_jax.data.tables import Row, heading, locate
+from pollen_jax.errors import InputError, did_you_mean
+from pollen_jax.reports.sheets import carried, typed_rows
+
+ROLES = ("sum", "outside", "marker", "debris")
+_ROLE_WORDS = {
+    **{role: role for role in ROLES},
+    **dict.fromkeys(("", "insum", "inthesum", "pollen", "pollensum"), "sum"),
+    **dict.fromkeys(("outsidesum", "outsidethesum", "out", "excluded", "nectarless"), "outside"),
+    "spike": "marker",
+}
+_COLUMNS = {"taxon": ("class", "name", "taxa"), "role": (), "group": (), "code": ()}
+_ALSO_ROLES = ("group", "kind", "category", "type")  # in a sheet that has no column `role`
+
+
+class Taxon(NamedTuple):
+    role: str = "sum"  # one of ROLES
+    group: str = ""  # such as trees or herbs
+    code: str = ""  # for Tilia
+    details: dict[str, str] = {}  # noqa: RUF012 (never changed)
+
+
+def read_taxa(path: Path, taxa: Sequence[str], encoding: str | None) -> dict[str, Taxon]:
+    """In the sheet's order. Without a header, it has a taxon and a role in each row."""
+
+    def is_header(row: Row) -> bool:
+        return len(row.cells) > 1 and "taxon" in locate(row, _COLUMNS)
+
+    rows = typed_rows(path, encoding, is_header)
+    if not rows or not is_header(rows[0]):
+        rows = [row for number, row in enumerate(rows) if len(row.cells) > 1 or number]
+        if not rows or any(len(row.cells) > 2 for row in rows):
+            raise InputError(f"{path} needs a header with the columns taxon and role.")
+        rows.insert(0, Row(str(path), ["taxon", "role"]))
+    header, *body = rows
+    if not body:
+        raise InputError(
+            f"{path} lists no taxon under its header. Fill it in, or leave out --taxa."
+        )
+    columns = _columns(header, body)
+    others = [
+        n for n, cell in enumerate(header.cells) if cell.strip() and n not in columns.values()
+    ]
+
+    found: dict[str, Taxon] = {}
+    for row in body:
+        name, word, group, code = (clean_name(row.get(columns.get(key))) for key in _COLUMNS)
+        if not (role := _ROLE_WORDS.get(heading(word))) or (word and not heading(word)):
+            raise InputError(
+                f"{row.origin}: the role '{word}' is unknown. {did_you_mean(word, ROLES)}"
+            )
+        alike = [taxon for taxon in taxa if taxon.casefold() == name.casefold()]
+        if (name := alike[0] if len(alike) == 1 else name) not in taxa:
+            log.warning(f"{row.origin}: nothing is counted as '{name}'. {did_you_mean(name, taxa)}")
+        taxon = Taxon(role, group, code, carried(header, row, others))
+        if found.setdefault(name, taxon) != taxon:
+            raise InputError(f"{row.origin}: '{name}' is already listed otherwise. Keep one row.")
+    return found
+
+
+def _columns(header: Row, body: list[Row]) -> dict[str, int]:
+    columns = locate(header, _COLUMNS)
+    for index, cell in enumerate(header.cells if "role" not in columns else ()):
+        words = {heading(row.get(index)) for row in body} - {""}
+        holds_roles = index != columns["taxon"] and bool(words & _ROLE_WORDS.keys())
+        if holds_roles and heading(cell) in _ALSO_ROLES:
+            return {key: n for key, n in columns.items() if n != index} | {"role": index}
+        if holds_roles or difflib.get_close_matches(heading(cell), ["role"], 1, 0.75):
+            raise InputError(
+                f"{header.origin}: the heading '{cell}' is unknown. Did you mean 'role'?"
+            )
+    return columns
