@@ -52,7 +52,7 @@ def seconds_an_image(
             outputs = model(images, targets if model.training else None)
         if model.training:
             optimizer.zero_grad()
-            sum(outputs.values()).backward()
+            torch.stack(list(outputs.values())).sum().backward()
             torch.nn.utils.clip_grad_norm_(trained, 10)
             optimizer.step()
         if DEVICE == "cuda":

@@ -159,7 +159,7 @@ def _found(
         # Whole pixels, so that the last digits of another processor seldom change a label.
         found = found._replace(boxes=found.boxes.round().astype(float))
         found = found.at((found.class_scores >= THRESHOLD) & (sizes(found.boxes) > 1).all(axis=1))
-        is_sure = found.class_scores >= min(SURE, 0.9 * found.class_scores.max(initial=0))
+        is_sure = found.class_scores >= min(SURE, 0.9 * float(found.class_scores.max(initial=0)))
         boxes.append(
             [
                 Box(x1, y1, x2, y2, taxon, "grain", "proposed by the program")

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from scipy import special, stats
 
@@ -15,6 +15,7 @@ from pollen_jax.reports.tallies import Table, Tally
 
 LEVEL = 0.05
 MOST_DRAWN = 12
+_HEADER = ("taxon", "samples", "by eye", "counted", "bias %", "low", "high", "pairs that differ")
 
 
 class Pair(NamedTuple):
@@ -51,17 +52,7 @@ class Agreement:
         self.known = set(tally.roles)
 
     def tables(self) -> list[Table]:
-        header = [
-            "taxon",
-            "samples",
-            "by eye",
-            "counted",
-            "bias %",
-            "low",
-            "high",
-            "pairs that differ",
-        ]
-        rows = [
+        rows: list[list[Any]] = [
             [
                 *(taxon, len(own), sum(p.by_eye for p in own), sum(p.counted for p in own)),
                 *(bias(own) or (None,) * 3),
@@ -75,7 +66,7 @@ class Agreement:
             for pair in own
         ]
         pairs = [["sample", "taxon", "by eye", "counted", "p", "differs"], *each]
-        return [Table("agreement", [header, *rows]), Table("agreement_pairs", pairs)]
+        return [Table("agreement", [[*_HEADER], *rows]), Table("agreement_pairs", pairs)]
 
     def cautions(self) -> list[Caution]:
         found = []

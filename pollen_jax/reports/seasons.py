@@ -67,14 +67,17 @@ def season_tables(
             if missing and counted:
                 cautions.append(
                     Caution(
-                        f"{len(missing)} days of {year}{f' at {site}' if site else ''} have no count "
-                        f"({spans(missing, 5)}), so the seasons' integrals are too low.",
+                        f"{len(missing)} days of {year}{f' at {site}' if site else ''} have no "
+                        f"count ({spans(missing, 5)}), so the seasons' integrals are too low.",
                         taxon="seasons",
                     )
                 )
     skipped = 0 if any(days) else 1  # the column of sites
-    tables = {"seasons": [list(_HEADER), *seasons], "daily": [["site", "date", *taxa], *daily]}
-    return [Table(name, [row[skipped:] for row in rows]) for name, rows in tables.items()], cautions
+    tables = (
+        Table("seasons", [[*_HEADER], *seasons]),
+        Table("daily", [["site", "date", *taxa], *daily]),
+    )
+    return [Table(t.name, [row[skipped:] for row in t.rows]) for t in tables], cautions
 
 
 def spans(days: Iterable[Day], most: int | None = None) -> str:

@@ -1,5 +1,7 @@
 """A sediment's counts in the layout of Tilia's own sheet."""
 
+from typing import Any
+
 from pollen_jax.reports.tallies import Table, Tally
 
 _HEADINGS = ("Code", "Name", "Element", "Units", "Context", "Taphonomy", "Group")
@@ -8,7 +10,7 @@ _HEADINGS = ("Code", "Name", "Element", "Units", "Context", "Taphonomy", "Group"
 def tilia_table(tally: Tally) -> Table:
     """Depths in row 1 and names in row 2, both from column H, and then a row for each taxon."""
     samples = tally.sheet.samples
-    rows = [
+    rows: list[list[Any]] = [
         [*[None] * len(_HEADINGS), *(sample.quantities.get("depth") for sample in samples)],
         [*_HEADINGS, *(sample.name for sample in samples)],
     ]

@@ -61,7 +61,7 @@ def _read_items(path: Path, images: dict[str, int]) -> list[Item]:
         rows = list(csv.DictReader(io.StringIO(text, newline="")))
     except csv.Error as error:
         raise InputError(f"{path} is damaged ({error}). Run `predict` again.") from error
-    if lacking := (Counter(images) - Counter(row.get("image") for row in rows)).total():
+    if lacking := (Counter(images) - Counter(row.get("image") or "" for row in rows)).total():
         raise InputError(f"{path} lacks {lacking} grains, so it was cut off. Copy it again.")
     for number, row in enumerate(rows, start=2):
         try:

@@ -63,12 +63,13 @@ def on_all_devices(
     own = _on_own_devices(work, items[jax.process_index() :: jax.process_count()])
     if jax.process_count() == 1:
         return own
-    buffer, shape = io.BytesIO(), jax.tree.structure(own[0])
+    buffer, (first, shape) = io.BytesIO(), jax.tree.flatten(own[0])
     np.savez(buffer, *jax.tree.leaves(own))
     shares = []
     for content in _from_all(buffer.getvalue()):
-        leaves, size = list(np.load(io.BytesIO(content)).values()), shape.num_leaves
-        shares.append([shape.unflatten(leaves[n : n + size]) for n in range(0, len(leaves), size)])
+        leaves, size = list(np.load(io.BytesIO(content)).values()), len(first)
+        starts = range(0, len(leaves), size)
+        shares.append([jax.tree.unflatten(shape, leaves[n : n + size]) for n in starts])
     return _in_turn(shares)
 
 

@@ -140,7 +140,7 @@ def test_an_ndpi_has_its_planes_fused_and_its_macro_left_out(tmp_path):
 
 def test_a_scan_is_cut_to_its_bounds(tmp_path, monkeypatch):
     glass = np.pad(A, ((48, 16), (32, 0), (0, 0)))
-    tifffile.imwrite(path := tmp_path / "a.svs", glass, tile=(16, 16))
+    tifffile.imwrite(path := tmp_path / "a.svs", glass, tile=(64, 64), compression="zlib")
     edges = {"x": 32, "y": 48, "width": 176, "height": 144}
     bounds = {f"openslide.bounds-{key}": str(value) for key, value in edges.items()}
     monkeypatch.setattr(openslide.OpenSlide, "properties", bounds)

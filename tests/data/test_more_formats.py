@@ -62,7 +62,8 @@ def test_ndpa_is_in_nanometres_from_the_middle_of_the_glass(tmp_path):
         "look": '"pin"><x>3005000</x><y>-500000</y>',
     }
     states = "".join(
-        f"<ndpviewstate><title>{title}</title><x>1</x><annotation type={note}</annotation></ndpviewstate>"
+        f"<ndpviewstate><title>{title}</title><x>1</x>"
+        f"<annotation type={note}</annotation></ndpviewstate>"
         for title, note in notes.items()
     )
     write_files(tmp_path, {"a.tif.ndpa": f"<annotations>{states}</annotations>"})
@@ -94,7 +95,8 @@ def test_only_roboflows_voc_counts_from_one(tmp_path, source, first):
         f"<{k}>{v + first}</{k}>"
         for k, v in {"xmin": 0, "ymin": 5, "xmax": 30, "ymax": 120}.items()
     )
-    body = f"<source><database>{source}</database></source><object><name>x</name><bndbox>{box}</bndbox></object>"
+    body = f"<source><database>{source}</database></source>"
+    body += f"<object><name>x</name><bndbox>{box}</bndbox></object>"
     write_files(tmp_path, {"a.jpg": None, "a.xml": f"<annotation>{body}</annotation>"})
     assert boxes_of(tmp_path) == [("a.jpg", 0, 5, 30, 120, "x")]
 

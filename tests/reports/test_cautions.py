@@ -50,8 +50,10 @@ def test_each_warning_stands_beside_what_it_touches_in_table_workbook_and_page(f
     )
 
     book = openpyxl.load_workbook(found / "report/report.xlsx")
-    assert {row[0] for row in book["report"].values if BLURRED in (row[-1] or "")} == {"blurred"}
-    assert ("blurred", "blurred/b.jpg", 0, BLURRED) in list(book["images"].values)
+    headings, *rows = book["report"].values
+    column = headings.index("warning")
+    assert {row[0] for row in rows if BLURRED in (row[column] or "")} == {"blurred"}
+    assert ("blurred", "blurred/b.jpg", 5, BLURRED) in list(book["images"].values)
     page = html.unescape((found / "report/review.html").read_text("utf-8"))
     assert f"blurred: 1 of 2 images in doubt (blurred/b.jpg). {BLURRED}" in page
     assert "chestnut: It had no validation grains" in page

@@ -17,7 +17,7 @@ from pollen_jax.data.images.tiff_pixels import Level
 
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 THUMBNAIL_SHARE = 0.3  # of the largest picture's area
-OVERVIEW_COARSENESS = 4  # A small picture whose pixels are this much coarser is an overview.
+OVERVIEW_COARSENESS = 4  # A picture whose pixels are this much coarser is an overview.
 MICRONS = {
     **{"m": 1e6, "meter": 1e6, "cm": 1e4, "mm": 1e3, "nm": 1e-3, "pm": 1e-6, "å": 1e-4},
     **dict.fromkeys(("um", "μm", "\\u00b5m", "micron", "microns", "micrometer"), 1.0),
@@ -70,16 +70,20 @@ def _described(path: Path, tiff: tifffile.TiffFile, warnings: tuple[str, ...]) -
                 warnings=warnings,
             )
         )
-    largest = max(described, key=lambda series: math.prod(series.size), default=None)
-    return [series for series in described if largest and not _is_overview(series, largest)]
+    main = min(described, key=_fineness, default=None)
+    return [series for series in described if main and not _is_overview(series, main)]
 
 
-def _is_overview(series: Series, largest: Series) -> bool:
+def _fineness(series: Series) -> tuple[float, int]:
+    return series.microns_per_pixel or math.inf, -math.prod(series.size)
+
+
+def _is_overview(series: Series, main: Series) -> bool:
     """An unnamed thumbnail, label or macro photograph. A small field has a scale like the rest."""
-    own, usual = series.microns_per_pixel, largest.microns_per_pixel
+    own, usual = series.microns_per_pixel, main.microns_per_pixel
     if usual and (not own or own > OVERVIEW_COARSENESS * usual):
         return True
-    return not usual and math.prod(series.size) <= THUMBNAIL_SHARE * math.prod(largest.size)
+    return not usual and math.prod(series.size) <= THUMBNAIL_SHARE * math.prod(main.size)
 
 
 def _read(

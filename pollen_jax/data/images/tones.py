@@ -55,7 +55,7 @@ def tones_of(samples: Iterable[np.ndarray], bits: int | None = None) -> Tones:
 def _usual_values(sample: np.ndarray) -> np.ndarray:
     """Without hot and dead pixels, and without the highest value, which fills empty tiles."""
     step = 1 + min(sample.shape[:2]) // SAMPLED_SIDE
-    values = np.nan_to_num(sample[::step, ::step].astype(np.float32), posinf=0, neginf=0)
-    values = cv2.medianBlur(np.ascontiguousarray(values), 5).ravel()
+    finite = np.nan_to_num(sample[::step, ::step].astype(np.float32), posinf=0, neginf=0)
+    values = cv2.medianBlur(np.ascontiguousarray(finite), 5).ravel()
     limits = np.finfo if sample.dtype.kind == "f" else np.iinfo
     return values[values < limits(sample.dtype).max]

@@ -1,6 +1,5 @@
 """Cutting a labelled whole slide into fields that fit in memory."""
 
-import math
 from dataclasses import dataclass, replace
 
 from pollen_jax.data.images import frames
@@ -83,9 +82,7 @@ def _field(
         name=f"{image.name}@{left}_{top}.png",
         picture=SlidePart(files, (left, top, left + width, top + height)),
         boxes=tuple(
-            b
-            for b in map(moved, boxes)
-            if b.role == "grain" or math.prod((b.x2 - b.x1, b.y2 - b.y1))
+            b for b in map(moved, boxes) if b.role == "grain" or (b.x2 - b.x1) * (b.y2 - b.y1)
         ),
         size=(0, 0),
     )

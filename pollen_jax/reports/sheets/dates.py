@@ -7,9 +7,11 @@ from typing import Literal
 from pollen_jax.errors import InputError
 
 Order = Literal["day-first", "month-first"]
-_CLEAR = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d-%b-%Y", "%d-%b-%y", "%d %B %Y", "%d %b %Y")
-_CLEAR += ("%B %d, %Y", "%b %d, %Y")
-_FORMS: dict[Order, list[str]] = {
+_CLEAR = (
+    *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d"),
+    *("%d-%b-%Y", "%d-%b-%y", "%d %B %Y", "%d %b %Y", "%B %d, %Y", "%b %d, %Y"),
+)
+_FORMS = {
     order: [mark.join((*parts, year)) for mark in marks for year in ("%Y", "%y")]
     for order, parts, marks in (
         ("day-first", ("%d", "%m"), "./-"),

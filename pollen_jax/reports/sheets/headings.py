@@ -67,7 +67,7 @@ _KEYS = {heading(name): key for key, others in NAMES.items() for name in (key, *
 
 
 class Column(NamedTuple):
-    index: int
+    place: int
     unit: str  # as it is written
     factor: float = 1  # to the unit that the formulas take
 
@@ -85,22 +85,22 @@ def columns_of(header: Row, kind: str) -> tuple[dict[str, Column], list[int]]:
     columns = {}
     for key, alike in found.items():
         # Beside `sample`, a column `name` is something else.
-        exact = [c for c in alike if heading(header.cells[c.index]) == heading(key)]
+        exact = [c for c in alike if heading(header.cells[c.place]) == heading(key)]
         if len(alike := exact if exact and key not in _FACTORS else alike) > 1:
-            both = " and ".join(f"'{header.cells[column.index]}'" for column in alike)
+            both = " and ".join(f"'{header.cells[column.place]}'" for column in alike)
             raise InputError(f"{header.origin}: {both} are both read as '{key}'. Rename one.")
         columns[key] = alike[0]._replace(factor=_factor(key, alike[0], header, kind))
 
-    taken = {column.index for column in columns.values()}
+    taken = {column.place for column in columns.values()}
     others = [
         index for index, cell in enumerate(header.cells) if cell.strip() and index not in taken
     ]
     lacking = [key for key in USED[kind] if key not in columns]
     for cell in (header.cells[index] for index in others):
-        if not _parsed(cell)[0] and (key := nearly(cell, lacking)):
+        if not _parsed(cell)[0] and (meant := nearly(cell, lacking)):
             raise InputError(
-                f"{header.origin}: the heading '{cell}' is unknown. Did you mean '{key}'? If it is "
-                "something else, give it a heading that is less like that."
+                f"{header.origin}: the heading '{cell}' is unknown. Did you mean '{meant}'? If it "
+                "is something else, give it a heading that is less like that."
             )
     return columns, others
 
@@ -143,7 +143,7 @@ def _factor(key: str, column: Column, header: Row, kind: str) -> float:
         return 1
     if (factor := _FACTORS[key].get(plain_unit(column.unit))) is None:
         raise InputError(
-            f"{header.origin}: the unit of '{header.cells[column.index]}' is unknown. Give it in "
+            f"{header.origin}: the unit of '{header.cells[column.place]}' is unknown. Give it in "
             f"{' or '.join(list(_FACTORS[key])[:2])}."
         )
     return factor

@@ -87,7 +87,7 @@ class _Reader:
         self.dates = read_dates({self.cell(row, "date"): row.origin for row in body}, order)
 
     def cell(self, row: Row, key: str) -> str:
-        return row.get(self.columns[key].index).strip() if key in self.columns else ""
+        return row.get(self.columns[key].place).strip() if key in self.columns else ""
 
     def sample(self, name: str, rows: list[Row]) -> Sample:
         sample = Sample(name, origin=rows[0].origin)
