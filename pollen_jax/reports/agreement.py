@@ -60,12 +60,12 @@ class Agreement:
             ]
             for taxon, own in self.pairs.items()
         ]
-        each = [
+        each: list[list[Any]] = [
             [*pair[:4], pair.chance, "yes" if pair.chance < LEVEL else ""]
             for own in self.pairs.values()
             for pair in own
         ]
-        pairs = [["sample", "taxon", "by eye", "counted", "p", "differs"], *each]
+        pairs: list[list[Any]] = [["sample", "taxon", "by eye", "counted", "p", "differs"], *each]
         return [Table("agreement", [[*_HEADER], *rows]), Table("agreement_pairs", pairs)]
 
     def cautions(self) -> list[Caution]:
