@@ -100,6 +100,7 @@ class Agreement:
                     [ORANGE if p.chance < LEVEL else BLUE for p in own],
                     clip_on=False,
                 )
+                axes.locator_params(integer=True, nbins=5)
                 off = f"\nbias {_in_words(b)}" if (b := bias(own)) else ""
                 axes.set(title=shortened(taxon) + off, xlim=(0, top), ylim=(0, top), aspect=1)
             drawn.supxlabel("grains counted by eye")

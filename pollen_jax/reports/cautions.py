@@ -17,6 +17,7 @@ class Caution(NamedTuple):
     text: str
     sample: str | None = None  # None if it touches every sample
     taxon: str | None = None  # likewise
+    names_others: bool = False  # so it stays off the pages that go to each sample's client
 
     def __str__(self) -> str:
         return ": ".join(filter(None, (self.sample, self.taxon, self.text)))

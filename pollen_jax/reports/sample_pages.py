@@ -68,7 +68,7 @@ def write_sample_pages(
     for line in lines:
         by_sample.setdefault(line["sample"], []).append(line)
     cautions: dict[str | None, list[Any]] = {}
-    for caution in tally.cautions:
+    for caution in (caution for caution in tally.cautions if not caution.names_others):
         cautions.setdefault(caution.sample, []).append(caution)
 
     folder.mkdir()
@@ -103,6 +103,7 @@ def _particulars(sample: Sample, tally: Tally, options: ReportOptions) -> dict[s
         | (units if options.kind != "sediment" else {})
         | {"size": tally.unit_of(sample)}
     )
+    titles = {"examined percent": "Examined", "size": "Amount"}
     details = {heading(key): key for key in sample.details}
     given = {"Laboratory": options.laboratory, "Analyst": options.analyst}
     return {
@@ -111,7 +112,7 @@ def _particulars(sample: Sample, tally: Tally, options: ReportOptions) -> dict[s
         **({"Sample date": sample.date.isoformat()} if sample.date else {}),
         **{k: v for k, v in sample.details.items() if v and heading(k).title() not in given},
         **{
-            key.removesuffix(" percent").capitalize(): f"{value:,.10g} {units.get(key, '')}"
+            titles.get(key, key.capitalize()): f"{value:,.10g} {units.get(key, '')}"
             for key, value in sample.quantities.items()
         },
         "Images": str(len(sample.images)),

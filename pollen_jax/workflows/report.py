@@ -123,7 +123,7 @@ def _tally(predictions: Predictions, grains: list[Added], options: ReportOptions
         text = (
             f"{len(unassigned)} images are in no sample, and are left out: {some_of(unassigned)}."
         )
-        cautions.append(Caution(text))
+        cautions.append(Caution(text, names_others=True))
     # What touches the whole model comes first, then each sample's own, then each taxon's.
     cautions.sort(key=lambda caution: (caution.taxon is not None, caution.sample is not None))
     return Tally(sheet, counts, described, failed, cautions)

@@ -52,6 +52,12 @@ def test_honey_has_its_nectarless_shares_its_grains_in_10_g_and_a_page(tmp_path)
     assert "only 20 grains" in (out / "sample_pages" / "B.html").read_text("utf-8")
 
 
+def test_a_samples_page_names_no_other_clients_images(tmp_path):
+    out = reported(tmp_path, HONEY, samples="sample,images\nA,a")
+    assert "b/" in (out / "about.csv").read_text("utf-8")
+    assert "in no sample" not in (out / "sample_pages" / "A.html").read_text("utf-8")
+
+
 def test_a_season_starts_once_its_share_is_passed():
     """R's `pollen_season` takes the first day on which the running sum is greater."""
     assert season([5, 0, 1, 88, 1, 0, 5], 90) == (2, 6)

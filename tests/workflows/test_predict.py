@@ -13,7 +13,7 @@ from pollen_jax import InputError, load_detector
 from pollen_jax.data.images import slides as slide_files
 from pollen_jax.data.images.drawn import draw_slide
 from pollen_jax.evaluation.counts import confusion
-from pollen_jax.inference import counting
+from pollen_jax.inference import counting, jobs
 from pollen_jax.inference.detector import Detector
 from pollen_jax.ops.boxes import iou
 from pollen_jax.structures import Detections
@@ -74,7 +74,7 @@ def test_an_array_of_the_wrong_kind_is_refused(detector):
 
 def test_a_slide_in_tiles_and_blocks_counts_each_grain_once_and_resumes(run, tmp_path, monkeypatch):
     monkeypatch.setattr(slide_files, "WHOLE_PIXELS", 0)
-    monkeypatch.setattr(counting, "BLOCK_SIDE", 700)
+    monkeypatch.setattr(jobs, "BLOCK_SIDE", 700)
     tifffile.imwrite(path := tmp_path / "slide.tif", LARGE, tile=(256, 256), compression="zlib")
     assert "--scale 1" in pollen_jax("predict", run, path, "--out", tmp_path / "whole").err
     assert max(missed_and_extra(found_in(tmp_path / "whole"), LARGE_BOXES)) <= 5
