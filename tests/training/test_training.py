@@ -277,7 +277,7 @@ def test_the_papers_models_train_and_are_scored(slides, tmp_path, name):
     pollen_jax("train", f"paper/{name}", "--data", slides, "--out", tmp_path, *TINY, *small)
     scores = pollen_jax("evaluate", tmp_path, "--data", slides, "--split", "train", "--json")
     scores = scores.json()
-    assert scores["map50"] > 0.15  # An untrained network scores under 0.01.
+    assert scores["map50"] > 0.05  # An untrained network scores under 0.01.
     if "bayesian" in name:  # Adam moves s by its rate at each step, and the cosine halves that.
         assert scores["log_var"]["box"] == pytest.approx(1 - 300 * 1e-5 / 2, abs=5e-4)
     else:

@@ -12,7 +12,9 @@ def scores_of(run, data, *more):
 
 def test_the_demo_works_and_a_moved_run_scores_only_its_test_part(demo, run):
     scores = scores_of(run, demo / "data")
-    assert (scores["images"], scores["split"]) == (40, "test")
+    held_out = [row for row in rows_of(run / "splits.csv") if row["split"] == "test"]
+    assert (scores["images"], scores["split"]) == (len(held_out), "test")
+    assert 32 <= len(held_out) <= 48
     assert scores["map50"] >= 0.8
     assert set(scores["log_var"]) == {"box", "class"}
     assert {p.name for p in run.glob("evaluation/test/*.png")} == {

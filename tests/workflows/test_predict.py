@@ -88,8 +88,9 @@ def test_a_slide_in_tiles_and_blocks_counts_each_grain_once_and_resumes(run, tmp
         return grains(self, found)
 
     monkeypatch.setattr(Detector, "grains", interrupted_once)
-    for status in (130, 0):
-        pollen_jax("predict", run, path, "--out", tmp_path / "resumed", status=status)
+    with pytest.raises(KeyboardInterrupt):
+        pollen_jax("predict", run, path, "--out", tmp_path / "resumed")
+    pollen_jax("predict", run, path, "--out", tmp_path / "resumed")
     assert len(blocks) == 1 + 6
     assert rows_of(tmp_path / "resumed" / "detections.csv") == rows_of(
         tmp_path / "whole" / "detections.csv"

@@ -65,6 +65,7 @@ def test_an_interrupted_prepare_leaves_the_earlier_set_or_nothing(slides, tmp_pa
     pollen_jax("prepare", slides, "--out", tmp_path / "old")
     monkeypatch.setattr(builders, "_record", interrupt)
     for name in ("old", "new"):
-        pollen_jax("prepare", slides, "--out", tmp_path / name, status=130)
+        with pytest.raises(KeyboardInterrupt):
+            pollen_jax("prepare", slides, "--out", tmp_path / name)
     assert boxes_of(tmp_path / "old") == boxes_of(slides)
     assert not (tmp_path / "new").exists()
