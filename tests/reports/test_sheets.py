@@ -40,6 +40,7 @@ def test_reference_sheets(shared, tmp_path, name, expected):
     ("heading", "cell", "key", "value"),
     [
         ("examined (mm²)", "67.2", "examined area", 67.2),
+        ("examined （mm²）", "67.2", "examined area", 67.2),
         ("Examined area [cm^2]", "0,672", "examined area", 67.2),
         ("examined area (%)", "10", "examined percent", 10),
         ("% examined", "10 %", "examined percent", 10),

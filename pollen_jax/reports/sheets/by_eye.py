@@ -1,6 +1,7 @@
 """A laboratory's own totals: a row for each sample and taxon, or a table of both."""
 
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -72,4 +73,4 @@ def _cells(path: Path, encoding: str | None) -> Iterator[tuple[str, str, str, st
 
 
 def _folded(name: str) -> str:
-    return clean_name(name).casefold().replace("_", " ")
+    return unicodedata.normalize("NFKC", clean_name(name)).casefold().replace("_", " ")

@@ -122,6 +122,7 @@ def plain_unit(unit: str) -> str:
 
 def _parsed(cell: str) -> tuple[str, str]:
     """Its key in `NAMES`, or nothing; and its unit, in brackets or after the name."""
+    cell = cell.replace("（", "(").replace("）", ")")  # as East Asian keyboards type them
     if inside := re.search(r"[(\[](.*?)[)\]]", cell):
         splits = [(cell, inside[1])]
     else:
