@@ -64,8 +64,7 @@ def start(*arguments, devices=None, prelude=""):
 
     With `devices`, it runs on that many devices of the CPU, even where there is a GPU.
     """
-    # Those tests take few steps, so most of their time would go to optimising.
-    flags = f"--xla_force_host_platform_device_count={devices} --xla_backend_optimization_level=0"
+    flags = f"--xla_force_host_platform_device_count={devices}"
     environment = os.environ | ({"XLA_FLAGS": flags, "JAX_PLATFORMS": "cpu"} if devices else {})
     program = f"{prelude}\nfrom pollen_jax.__main__ import main; main()"
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}

@@ -14,6 +14,8 @@ socket.getaddrinfo = None
 WRONG_SUM = """
 import jax
 from pollen_jax.workflows.check_gpu import Checks
+
+pytestmark = pytest.mark.usefixtures("unoptimised")
 psum = jax.lax.psum
 jax.lax.psum = lambda pair, axis: (jax.lax.pmean(pair[0], axis), psum(pair[1], axis))
 Checks.in_order = lambda self: {"all": self.all_devices}
