@@ -91,7 +91,7 @@ def escaped(path: Path | str) -> str:
 def unescaped(text: str) -> Path:
     """The inverse of `escaped`. On Windows, a real path may look like an escape."""
     restored = re.sub(r"\\x([89a-f][0-9a-f])", lambda byte: chr(0xDC00 + int(byte[1], 16)), text)
-    return Path(restored if os.path.lexists(restored) else text)
+    return Path(restored if restored != text and os.path.lexists(restored) else text)
 
 
 def sampled_digest(paths: Iterable[Path]) -> str:

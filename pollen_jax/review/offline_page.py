@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import cv2
 import jinja2
 import numpy as np
 from PIL import Image
@@ -19,7 +20,7 @@ from pollen_jax.data.images.slides import Slide
 from pollen_jax.errors import InputError, some_of
 from pollen_jax.ops.boxes import centres
 from pollen_jax.review.decisions import Decisions, Item
-from pollen_jax.structures import INDETERMINATE
+from pollen_jax.structures import INDETERMINATE, Pixels
 
 GRAIN_PIXELS = 72  # what a typical grain is shrunk to, at most
 LEAST_GRAIN_PIXELS = 20
@@ -110,6 +111,13 @@ def write_page(
     rendering.dump(str(path), encoding="utf-8")
 
 
+def _shrunk(slide: Slide, window: Window, scale: float) -> Pixels:
+    """Down to a half, interpolating looks as good as a slide's own averaging, and is far faster."""
+    whole = window[2] - window[0], window[3] - window[1]
+    size = scaled_size(whole, scale)
+    return cv2.resize(slide.read(window, whole), size) if scale > 0.5 else slide.read(window, size)
+
+
 def _views(image: Shown, scale: float, typical: float) -> Iterator[dict[str, Any]]:
     """Each has a core, and a window that adds room for the grains on the core's edge."""
     try:
@@ -136,8 +144,8 @@ def _views(image: Shown, scale: float, typical: float) -> Iterator[dict[str, Any
         )
         content = io.BytesIO()
         if slide:
-            size = scaled_size((window[2] - window[0], window[3] - window[1]), scale)
-            Image.fromarray(slide.read(window, size)).save(content, "JPEG", quality=JPEG_QUALITY)
+            picture = Image.fromarray(_shrunk(slide, window, scale))
+            picture.save(content, "JPEG", quality=JPEG_QUALITY)
         yield {
             "core": (left, top, right, bottom),
             "window": window,
