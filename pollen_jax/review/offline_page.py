@@ -115,7 +115,9 @@ def _shrunk(slide: Slide, window: Window, scale: float) -> Pixels:
     """Down to a half, interpolating looks as good as a slide's own averaging, and is far faster."""
     whole = window[2] - window[0], window[3] - window[1]
     size = scaled_size(whole, scale)
-    return cv2.resize(slide.read(window, whole), size) if scale > 0.5 else slide.read(window, size)
+    if scale <= 0.5:
+        return slide.read(window, size)
+    return np.asarray(cv2.resize(slide.read(window, whole), size), np.uint8)
 
 
 def _views(image: Shown, scale: float, typical: float) -> Iterator[dict[str, Any]]:
