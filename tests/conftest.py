@@ -20,8 +20,6 @@ if os.environ["JAX_PLATFORMS"] != "cpu":
     os.environ.setdefault("CUDA_VISIBLE_DEVICES", "0")  # `check-gpu` is for several.
 os.environ["COLUMNS"] = "200"
 
-import jax  # noqa: E402
-
 from pollen_jax import machine  # noqa: E402
 from pollen_jax.data.images.drawn import write_slides  # noqa: E402
 from pollen_jax.errors import InputError  # noqa: E402
@@ -30,16 +28,6 @@ from pollen_jax.runs.pretrained import dinov2_file, imagenet_file  # noqa: E402
 from tests.helpers import SHARED, pollen_jax  # noqa: E402
 
 machine.tune_cpu_compiler()  # as in the commands that some tests start
-
-
-@pytest.fixture(scope="module")
-def unoptimised():
-    """For tiny networks, whose tests would spend most of their time in XLA's optimiser."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", "true")
-        jax.config.update("jax_disable_most_optimizations", True)
-        yield
-        jax.config.update("jax_disable_most_optimizations", False)
 
 
 @pytest.fixture(scope="session")

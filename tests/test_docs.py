@@ -2,14 +2,10 @@
 
 import re
 
-import pytest
-
 from pollen_jax import cli, losses
 from pollen_jax.config import Config
 from pollen_jax.runs.folder import Run
 from tests.helpers import ROOT, TINY, pollen_jax
-
-pytestmark = pytest.mark.usefixtures("unoptimised")
 
 
 def page(name):

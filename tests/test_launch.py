@@ -13,8 +13,6 @@ import pytest
 from tests.helpers import ROOT, TINY, read, rows_of
 from tests.kaggle import write_kaggle_zip
 
-pytestmark = pytest.mark.usefixtures("unoptimised")
-
 
 def launch(script, *arguments, status=0, **environment):
     environment = os.environ | {"POLLEN_PYTHON": sys.executable} | environment

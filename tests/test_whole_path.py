@@ -1,10 +1,6 @@
 """From label files to a report. `.ci/lowest` also runs this with the oldest dependencies."""
 
-import pytest
-
 from tests.helpers import TINY, pollen_jax, rows_of
-
-pytestmark = pytest.mark.usefixtures("unoptimised")
 
 
 def test_prepare_train_evaluate_predict_and_report(slides, tmp_path):

@@ -13,8 +13,6 @@ from pollen_jax import losses
 from pollen_jax.config import load_config
 from pollen_jax.losses.objective import naming_objective
 
-pytestmark = pytest.mark.usefixtures("unoptimised")
-
 NAMES = (
     "bayesian_smooth_l1",
     "bayesian_sigmoid_focal",

@@ -14,8 +14,6 @@ from pollen_jax.runs.pretrained import pretrained_backbone
 from pollen_jax.training.initial_weights import initial_weights, weight_shapes
 from tests.helpers import TINY, noise
 
-pytestmark = pytest.mark.usefixtures("unoptimised")
-
 
 def assert_same_as_plain(fast, shape, size, stride, tolerance):
     rng = np.random.default_rng(0)

@@ -9,8 +9,6 @@ from pollen_jax.ops.matching import Targets
 from pollen_jax.training.muon import evened_out
 from pollen_jax.training.optimizer import make_optimizer
 
-pytestmark = pytest.mark.usefixtures("unoptimised")
-
 WEIGHTS = {"head/kernel": jnp.ones((2, 2))}
 
 

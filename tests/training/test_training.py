@@ -20,8 +20,6 @@ from pollen_jax.runs.folder import Run
 from pollen_jax.training.monitoring import PACE
 from tests.helpers import TINY, finish, noise, pollen_jax, refusal, rows_of, start
 
-pytestmark = pytest.mark.usefixtures("unoptimised")
-
 
 def command(data, out, *overrides):
     return ("train", "quick", "--data", data, "--out", out, *TINY, *overrides)
@@ -51,7 +49,7 @@ def assert_close(a, b):
 
 
 @pytest.fixture(scope="module")
-def unbroken(slides, unoptimised, tmp_path_factory):
+def unbroken(slides, tmp_path_factory):
     pollen_jax(*command(slides, out := tmp_path_factory.mktemp("unbroken")))
     return out
 

@@ -1,6 +1,7 @@
 import json
 
 import jax
+import pytest
 
 from pollen_jax.workflows.check_gpu import Checks
 from tests.helpers import finish, pollen_jax, refusal, start
@@ -14,14 +15,13 @@ socket.getaddrinfo = None
 WRONG_SUM = """
 import jax
 from pollen_jax.workflows.check_gpu import Checks
-
-pytestmark = pytest.mark.usefixtures("unoptimised")
 psum = jax.lax.psum
 jax.lax.psum = lambda pair, axis: (jax.lax.pmean(pair[0], axis), psum(pair[1], axis))
 Checks.in_order = lambda self: {"all": self.all_devices}
 """
 
 
+@pytest.mark.slow
 def test_it_passes_on_four_devices_with_no_network_and_no_tfds(tmp_path):
     out = tmp_path / "check.json"
     said = finish(start("check-gpu", "--small", "--out", out, devices=4, prelude=BARE_MACHINE))
@@ -31,6 +31,7 @@ def test_it_passes_on_four_devices_with_no_network_and_no_tfds(tmp_path):
     assert result["checks"]["speed"]["training"]["seconds_an_image"] > 0
 
 
+@pytest.mark.slow
 def test_it_fails_when_the_devices_are_summed_wrongly(tmp_path):
     out = tmp_path / "check.json"
     finish(start("check-gpu", "--small", "--out", out, devices=4, prelude=WRONG_SUM), 1)

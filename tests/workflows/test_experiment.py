@@ -9,8 +9,6 @@ from pollen_jax.reports.typesetting import write_tables
 from pollen_jax.runs.experiment_plan import load_plan
 from tests.helpers import TINY, pollen_jax, refusal, rows_of
 
-pytestmark = pytest.mark.usefixtures("unoptimised")
-
 A, B = [96.2, 96.5, 96.3, 96.4, 96.45], [95.1, 96.4, 95.9, 96.2]
 
 
