@@ -1,7 +1,6 @@
 """The review page: one HTML file that holds its pictures, and needs no server or network."""
 
 import base64
-import io
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -11,7 +10,6 @@ from typing import Any, NamedTuple
 import cv2
 import jinja2
 import numpy as np
-from PIL import Image
 
 from pollen_jax.console import in_threads, log, tracked
 from pollen_jax.data.images.frames import scaled_size
@@ -111,6 +109,12 @@ def write_page(
     rendering.dump(str(path), encoding="utf-8")
 
 
+def _jpeg(pixels: Pixels) -> bytes:
+    """By OpenCV, which lets other threads run meanwhile."""
+    settings = cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY
+    return cv2.imencode(".jpg", cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR), settings)[1].tobytes()
+
+
 def _shrunk(slide: Slide, window: Window, scale: float) -> Pixels:
     """Down to a half, interpolating looks as good as a slide's own averaging, and is far faster."""
     whole = window[2] - window[0], window[3] - window[1]
@@ -144,12 +148,9 @@ def _views(image: Shown, scale: float, typical: float) -> Iterator[dict[str, Any
             min(width, right + margin),
             min(height, bottom + margin),
         )
-        content = io.BytesIO()
-        if slide:
-            picture = Image.fromarray(_shrunk(slide, window, scale))
-            picture.save(content, "JPEG", quality=JPEG_QUALITY)
+        content = _jpeg(_shrunk(slide, window, scale)) if slide else b""
         yield {
             "core": (left, top, right, bottom),
             "window": window,
-            "picture": base64.b64encode(content.getvalue()).decode(),
+            "picture": base64.b64encode(content).decode(),
         }
