@@ -1,5 +1,6 @@
 """The tables that a person types: samples, taxa, and counts made by eye."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -30,6 +31,12 @@ def typed_rows(path: Path, encoding: str | None, is_header: Callable[[Row], obje
                 f"{row.origin}: it has more cells than the header. Quote any that holds a comma."
             )
     return [header, *(row for row in body if row.cells != header.cells)]
+
+
+def ungrouped(count: str) -> str:
+    """A count has no decimals, so the marks in 20.000 or 20,000 part its thousands."""
+    is_grouped = re.fullmatch(r"[1-9]\d{0,2}([.,'’]\d{3})+", count.strip())
+    return re.sub(r"\D", "", count) if is_grouped else count
 
 
 def carried(header: Row, row: Row, columns: list[int]) -> dict[str, str]:

@@ -1,6 +1,5 @@
 """A laboratory's own totals: a row for each sample and taxon, or a table of both."""
 
-import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 from pollen_jax.data.labels.reader import clean_name
 from pollen_jax.data.tables import Row, heading, locate, number
 from pollen_jax.errors import InputError, did_you_mean
-from pollen_jax.reports.sheets import typed_rows
+from pollen_jax.reports.sheets import typed_rows, ungrouped
 
 _COLUMNS = {
     "sample": ("samplename", "sampleid"),
@@ -34,8 +33,7 @@ def read_by_eye(
             raise InputError(
                 f"{origin}: the report has no sample '{sample}'. {did_you_mean(sample, samples)}"
             )
-        is_grouped = re.fullmatch(r"[1-9]\d{0,2}([.,'’]\d{3})+", cell.strip())
-        count = number(re.sub(r"\D", "", cell) if is_grouped else cell, origin)
+        count = number(ungrouped(cell), origin)
         if count < 0 or not count.is_integer():
             raise InputError(
                 f"{origin}: '{cell}' is no count. Give grains, not shares or concentrations."

@@ -25,10 +25,8 @@ def read_dates(origins: dict[str, str], order: Order | None) -> dict[str, dateti
     cells = [cell for cell in origins if cell]
     forms = [form for own, forms in _FORMS.items() if order in (None, own) for form in forms]
     # A workbook's real dates come as ISO, and may stand among typed ones.
-    readings = [
-        [_parsed(cell, "%Y-%m-%d") or _parsed(cell, form) for cell in cells]
-        for form in (*_CLEAR, *forms)
-    ]
+    iso = {cell: _parsed(cell, "%Y-%m-%d") for cell in cells}
+    readings = [[iso[cell] or _parsed(cell, form) for cell in cells] for form in (*_CLEAR, *forms)]
     fitting = {tuple(filter(None, dates)) for dates in readings if all(dates)}
     if len(fitting) == 1:
         return dict(zip(cells, fitting.pop(), strict=True))

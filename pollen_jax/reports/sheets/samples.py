@@ -1,7 +1,6 @@
 """The sample sheet: which images make each sample, and what is known about it."""
 
 import datetime
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
@@ -10,7 +9,7 @@ from pollen_jax.data.labels.reader import clean_name
 from pollen_jax.data.tables import Numbers, Row, could_be_thousands
 from pollen_jax.errors import InputError
 from pollen_jax.reports.options import ReportOptions
-from pollen_jax.reports.sheets import carried, typed_rows
+from pollen_jax.reports.sheets import carried, typed_rows, ungrouped
 from pollen_jax.reports.sheets.dates import order_named_in, read_dates
 from pollen_jax.reports.sheets.headings import Column, columns_of, is_header
 from pollen_jax.reports.sheets.image_patterns import ImagePatterns
@@ -125,8 +124,8 @@ class _Reader:
 
     def _quantity(self, row: Row, key: str) -> float:
         cell, factor = self.cell(row, key), self.columns[key].factor
-        if key.startswith("markers") and re.fullmatch(r"[1-9]\d{0,2}([.,'’]\d{3})+", cell):
-            cell = re.sub(r"\D", "", cell)  # A count has no decimals, so these are thousands.
+        if key.startswith("markers"):
+            cell = ungrouped(cell)
         elif (factor < 1 or key == "age") and could_be_thousands(cell) and cell.endswith("0"):
             raise InputError(
                 f"{row.origin}: '{cell}' may have a decimal or a thousands separator. Write it "
