@@ -137,12 +137,19 @@ def write_csv(path: Path, rows: Iterable[Sequence[Any]]) -> None:
 
 
 @contextlib.contextmanager
-def output_folder(folder: Path, names: Collection[str]) -> Iterator[Path]:
+def output_folder(
+    folder: Path, names: Collection[str], source: Path | None = None
+) -> Iterator[Path]:
     """Yield an empty draft folder, whose content then replaces the entries `names` of `folder`.
 
     A manifest records each file that was written. A file that it does not list, or that has been
-    edited since, is the user's, and is never replaced or removed.
+    edited since, is the user's, and is never replaced or removed. Nor is the job's own `source`.
     """
+    if source and (holder := next((n for n in names if lies_in(source, folder / n)), None)):
+        raise InputError(
+            f"The results would replace {folder / holder}, which is read. Name another folder "
+            "for the output."
+        )
     with locked(folder, ".pollen-jax.lock"):
         _replaceable(folder, names)  # refuse before the work, not after it
         draft = folder / f".draft-{min(names)}"
@@ -153,6 +160,10 @@ def output_folder(folder: Path, names: Collection[str]) -> Iterator[Path]:
             _swap_in(draft, folder, names)
         finally:
             shutil.rmtree(draft)
+
+
+def lies_in(path: Path, folder: Path) -> bool:
+    return path.resolve().is_relative_to(folder.resolve())
 
 
 def _swap_in(draft: Path, folder: Path, names: Collection[str]) -> None:

@@ -25,14 +25,16 @@ INDETERMINATE = "indeterminate"  # surely a grain, but of no sure taxon
 #   ignored    (left out by a taxon table or a subset) excuses those of any taxon inside it
 Role = Literal["grain", "difficult", "crowd", "ignored"]
 
-# Where a set's boxes come from. For a folder for each taxon, the program makes them:
+# Where a set's boxes come from. The program makes these:
 #   fields    of reference slides, on which `find` proposes the grains
 #   pictures  of one grain each
-#   folders   either of those, before the grains are proposed
-LabelOrigin = Literal["people", "fields", "pictures", "folders"]
+#   review    of a count, in which a person has named the grains but has not looked for missed ones
+#   folders   either of the first two, before the grains are proposed
+LabelOrigin = Literal["people", "fields", "pictures", "review", "folders"]
 PROGRAM_MADE = {
     "fields": "program-made boxes on fields of reference slides, named by their folders",
     "pictures": "program-made boxes on pictures of single grains, named by their folders",
+    "review": "program-made boxes, named by a person on the review page",
 }
 
 # In arrays of labels, taxa count from 0 and these two stand beside them.

@@ -25,6 +25,7 @@ from pollen_jax.data.images.drawn import write_slides  # noqa: E402
 from pollen_jax.errors import InputError  # noqa: E402
 from pollen_jax.inference import proposals  # noqa: E402
 from pollen_jax.runs.pretrained import dinov2_file, imagenet_file  # noqa: E402
+from tests.browser import launched  # noqa: E402
 from tests.helpers import SHARED, pollen_jax  # noqa: E402
 
 machine.tune_cpu_compiler()  # as in the commands that some tests start
@@ -64,6 +65,24 @@ def demo(tmp_path_factory):
 @pytest.fixture
 def run(demo, tmp_path):
     return Path(shutil.copytree(demo / "run", tmp_path / "moved run"))
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    with launched() as browser:
+        yield browser
+
+
+@pytest.fixture
+def browser(chromium):
+    """With its own storage. The test fails if a page raises an error, or asks another machine."""
+    faults = []
+    with chromium.new_context(viewport={"width": 1280, "height": 800}) as context:
+        own = ("file:", "data:", "blob:", "http://127.0.0.1:")
+        context.on("weberror", lambda error: faults.append(error.error.stack))
+        context.on("request", lambda r: r.url.startswith(own) or faults.append(r.url))
+        yield context
+    assert not faults
 
 
 @pytest.fixture(scope="session")

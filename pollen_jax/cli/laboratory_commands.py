@@ -143,7 +143,7 @@ def teach(
     *,
     data: Path,
     out: Path,
-    decisions: Path | None = None,
+    decisions: tuple[Path, ...] = (),
     scale: float | None = None,
     options: Reading = AS_GIVEN,
 ) -> None:
@@ -158,7 +158,8 @@ def teach(
     out
         The new run folder.
     decisions
-        The file that the review page saves. The grains that were named or confirmed are learnt.
+        A file that the review page has saved. The grains that were named or confirmed are learnt.
+        May be repeated.
     scale
         The grains' width in pixels over that in the run's training files.
     """

@@ -26,6 +26,7 @@ def train(
     *overrides: str,
     data: Path,
     out: Path,
+    decisions: tuple[Path, ...] = (),
     distributed: Flag = False,
     coordinator: str | None = None,
     processes: int | None = None,
@@ -42,9 +43,12 @@ def train(
     overrides
         Settings as key=value, such as train.steps=500.
     data
-        A folder, zip, label file or prepared set.
+        A folder, zip, label file or prepared set or, with --decisions, a folder of predictions.
     out
         The run folder.
+    decisions
+        A file that the review page has saved. The grains that were named or confirmed are learnt.
+        May be repeated.
     distributed
         This is one of a job's several processes. Slurm supplies the next three options.
     coordinator
@@ -64,7 +68,7 @@ def train(
     from pollen_jax.workflows import train as workflow
 
     own = own_keys(config, parse_overrides(overrides))
-    info = workflow.train(settings, data, options, out, own).info
+    info = workflow.train(settings, data, options, out, own, decisions).info
     best = info.best
     if cluster.is_first():
         reached = (
@@ -161,7 +165,7 @@ def audit(
     out: Path,
     split: str = "test",
     scale: float | None = None,
-    decisions: Path | None = None,
+    decisions: tuple[Path, ...] = (),
     options: Reading = AS_GIVEN,
 ) -> None:
     """Rank the labels most likely to be wrong, with a suggestion and a picture for each.
@@ -179,7 +183,8 @@ def audit(
     scale
         Grains' width in pixels over that in the training files.
     decisions
-        The file that the review page saves. The corrected labels go to OUT/labels.
+        A file that the review page has saved. The whole set, corrected, goes to OUT/labels. May be
+        repeated.
     """
     from pollen_jax.workflows import audit as workflow
 

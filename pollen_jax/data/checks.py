@@ -169,7 +169,7 @@ def check_taxa(data: LabelledSet, problems: Problems) -> None:
     training = counts["train"]
     if not training.total():
         problems.refuse("The training split holds no grain. Label more images, or split anew.")
-    if data.labels_from != "people":
+    if data.labels_from in ("fields", "pictures"):
         _check_folders(data, training, problems)
     if rare := [f"{t} ({training[t]})" for t in data.taxa if 0 < training[t] < RARE_GRAINS]:
         problems.warn(

@@ -17,6 +17,7 @@ from pollen_jax.errors import InputError, did_you_mean
 from pollen_jax.files import output_folder
 from pollen_jax.inference import predictions
 from pollen_jax.inference.detector import Detector
+from pollen_jax.inference.grouping import MOST_CLUSTERED, likeness_like
 from pollen_jax.inference.jobs import Scaler, Search, job_for, load_grains
 from pollen_jax.inference.options import SearchOptions
 from pollen_jax.inference.predictions import Predictions
@@ -49,7 +50,15 @@ def count(
             for job in (job for job in jobs if not job.record.problem):
                 yield load_grains(work / f"{job.key}.npz", detector.taxa)
 
-        unnamed = [found.features[found.labels == INDETERMINATE] for found in each_images_grains()]
+        unnamed, sampled = [], []
+        step = 1 + sum(job.record.grains for job in jobs) // MOST_CLUSTERED
+        for found in each_images_grains():
+            unnamed.append(found.features[found.labels == INDETERMINATE])
+            sampled.append(found.features[::step].copy())
+        if any(features.size for features in sampled):
+            shortened = likeness_like(np.concatenate(sampled))
+            likeness = [shortened(found.features) for found in each_images_grains()]
+            np.save(draft / predictions.LIKENESS, np.concatenate(likeness))
         groups = detector.groups(np.concatenate(unnamed)).tolist() if unnamed else []
         result.write(draft, each_images_grains(), groups)
         for job in (job for job in jobs if options.qupath and not job.record.problem):

@@ -1,6 +1,7 @@
 """Grouping indeterminate grains that look alike, so that a person can name many at once."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -11,6 +12,7 @@ MOST_DISTANCE = 0.6  # the mean cosine distance at which two groups are still jo
 MOST_CLUSTERED = 3000  # Clustering is quadratic, so further grains join their nearest neighbour.
 MOST_GROUPS = 50  # where no taxon is known
 COMPONENTS = 24
+LIKENESS_UNIT = 64
 SIZE_STEP = 0.25  # in log size, which counts as much as the first component's standard deviation
 
 
@@ -44,6 +46,18 @@ def groups_without_taxa(features: Floats) -> Ints:
     count = min(MOST_GROUPS, math.ceil(2 * len(vectors) ** 0.5))
     tree = hierarchy.linkage(_sample(vectors), "ward")
     return _numbered(vectors, hierarchy.fcluster(tree, count, "maxclust"))
+
+
+def likeness_like(features: Floats) -> Callable[[Floats], Ints]:
+    """A function that shortens features like these [N, D] to a few bytes, for the review page.
+
+    A typical grain then lies LIKENESS_UNIT from the mean.
+    """
+    sample = np.nan_to_num(_sample(features).astype(np.float32))
+    mean = sample.mean(axis=0)
+    axes = np.linalg.svd(sample - mean, full_matrices=False)[2][:COMPONENTS].T
+    axes *= LIKENESS_UNIT / (np.linalg.norm((sample - mean) @ axes, axis=1).mean() + 1e-9)
+    return lambda own: ((np.nan_to_num(own) - mean) @ axes).round().clip(-127, 127).astype(np.int8)
 
 
 def _sample(vectors: Floats) -> Floats:

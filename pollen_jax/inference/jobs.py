@@ -106,6 +106,7 @@ class Search:
             job.record.size, job.record.microns_per_pixel = slide.size, slide.microns_per_pixel
             job.record.region = (x1, y1, min(x2, width), min(y2, height))
             job.record.digest = sampled_digest(job.record.image_files.paths)
+            job.record.planes = job.record.image_files.plane_count()
             whole = self.scaled(job.record.name, slide)
             job.whole, job.record.scale = replace(whole, region=job.record.region), whole.scale
             if not slide.microns_per_pixel and (

@@ -21,7 +21,9 @@ from pollen_jax.inference.detector import Detector
 from pollen_jax.structures import INDETERMINATE, Grains, LabelOrigin
 
 FORMAT = 2
+LIKENESS = "likeness.npy"
 OUTPUTS = (
+    LIKENESS,
     "predictions.json",
     "detections.csv",
     "counts.csv",
@@ -39,6 +41,7 @@ class ImageRecord(BaseModel):
     field: int | None = None  # which, from 0, in a file that has several
     digest: str = ""  # `sampled_digest` of the files
     size: tuple[int, int] = (0, 0)
+    planes: int = 1
     region: Window = (0, 0, 0, 0)  # what was searched
     scale: float = 1.0
     diameter: float | None = None  # in pixels: that which a typical grain was taken to have

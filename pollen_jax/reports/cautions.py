@@ -18,6 +18,7 @@ class Caution(NamedTuple):
     sample: str | None = None  # None if it touches every sample
     taxon: str | None = None  # likewise
     names_others: bool = False  # so it stays off the pages that go to each sample's client
+    is_live: bool = False  # The review page works it out anew after each decision.
 
     def __str__(self) -> str:
         return ": ".join(filter(None, (self.sample, self.taxon, self.text)))
@@ -72,8 +73,12 @@ def about_model(predictions: Predictions) -> list[Caution]:
 
 
 def about_samples(
-    predictions: Predictions, samples: list[Sample], counts: dict[str, Counter[str]]
+    predictions: Predictions,
+    samples: list[Sample],
+    counts: dict[str, Counter[str]],
+    disputed: Counter[str],
 ) -> list[Caution]:
+    """`counts` are by sample, and the numbers of `disputed` grains by image."""
     records, cautions = {image.name: image for image in predictions.images}, []
     for sample in samples:
         own, texts = [records[name] for name in sample.images], list(sample.warnings)
@@ -91,10 +96,16 @@ def about_samples(
             f"{len(names)} of {len(own)} images in doubt ({some_of(names, 2)}). {warning}"
             for warning, names in sorted(by_warning.items(), key=lambda pair: -len(pair[1]))
         ]
+        live = []
         unnamed, total = counts[sample.name][INDETERMINATE], counts[sample.name].total()
         if unnamed > max(2, MOST_INDETERMINATE * total):
-            texts.append(
+            live.append(
                 f"{unnamed} of its {total} grains are indeterminate. Name them on the review page."
             )
-        cautions += [Caution(text, sample.name) for text in texts]
+        if disputes := sum(disputed[name] for name in sample.images):
+            live.append(
+                f"Decisions conflict on {disputes} of its grains, and the later one is counted. "
+                "Choose between them on the review page."
+            )
+        cautions += [Caution(text, sample.name, is_live=text in live) for text in (*texts, *live)]
     return cautions

@@ -34,8 +34,9 @@ class ReportOptions:
     """For the samples' pages. A column of that name in the sample sheet overrules it."""
     analyst: str = ""
     """Likewise."""
-    decisions: Path | None = None
-    """The file that the review page saves."""
+    decisions: tuple[Path, ...] = ()
+    """A file that the review page has saved. It is merged with those that this report has had
+    before. May be repeated."""
 
     encoding: str | None = None
     """The encoding of sheets that are not UTF-8, such as cp1252."""

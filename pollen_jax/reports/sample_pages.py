@@ -2,7 +2,6 @@
 
 import base64
 import datetime
-import io
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from importlib.metadata import version
@@ -11,10 +10,10 @@ from typing import Any, NamedTuple
 
 import jinja2
 import numpy as np
-from PIL import Image
 
 from pollen_jax.console import in_threads, tracked
 from pollen_jax.data.images.crops import crops
+from pollen_jax.data.images.frames import encode_jpeg
 from pollen_jax.data.tables import heading
 from pollen_jax.errors import InputError
 from pollen_jax.files import safe_file_name
@@ -24,7 +23,7 @@ from pollen_jax.reports.sheets.samples import Sample
 from pollen_jax.reports.sizes import is_whole
 from pollen_jax.reports.tallies import POLLEN_SUM, TITLES, Line, Tally
 from pollen_jax.review.counted import reopened
-from pollen_jax.review.decisions import Added
+from pollen_jax.review.outcome import Grain
 from pollen_jax.structures import INDETERMINATE
 
 PICTURED_TAXA, PICTURES_EACH, PICTURE_SIDE, REACH = 6, 2, 128, 1.25
@@ -48,7 +47,7 @@ _METHODS = {
 class Evidence(NamedTuple):
     """What the pictures of typical grains are taken from."""
 
-    grains: Mapping[str, list[Added]]  # by image
+    grains: Mapping[str, list[Grain]]  # by image
     images: Mapping[str, ImageRecord]
 
 
@@ -171,14 +170,12 @@ def _typical(sample: Sample, tally: Tally, evidence: Evidence) -> list[tuple[str
         try:
             slide = reopened(evidence.images[name])
             for grain in (g for g in candidates if len(pictures[g.taxon]) < PICTURES_EACH):
-                content = io.BytesIO()
                 (pixels,) = crops(slide, np.array([grain.box]), REACH, PICTURE_SIDE)
-                Image.fromarray(pixels).save(content, "JPEG", quality=88)
-                pictures[grain.taxon].append(base64.b64encode(content.getvalue()).decode())
+                pictures[grain.taxon].append(base64.b64encode(encode_jpeg(pixels, 88)).decode())
         except InputError:  # The review page names the images that are gone or have changed.
             continue
     return [(taxon, own) for taxon, own in pictures.items() if own]
 
 
-def _size(grain: Added) -> float:
+def _size(grain: Grain) -> float:
     return grain.box[2] - grain.box[0] + grain.box[3] - grain.box[1]

@@ -6,18 +6,18 @@ import numpy as np
 
 from pollen_jax.inference.predictions import ImageRecord
 from pollen_jax.reports.tallies import Table
-from pollen_jax.review.decisions import Added
+from pollen_jax.review.outcome import Grain
 
 EDGE = 2  # pixels. A box this near to the image's edge may hold only a part of its grain.
 
 
-def is_whole(grain: Added, image: ImageRecord) -> bool:
+def is_whole(grain: Grain, image: ImageRecord) -> bool:
     x1, y1, x2, y2 = grain.box
     return min(x1, y1, image.size[0] - x2, image.size[1] - y2) > EDGE
 
 
 def sizes_table(
-    grains: Sequence[Added],
+    grains: Sequence[Grain],
     images: Mapping[str, ImageRecord],
     owners: Mapping[str, str],
     microns_per_pixel: float | None,

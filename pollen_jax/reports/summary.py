@@ -1,6 +1,5 @@
 """What a report says beside its counts: the model, its errors, the review and the images."""
 
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -10,30 +9,20 @@ from pollen_jax.inference.predictions import Predictions
 from pollen_jax.reports.cautions import TaxonError, taxon_errors
 from pollen_jax.reports.sheets.samples import Sample
 from pollen_jax.reports.tallies import Line, Table
-from pollen_jax.review.decisions import Decisions, Item
+from pollen_jax.review.outcome import Outcome
 from pollen_jax.structures import PROGRAM_MADE
 
 MOST_PAGE_LINES = 2000
 
 
-def facts_of(
-    predictions: Predictions, decisions: Decisions, items: list[Item]
-) -> list[tuple[str, str]]:
+def facts_of(predictions: Predictions, outcome: Outcome) -> list[tuple[str, str]]:
     own = "".join(f"; {taxon} {value:g}" for taxon, value in predictions.taxon_thresholds.items())
-    changed = Counter(
-        "confirmed" if taxon == items[id_].taxon else "changed" if taxon else "rejected"
-        for id_, taxon in decisions.taxa.items()
-    ) + Counter(added=len(decisions.added))
-    review = ", ".join(f"{count} {what}" for what, count in changed.items())
     return [
         ("Model", _model(predictions)),
         ("Threshold", f"{predictions.threshold:g}{own}"),
         ("Expected error", _expected_error(predictions)),
         ("Validation error", _validation_error(predictions)),
-        (
-            "Review",
-            f"{review or 'no decisions'}; {len(decisions.checked_images)} images fully checked",
-        ),
+        ("Review", str(outcome)),
         ("Intervals", "95 %, for sampling error alone; the model's error comes on top"),
     ]
 
@@ -124,7 +113,7 @@ def readable(lines: list[Line]) -> list[list[str]]:
 
     def cell(line: Line, key: str) -> str:
         if key == "warning":
-            return "see above" if line[key] else ""
+            return "see the report" if line[key] else ""
         if key == "count" and line[key] is not None:
             return f"{line[key]} ({line['count_low']:.0f}–{line['count_high']:.0f})"
         if line.get(f"{key}_low") is not None:

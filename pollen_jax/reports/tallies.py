@@ -44,6 +44,8 @@ class Tally:
     described: dict[str, Taxon]  # every taxon to list
     failed: set[str]  # the images that could not be read
     cautions: list[Caution] = field(default_factory=list)
+    least: dict[str, dict[str, int]] = field(default_factory=dict)
+    """By sample and role, the number of grains under which a live warning is given."""
 
     @functools.cached_property
     def roles(self) -> dict[str, str]:
@@ -59,8 +61,8 @@ class Tally:
     def is_whole(self, sample: Sample) -> bool:
         return self.failed.isdisjoint(sample.images)
 
-    def warn(self, sample: Sample, text: str) -> None:
-        self.cautions.append(Caution(text, sample.name))
+    def warn(self, sample: Sample, text: str, is_live: bool = False) -> None:
+        self.cautions.append(Caution(text, sample.name, is_live=is_live))
 
     def taxa(self, *roles: str) -> list[str]:
         return [taxon for role in roles for taxon in self.roles if self.roles[taxon] == role]
@@ -80,8 +82,16 @@ class Tally:
         return lines
 
     def warn_if_few(self, sample: Sample, least: int) -> None:
-        if (total := self.total(sample)) < least and not self.is_missing(sample):
-            self.warn(sample, f"only {total} grains are in the sum; count {least} or more.")
+        if self.has_too_few(sample, "sum", least):
+            text = f"only {self.total(sample)} grains are in the sum; count {least} or more."
+            self.warn(sample, text, is_live=True)
+
+    def has_too_few(self, sample: Sample, role: str, least: int) -> bool:
+        """Also notes the limit, for the review page."""
+        if self.is_missing(sample):
+            return False
+        self.least.setdefault(sample.name, {})[role] = least
+        return self.total(sample, role) < least
 
     def matrix(self, samples: Sequence[Sample]) -> Table:
         """Taxa in rows and samples in columns."""
@@ -174,11 +184,15 @@ def _markers(tally: Tally, sample: Sample) -> int:
 def _by_markers(tally: Tally, sample: Sample, size: float) -> Callable[[int], Estimate] | None:
     """From a count to the grains in a unit of the sample, which has `size` units."""
     given, markers = sample.quantities, _markers(tally, sample)
-    if markers < LEAST_MARKERS and not tally.is_missing(sample):
+    if by_eye := "markers counted" in given:
+        are_few = markers < LEAST_MARKERS and not tally.is_missing(sample)
+    else:
+        are_few = tally.has_too_few(sample, "marker", LEAST_MARKERS)
+    if are_few:
         outcome = "its concentrations are very unsure" if markers else "it has no concentrations"
-        tally.warn(sample, f"{markers} markers were counted, so {outcome}.")
+        tally.warn(sample, f"{markers} markers were counted, so {outcome}.", is_live=not by_eye)
     # Markers that were counted by eye include those of any image that could not be read.
-    if not markers or ("markers counted" in given and not tally.is_whole(sample)):
+    if not markers or (by_eye and not tally.is_whole(sample)):
         return None
     return lambda count: ratio(count, markers).times(given["markers added"] / size)
 

@@ -1,37 +1,61 @@
-"""A folder of predictions as a review sees it: its images, its grains and the decisions on them."""
+"""A folder of predictions as a review sees it."""
 
 import csv
+import functools
 import io
 import os
 from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from pollen_jax.data.images.frames import ImageFiles
 from pollen_jax.data.images.slides import Slide, open_slide
 from pollen_jax.errors import InputError
 from pollen_jax.files import read_text, sampled_digest
-from pollen_jax.inference.predictions import ImageRecord, Predictions
-from pollen_jax.review.decisions import Decisions, Item, check_added, read_decisions
+from pollen_jax.inference.predictions import LIKENESS, ImageRecord, Predictions
+from pollen_jax.review.subject import Item, Shown, Subject
 from pollen_jax.structures import INDETERMINATE
 
 
 class Counted(NamedTuple):
     predictions: Predictions
     images: list[ImageRecord]  # those that could be read
-    items: list[Item]
-    decisions: Decisions
+    subject: Subject
+    likeness: np.ndarray | None  # int8 [items, D], if the model gives features
 
 
-def read_counted(folder: Path, decisions_file: Path | None) -> Counted:
+def read_counted(folder: Path) -> Counted:
     predictions = Predictions.read(folder)
     images = [
         _located(image, predictions, folder) for image in predictions.images if not image.problem
     ]
     items = _read_items(folder / "detections.csv", {image.name: image.grains for image in images})
-    decisions = read_decisions(decisions_file, [image.name for image in images], items)
-    check_added(decisions, {image.name: image.size for image in images}, decisions_file)
-    return Counted(predictions, images, items, decisions)
+    subject = Subject(list(map(_shown, images)), items)
+    return Counted(predictions, images, subject, _read_likeness(folder / LIKENESS, len(items)))
+
+
+def _shown(image: ImageRecord) -> Shown:
+    return Shown(
+        image.name,
+        image.digest,
+        image.size,
+        image.region,
+        functools.partial(reopened, image),
+        max(image.planes, len(image.files)),
+        image.warnings,
+        image.microns_per_pixel,
+    )
+
+
+def _read_likeness(path: Path, grains: int) -> np.ndarray | None:
+    """It only orders cards, so a review can do without."""
+    try:
+        likeness = np.load(path)
+    except (OSError, ValueError, EOFError):
+        return None
+    return likeness if likeness.shape[:-1] == (grains,) and likeness.dtype == np.int8 else None
 
 
 def _located(image: ImageRecord, predictions: Predictions, folder: Path) -> ImageRecord:
@@ -42,8 +66,8 @@ def _located(image: ImageRecord, predictions: Predictions, folder: Path) -> Imag
     return image.model_copy(update={"files": moved})
 
 
-def reopened(image: ImageRecord) -> Slide:
-    return open_slide(unchanged_files(image))
+def reopened(image: ImageRecord, plane: int | None = None) -> Slide:
+    return open_slide(unchanged_files(image), plane)
 
 
 def unchanged_files(image: ImageRecord) -> ImageFiles:
@@ -80,6 +104,6 @@ def _read_items(path: Path, images: dict[str, int]) -> list[Item]:
                 "again, and correct grains on the review page."
             ) from error
         items.append(
-            Item(row["image"], (x1, y1, x2, y2), row["taxon"], score, suggestion or "", group=group)
+            Item(row["image"], (x1, y1, x2, y2), row["taxon"], score, suggestion or "", group)
         )
     return items

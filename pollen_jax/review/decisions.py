@@ -1,99 +1,111 @@
-"""The grains that a person reviews, and the file of decisions that the page saves."""
+"""A person's decisions, and the files that hold them.
 
-import hashlib
+A decision is never changed or removed: a later one names those that it replaces. So two sets merge
+by union, in any order, and an old file cannot undo newer work. page/decisions.js is the twin.
+"""
+
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, Field, FiniteFloat, StringConstraints, ValidationError
+from pydantic import BaseModel, FiniteFloat, StringConstraints, ValidationError, model_validator
 
 from pollen_jax.errors import InputError
-from pollen_jax.files import read_json, require_format
+from pollen_jax.files import read_text, require_format
 from pollen_jax.structures import MAX_NAME
 
-FORMAT = 1
-Taxon = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_NAME)]
-Edges = tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
+FORMAT = 2
+Name = Annotated[str, StringConstraints(strip_whitespace=True, max_length=MAX_NAME)]
+FiniteEdges = tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
 
 
-class Item(NamedTuple):
-    """A grain as the detector or the labels have it. Its place in the list is its id."""
-
+class Decision(BaseModel):
+    id: str
+    time: int  # in milliseconds since 1970
+    replaces: tuple[str, ...] = ()
+    count: str  # `Subject.count` of the grains that the person saw
     image: str
-    box: Edges
-    taxon: str | None  # None for a box that is only proposed, and counts once it is confirmed
-    score: float  # Cards are shown with the lowest first.
-    suggestion: str = ""
-    note: str = ""
-    group: int = 0  # Indeterminate grains that look alike share one, counted from 1.
+    digest: str = ""  # the image's
+    about: str  # an item's number, the name of a drawn grain, or "" for a part of the image
+    verdict: Literal["grain", "no grain", "checked", "open"]  # The last takes a decision back.
+    box: FiniteEdges
+    taxon: Name = ""  # for "no grain", what it had been taken for
+    found: FiniteEdges | None = None  # the item's own box, if the person has moved it
+    apart: bool = False  # The person saw that it overlaps another drawn grain.
 
-
-class Added(BaseModel):
-    image: str
-    box: Edges
-    taxon: Taxon
+    @model_validator(mode="after")
+    def _makes_sense(self) -> Self:
+        if self.verdict == "grain" and not self.taxon:
+            raise ValueError("a grain needs a taxon")
+        if self.verdict not in (
+            ("grain", "no grain", "open") if self.about else ("checked", "open")
+        ):
+            raise ValueError("the verdict does not suit what it is about")
+        return self
 
 
 class Decisions(BaseModel):
-    """decisions.json"""
+    """decisions.json, or one line of a journal"""
 
     format: int = FORMAT
-    subject: str  # `subject_of` the items that the ids refer to
-    taxa: dict[int, Taxon | None] = Field(default_factory=dict)  # by id; None rejects
-    added: list[Added] = Field(default_factory=list)
-    checked_images: list[str] = Field(default_factory=list)
+    decisions: list[Decision]
+
+    def text(self) -> str:
+        listed = self.model_dump(mode="json", exclude_defaults=True)
+        return json.dumps({"format": FORMAT, **listed}, separators=(",", ":"))
 
 
-def subject_of(images: Sequence[str], items: Sequence[Item]) -> str:
-    content = json.dumps([list(images), [item[:3] for item in items]])
-    return hashlib.sha256(content.encode()).hexdigest()[:16]
+class Format1(BaseModel):
+    """The whole state of one review. It cannot tell which of two files is the later."""
+
+    class Added(BaseModel):
+        image: str
+        box: FiniteEdges
+        taxon: Annotated[Name, StringConstraints(min_length=1)]
+
+    subject: str
+    taxa: dict[int, Annotated[Name, StringConstraints(min_length=1)] | None] = {}
+    added: list[Added] = []
+    checked_images: list[str] = []
 
 
-def read_decisions(path: Path | None, images: Sequence[str], items: Sequence[Item]) -> Decisions:
-    subject = subject_of(images, items)
-    if path is None:
-        return Decisions(subject=subject)
-    require_format(content := read_json(path), FORMAT, path)
+def read_decisions(path: Path) -> list[Decision] | Format1:
+    """A journal ends in .jsonl. Its last line is left out if a kill has cut it short."""
+    text = read_text(path)
     try:
-        decisions = Decisions.model_validate(content)
-    except ValidationError as error:
+        if path.suffix == ".jsonl":
+            lines = [_of_our_format(line, path) for line in text.split("\n")[:-1]]
+            return [d for line in lines for d in Decisions.model_validate(line).decisions]
+        content = _of_our_format(text, path)
+        if content["format"] == 1:
+            return Format1.model_validate(content)
+        return Decisions.model_validate(content).decisions
+    except (json.JSONDecodeError, RecursionError, ValidationError) as error:
         raise InputError(
-            f"{path} is no file of decisions. Save it from the page again. {error}"
+            f"{path} is damaged, or is no file of decisions: {fault_in(error)}. Save it from the "
+            "review page again."
         ) from error
-    if decisions.subject != subject:
-        raise InputError(
-            f"{path} was saved for other grains than these. Use it with the results that its page "
-            "showed."
-        )
-    named = {*decisions.checked_images, *(grain.image for grain in decisions.added)}
-    if not named <= set(images) or not decisions.taxa.keys() <= set(range(len(items))):
-        raise InputError(
-            f"{path} names a grain or an image that does not exist. Save it from the page again."
-        )
-    return decisions
 
 
-def check_added(
-    decisions: Decisions, sizes: Mapping[str, tuple[int, int]], path: Path | None
-) -> None:
-    for grain in decisions.added:
-        (x1, y1, x2, y2), (width, height) = grain.box, sizes[grain.image]
-        if not (
-            x1 < x2 and y1 < y2 and 0 <= (x1 + x2) / 2 <= width and 0 <= (y1 + y2) / 2 <= height
-        ):
-            raise InputError(
-                f"{path} adds a box to {grain.image} that is empty or lies off it: "
-                f"{x1:g},{y1:g},{x2:g},{y2:g}. Remove it on the page, and save again."
-            )
+def _of_our_format(text: str, path: Path) -> Any:
+    require_format(content := json.loads(text), FORMAT, path)
+    return content
 
 
-def decided(items: Sequence[Item], decisions: Decisions) -> list[Added]:
-    """The grains that stand after the decisions."""
-    taxa = (decisions.taxa.get(id_, item.taxon) for id_, item in enumerate(items))
-    kept = [
-        Added.model_construct(image=item.image, box=item.box, taxon=t)
-        for item, t in zip(items, taxa, strict=True)
-        if t
-    ]
-    return kept + decisions.added
+def fault_in(error: Exception) -> str:
+    if not isinstance(error, ValidationError):
+        return "it is cut off, or is not JSON"
+    place = error.errors()[0]["loc"]
+    return f"'{'.'.join(map(str, place))[:80]}' is missing or wrong"
+
+
+def merged(sets: Iterable[Iterable[Decision]]) -> list[Decision]:
+    return list({decision.id: decision for own in sets for decision in own}.values())
+
+
+def standing(decisions: Collection[Decision]) -> list[Decision]:
+    """Those that none of the others replaces, the earliest first."""
+    replaced = {id_ for decision in decisions for id_ in decision.replaces}
+    left = (d for d in decisions if d.id not in replaced and d.verdict != "open")
+    return sorted(left, key=lambda decision: (decision.time, decision.id))

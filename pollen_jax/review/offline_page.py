@@ -1,156 +1,105 @@
-"""The review page: one HTML file that holds its pictures, and needs no server or network."""
+"""The review page as one HTML file that holds its pictures, and needs no server or network."""
 
 import base64
-import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-import cv2
 import jinja2
 import numpy as np
 
 from pollen_jax.console import in_threads, log, tracked
-from pollen_jax.data.images.frames import scaled_size
-from pollen_jax.data.images.recordings import Window
-from pollen_jax.data.images.slides import Slide
+from pollen_jax.data.images.frames import encode_jpeg
+from pollen_jax.data.images.slides import shrunk
 from pollen_jax.errors import InputError, some_of
-from pollen_jax.ops.boxes import centres
-from pollen_jax.review.decisions import Decisions, Item
-from pollen_jax.structures import INDETERMINATE, Pixels
+from pollen_jax.ops.boxes import area
+from pollen_jax.review.outcome import Outcome
+from pollen_jax.review.page_data import Setting, page_data
+from pollen_jax.review.subject import Shown, Subject
 
-GRAIN_PIXELS = 72  # what a typical grain is shrunk to, at most
-LEAST_GRAIN_PIXELS = 20
-VIEW_SIDE = 1400  # a larger image is shown in several views
-PAGE_PIXELS = 1_500_000_000  # in all views together, which makes some 150 MB
+PAGE = Path(__file__).with_name("page")
+# A typical grain's width in the pictures, by the pixels that all of them may then have together.
+# 1,500 million make some 150 MB.
+GRAIN_PIXELS = ((128, 200_000_000), (72, 1_500_000_000), (20, math.inf))
+MOST_PIXELS = 3_000_000_000
+MOST_PLANES = 7
 JPEG_QUALITY = 78
 
 
-class Shown(NamedTuple):
-    name: str
-    region: Window
-    open: Callable[[], Slide]
-    warnings: Sequence[str] = ()
-
-
-class Summary(NamedTuple):
-    title: str
-    facts: Sequence[tuple[str, str]] = ()
-    warnings: Sequence[str] = ()
-    figure: Path | None = None
-    table: Sequence[Sequence[str]] = ()  # the header first
-    apply_with: str = ""  # the command that takes the decisions
-    errors: Sequence[Sequence[str]] = ()  # each taxon's in validation, the header first
-
-
 def write_page(
-    path: Path,
-    summary: Summary,
-    images: Sequence[Shown],
-    items: Sequence[Item],
-    decisions: Decisions,
-    roles: dict[str, str],
-    flagged: Sequence[int] | None = None,
+    path: Path, subject: Subject, outcome: Outcome, setting: Setting, figure: Path | None = None
 ) -> None:
-    """`roles` names every taxon. With `flagged`, the cards show only those items, in that order.
+    """Grains are cut from the pictures in the browser, so each pixel is stored once."""
+    scale, most_planes = _affordable(subject)
+    data = page_data(subject, outcome, setting)
+    planes = [_planes(image, most_planes) for image in subject.images]
+    for shown, own in zip(data["images"], planes, strict=True):
+        shown["planes"] = max(1, len(own))
+    unread: list[str] = []
 
-    Grains are cut from their views in the browser, so each pixel is stored once.
-    """
-    boxes = np.array([item.box for item in items]).reshape(-1, 4)
-    typical = float(np.median(boxes[:, 2:] - boxes[:, :2])) if items else GRAIN_PIXELS
-    area = sum((x2 - x1) * (y2 - y1) for x1, y1, x2, y2 in (image.region for image in images))
-    affordable = max(math.sqrt(PAGE_PIXELS / max(area, 1)), LEAST_GRAIN_PIXELS / typical)
-    scale = min(1, GRAIN_PIXELS / typical, affordable)
-    if area * scale**2 > 2 * PAGE_PIXELS:
-        raise InputError(
-            "These images are too many for one review page. Pass --no-page, or predict and "
-            "report on a part of them at a time."
-        )
-    by_image: dict[str, list[int]] = {}
-    for id_, item in enumerate(items):
-        by_image.setdefault(item.image, []).append(id_)
+    def encoded(task: tuple[int, int, int | None]) -> list[tuple[str, str]]:
+        number, layer, plane = task
+        image = subject.images[number]
+        try:
+            slide = image.open(plane)
+            parts = (shrunk(slide, part, scale) for part in subject.parts_of(image))
+            return [
+                (f"picture-{number}-{n}-{layer}", _base64(encode_jpeg(pixels, JPEG_QUALITY)))
+                for n, pixels in enumerate(parts)
+            ]
+        except InputError:
+            unread.append(image.name)
+            return []
 
-    views: list[dict[str, Any]] = []
-    view_of: dict[int, int] = {}
-    unread = []
-    results = in_threads(lambda image: list(_views(image, scale, typical)), images)
-    for number, (image, own) in enumerate(
-        zip(images, tracked(results, len(images), "Drawing the page"), strict=True)
-    ):
-        ids = np.array(by_image.get(image.name, []), int)
-        middles = centres(boxes[ids])
-        for view in own:
-            inside = ((middles >= view["core"][:2]) & (middles <= view["core"][2:])).all(axis=1)
-            view_of |= dict.fromkeys(ids[inside].tolist(), len(views))
-            views.append(view | {"image": number})
-        view_of |= {id_: len(views) - 1 for id_ in ids.tolist() if id_ not in view_of}
-        unread += [image.name] if not own[0]["picture"] else []
-    if unread:
-        log.warning(f"The page has no picture of {some_of(unread)}: moved, changed or unreadable.")
+    def pictures() -> Iterator[tuple[str, str]]:
+        tasks = [(n, *each) for n, own in enumerate(planes) for each in enumerate([None, *own])]
+        for own in tracked(in_threads(encoded, tasks), len(tasks), "Drawing the page"):
+            yield from own
 
-    pictures = [view.pop("picture") for view in views]
-    data = {
-        "decisions": decisions.model_dump(mode="json"),
-        "images": [image.name for image in images],
-        "warnings": [" ".join(image.warnings) for image in images],
-        "views": views,
-        "items": [item._asdict() | {"view": view_of[id_]} for id_, item in enumerate(items)],
-        "roles": list((roles | {INDETERMINATE: roles.get(INDETERMINATE, "sum")}).items()),
-        "flagged": flagged,
-    }
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "page"), autoescape=True
-    )
-    drawn = base64.b64encode(summary.figure.read_bytes()).decode() if summary.figure else ""
-    rendering = templates.get_template("page.html").stream(
-        summary=summary, figure=drawn, data=data, pictures=pictures
+    templates = jinja2.Environment(loader=jinja2.FileSystemLoader(PAGE), autoescape=True)
+    rendering = templates.get_template("offline.html").stream(
+        data=data | {"figure": _base64(figure.read_bytes()) if figure else ""},
+        modules=_modules(),
+        pictures=pictures(),
     )
     rendering.dump(str(path), encoding="utf-8")
+    if unread:
+        names = some_of(sorted(set(unread)))
+        log.warning(f"The page has no picture of {names}: moved, changed or unreadable.")
 
 
-def _jpeg(pixels: Pixels) -> bytes:
-    """By OpenCV, which lets other threads run meanwhile."""
-    settings = cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY
-    return cv2.imencode(".jpg", cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR), settings)[1].tobytes()
-
-
-def _shrunk(slide: Slide, window: Window, scale: float) -> Pixels:
-    """Down to a half, interpolating looks as good as a slide's own averaging, and is far faster."""
-    whole = window[2] - window[0], window[3] - window[1]
-    size = scaled_size(whole, scale)
-    if scale <= 0.5:
-        return slide.read(window, size)
-    return np.asarray(cv2.resize(slide.read(window, whole), size), np.uint8)
-
-
-def _views(image: Shown, scale: float, typical: float) -> Iterator[dict[str, Any]]:
-    """Each has a core, and a window that adds room for the grains on the core's edge."""
-    try:
-        slide: Slide | None = image.open()
-    except InputError:
-        slide = None
-    x1, y1, x2, y2 = image.region
-    xs, ys = (
-        np.linspace(low, high, 1 + math.ceil((high - low) * scale / VIEW_SIDE))
-        .round()
-        .astype(int)
-        .tolist()
-        for low, high in ((x1, x2), (y1, y2))
-    )
-    margin, (width, height) = round(1.5 * typical), slide.size if slide else (x2, y2)
-    for (top, bottom), (left, right) in itertools.product(
-        itertools.pairwise(ys), itertools.pairwise(xs)
-    ):
-        window = (
-            max(0, left - margin),
-            max(0, top - margin),
-            min(width, right + margin),
-            min(height, bottom + margin),
+def _affordable(subject: Subject) -> tuple[float, int]:
+    """The pictures' scale, and the focal planes that an image may have beside its fused picture."""
+    areas = area(np.reshape([image.region for image in subject.images], (-1, 4)).astype(float))
+    for most_planes in (MOST_PLANES, 0):
+        layers = [1 + len(_planes(image, most_planes)) for image in subject.images]
+        pixels = max(1.0, float(areas @ layers))
+        scales = (
+            min(w / subject.typical_width, math.sqrt(most / pixels)) for w, most in GRAIN_PIXELS
         )
-        content = _jpeg(_shrunk(slide, window, scale)) if slide else b""
-        yield {
-            "core": (left, top, right, bottom),
-            "window": window,
-            "picture": base64.b64encode(content).decode(),
-        }
+        if pixels * (scale := min(1, max(scales))) ** 2 <= MOST_PIXELS:
+            return scale, most_planes
+    raise InputError(
+        "These images are too many for one review page. Pass --no-page, and review them in "
+        "`pollen-jax app`, or predict and report on a part of them at a time."
+    )
+
+
+def _planes(image: Shown, most: int) -> list[int]:
+    if image.planes == 1:
+        return []
+    return np.linspace(0, image.planes - 1, min(most, image.planes)).round().astype(int).tolist()
+
+
+def _modules() -> dict[str, Any]:
+    """An import map, since a page on disk may import no file. There, a module has a bare name."""
+    sources = {
+        file.name: file.read_bytes().replace(b'from "./', b'from "') for file in PAGE.glob("*.js")
+    }
+    start = "data:text/javascript;charset=utf-8;base64,"
+    return {"imports": {name: start + _base64(source) for name, source in sources.items()}}
+
+
+def _base64(content: bytes) -> str:
+    return base64.b64encode(content).decode()

@@ -10,14 +10,13 @@ from pollen_jax.inference.detector import Detector
 from pollen_jax.inference.labelled_grains import opinions_at_labels
 from pollen_jax.ops.boxes import iou, share_inside
 from pollen_jax.ops.neighbours import nearest_others, unit_vectors
+from pollen_jax.review.subject import Edges
 from pollen_jax.structures import Box, Grains, LabelledImage, LabelledSet, corners
 
 LEAST_SUSPICION = 0.2
 MOST_SUSPECTS = 2000
 SAME_GRAIN_IOU = 0.3  # a detection that overlaps a label by this much is about that grain
 TIGHT_IOU = 0.7
-
-Edges = tuple[float, float, float, float]
 
 
 class Suspect(NamedTuple):

@@ -2,39 +2,38 @@
 
 import functools
 import itertools
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from PIL import Image
 
+from pollen_jax.console import log
+from pollen_jax.data.images.frames import ImageFiles
 from pollen_jax.data.images.slides import WholeImage
-from pollen_jax.data.labels.writer import write_set
 from pollen_jax.data.options import DataOptions
+from pollen_jax.data.problems import Problems
 from pollen_jax.drawing import cut_out
-from pollen_jax.evaluation.scoring import check_names
-from pollen_jax.files import output_folder, write_csv
+from pollen_jax.errors import some_of
+from pollen_jax.evaluation.scoring import check_names, scored_part
+from pollen_jax.files import lies_in, output_folder, write_csv
 from pollen_jax.inference.detector import Detector
-from pollen_jax.review.decisions import Decisions, Item, check_added, decided, read_decisions
-from pollen_jax.review.offline_page import Shown, Summary, write_page
+from pollen_jax.review.applying import LABELS, applied, keep, read_files, unused, write_labels
+from pollen_jax.review.corrections import corrected
+from pollen_jax.review.offline_page import write_page
+from pollen_jax.review.page_data import Setting
+from pollen_jax.review.subject import Item, Shown, Subject
 from pollen_jax.review.suspects import Suspect, find_suspects
-from pollen_jax.structures import INDETERMINATE, Box, LabelledImage, LabelledSet
-from pollen_jax.workflows.evaluate import open_for_run
+from pollen_jax.runs.membership import with_remembered_splits
+from pollen_jax.structures import LabelledImage, LabelledSet
+from pollen_jax.workflows.any_data import open_any
+from pollen_jax.workflows.evaluate import open_as_run_names
 
-_OUTPUTS = ("suspects.csv", "pictures", "review.html", "labels")
+KEPT = "applied_corrections.json"
+_OUTPUTS = ("suspects.csv", "pictures", "review.html", KEPT)
 _HEADER = (
-    *(
-        "image",
-        "x1",
-        "y1",
-        "x2",
-        "y2",
-        "label",
-        "suggested",
-        "reason",
-        "suspicion",
-        "picture",
-        "origin",
-    ),
+    *("image", "x1", "y1", "x2", "y2", "label", "suggested", "reason"),
+    *("suspicion", "picture", "origin"),
     *("suggested_x1", "suggested_y1", "suggested_x2", "suggested_y2"),
 )
 
@@ -46,56 +45,58 @@ def audit(
     split: str,
     out: Path,
     scale: float | None = None,
-    decisions_file: Path | None = None,
+    decisions: Sequence[Path] = (),
 ) -> list[Suspect]:
     detector = Detector.from_run(run)
+    labels = unused(out / LABELS) if lies_in(source, out / LABELS) else out / LABELS
     with (
-        output_folder(out, _OUTPUTS) as draft,
-        open_for_run(run, detector.info.relabelling, source, options, split) as data,
+        output_folder(out, (*_OUTPUTS, *[labels.name] * bool(decisions)), source) as draft,
+        open_as_run_names(detector.info.relabelling, source, options) as whole,
     ):
+        files = read_files(decisions, out / KEPT)
+        data = scored_part(with_remembered_splits(whole, run, split), split)
         check_names(data, detector.taxa, f"The run {run}")
         suspects = find_suspects(detector, data, scale)
         _write_table(suspects, data, draft)
 
         suspected = {suspect.image for suspect in suspects}
-        images = [image for image in data.images if image.name in suspected]
-        items, flagged = _items(images, suspects)
-        decisions = read_decisions(decisions_file, [image.name for image in images], items)
-        check_added(decisions, {image.name: image.size for image in images}, decisions_file)
-        facts = [
-            ("Model", f"{run.resolve().name}, step {detector.notes['step']}"),
-            (
-                "Labels",
-                f"{source.resolve().name}: {len(suspects)} suspects in {len(images)} of "
-                f"{len(data.images)} images",
-            ),
-            (
-                "To mend a box",
-                "reject it, and confirm the dashed one in its slide or draw your own",
-            ),
-        ]
-        summary = Summary(
+        decided = {d.digest for own in files.values() if isinstance(own, list) for d in own}
+        images = [i for i in whole.images if i.name in suspected or i.digest in decided]
+        subject = Subject(list(map(_shown, images)), _items(images, suspects), is_audit=True)
+        outcome = applied(subject, files, out / KEPT)
+        keep(outcome, draft / KEPT)
+        found = f"{len(suspects)} suspects in {len(suspected)} of {len(data.images)} images"
+        setting = Setting(
             "Labels to look at again",
-            facts,
-            apply_with="pollen-jax audit … --decisions decisions.json",
-        )
-        shown = [Shown(i.name, (0, 0, *i.size), functools.partial(_opened, i)) for i in images]
-        write_page(
-            draft / "review.html",
-            summary,
-            shown,
-            items,
-            decisions,
+            "pollen-jax audit … --decisions decisions.json",
             dict.fromkeys(data.taxa, "sum"),
-            flagged,
+            facts=[
+                ("Model", f"{run.resolve().name}, step {detector.notes['step']}"),
+                ("Labels", f"{source.resolve().name}: {found}"),
+            ],
         )
-        if decisions_file:
-            write_set(_corrected(data, suspected, items, decisions), "coco", draft / "labels")
+        write_page(draft / "review.html", subject, outcome, setting)
+        if outcome.disputed:
+            log.warning(
+                f"Decisions conflict in {some_of(list(outcome.disputed))}, and the later ones "
+                "stand. Choose between them on the review page."
+            )
+        if decisions:
+            # Read anew, without the run's taxon table, subset and splits.
+            with open_any(source, replace(options, taxa=None, subset=None), Problems()) as own:
+                write_labels(corrected(own, subject, outcome), draft / labels.name, labels)
     return suspects
 
 
-def _opened(image: LabelledImage) -> WholeImage:
-    return WholeImage(image.picture.read())
+def _shown(image: LabelledImage) -> Shown:
+    planes = image.picture.plane_count() if isinstance(image.picture, ImageFiles) else 1
+    opened = functools.partial(_opened, image)
+    return Shown(image.name, image.digest, image.size, (0, 0, *image.size), opened, planes)
+
+
+def _opened(image: LabelledImage, plane: int | None) -> WholeImage:
+    picture = image.picture
+    return WholeImage(picture.read(plane) if isinstance(picture, ImageFiles) else picture.read())
 
 
 def _write_table(suspects: list[Suspect], data: LabelledSet, folder: Path) -> None:
@@ -122,42 +123,23 @@ def _write_table(suspects: list[Suspect], data: LabelledSet, folder: Path) -> No
     write_csv(folder / "suspects.csv", [_HEADER, *(rows[rank] for rank in sorted(rows))])
 
 
-def _items(images: list[LabelledImage], suspects: list[Suspect]) -> tuple[list[Item], list[int]]:
-    """Every label of these images, and every suggested box; and which of them are the suspects."""
+def _items(images: list[LabelledImage], suspects: list[Suspect]) -> list[Item]:
+    """Every label of these images, and then every suggested box.
+
+    A loose label carries its suggested box itself. The box is listed as well, though it is never
+    shown, because decisions of format 1 count it.
+    """
     labels = [(image.name, box) for image in images for box in image.grains]
     items = [Item(name, box[:4], box.taxon, 1.0) for name, box in labels]
-    ids, flagged = {label: id_ for id_, label in enumerate(labels)}, []
-    for suspect in suspects:
+    numbers = {label: number for number, label in enumerate(labels)}
+    for rank, suspect in enumerate(suspects):
         if suspect.suggested_box:
-            note = (
-                "suggested box"
-                if suspect.label
-                else f"{suspect.reason}: it looks like {suspect.suggested}"
-            )
-            items.append(
-                Item(suspect.image, suspect.suggested_box, None, 0.0, suspect.suggested, note)
-            )
-        if suspect.label:
-            id_, other = ids[suspect.image, suspect.label], suspect.suggested != suspect.label.taxon
-            looks = f", but looks like {suspect.suggested}" if other and suspect.suggested else ""
-            note = f"{suspect.reason}: labelled {suspect.label.taxon}{looks}"
-            items[id_] = items[id_]._replace(
-                suggestion=suspect.suggested if other else "", note=note
-            )
-        flagged.append(id_ if suspect.label else len(items) - 1)
-    return items, flagged
-
-
-def _corrected(
-    data: LabelledSet, reviewed: set[str], items: list[Item], decisions: Decisions
-) -> LabelledSet:
-    boxes = {
-        i.name: [b for b in i.boxes if b.role != "grain" or i.name not in reviewed]
-        for i in data.images
-    }
-    for grain in decided(items, decisions):
-        box = Box(*grain.box, grain.taxon)
-        boxes[grain.image].append(
-            box._replace(role="difficult") if grain.taxon == INDETERMINATE else box
+            items.append(Item(suspect.image, suspect.suggested_box, None, 1.0))
+        number = numbers[suspect.image, suspect.label] if suspect.label else -1
+        items[number] = items[number]._replace(
+            score=rank / len(suspects),
+            suggestion=suspect.suggested,
+            reason=suspect.reason,
+            suggested_box=suspect.suggested_box,
         )
-    return replace(data, images=tuple(replace(i, boxes=tuple(boxes[i.name])) for i in data.images))
+    return items

@@ -22,7 +22,7 @@ def convert(source: Path, to: str, out: Path, options: DataOptions) -> LabelledS
     problems = Problems()
     split = options.asks_for_new_split
     with (
-        output_folder(out, _OUTPUTS) as draft,
+        output_folder(out, _OUTPUTS, source) as draft,
         open_any(source, options, problems, split=split) as data,
     ):
         problems.settle()

@@ -29,6 +29,15 @@ def open_for_run(
     run: Path, relabelling: Relabelling, source: Path, options: DataOptions, split: str
 ) -> Iterator[LabelledSet]:
     """One split of `source`, with the taxon table, the subset and the split that the run had."""
+    with open_as_run_names(relabelling, source, options) as data:
+        yield scored_part(with_remembered_splits(data, run, split), split)
+
+
+@contextlib.contextmanager
+def open_as_run_names(
+    relabelling: Relabelling, source: Path, options: DataOptions
+) -> Iterator[LabelledSet]:
+    """All of `source`, with a run's taxon table and subset."""
     problems = Problems()
     with open_any(source, options, problems, split=options.asks_for_new_split) as data:
         problems.settle()
@@ -40,7 +49,7 @@ def open_for_run(
             and set(data.taxa) <= set(LATIN_NAMES)
         ):
             data = with_subset(data, relabelling.subset)
-        yield scored_part(with_remembered_splits(data, run, split), split)
+        yield data
 
 
 def evaluate(

@@ -1,15 +1,13 @@
 """The `report` command."""
 
-import functools
+import contextlib
 from collections import Counter
 from pathlib import Path
-from typing import Any
 
 from pollen_jax.console import log
-from pollen_jax.data.labels.writer import write_set
 from pollen_jax.errors import InputError, some_of
 from pollen_jax.files import output_folder
-from pollen_jax.inference.predictions import ImageRecord, Predictions
+from pollen_jax.inference.predictions import Predictions
 from pollen_jax.reports import figures, summary
 from pollen_jax.reports.agreement import Agreement
 from pollen_jax.reports.cautions import Caution, about_model, about_samples, taxon_errors
@@ -31,24 +29,49 @@ from pollen_jax.reports.tallies import (
     with_details,
 )
 from pollen_jax.reports.tilia import tilia_table
-from pollen_jax.review.counted import Counted, read_counted, reopened, unchanged_files
-from pollen_jax.review.decisions import Added, Decisions, decided
-from pollen_jax.review.offline_page import Shown, Summary, write_page
-from pollen_jax.structures import INDETERMINATE, Box, LabelledImage, LabelledSet
+from pollen_jax.review.applying import LABELS, applied, keep, read_files, write_labels
+from pollen_jax.review.counted import Counted, read_counted
+from pollen_jax.review.labelled import checked_images
+from pollen_jax.review.offline_page import write_page
+from pollen_jax.review.outcome import Grain, Outcome
+from pollen_jax.review.page_data import Setting, ShownSample
+from pollen_jax.structures import INDETERMINATE
 
+KEPT = "applied_decisions.json"
 _TABLES = ("report", "matrix", "about", "sizes", "seasons", "daily", "agreement", "agreement_pairs")
 _OUTPUTS = (
     *(f"{name}.csv" for name in _TABLES),
     *("report.xlsx", "tilia.xlsx", "figure.png", "agreement.png"),
-    *("review.html", "sample_pages", "labels"),
+    *("review.html", "sample_pages", KEPT),
 )
 MOST_LOGGED = 20  # warnings. The report has them all.
 
 
 def report(folder: Path, out: Path, options: ReportOptions) -> list[Line]:
-    predictions, images, items, decisions = counted = read_counted(folder, options.decisions)
-    grains, records = decided(items, decisions), {image.name: image for image in images}
-    tally = _tally(predictions, grains, options)
+    counted = read_counted(folder)
+    with output_folder(out, (*_OUTPUTS, *[LABELS] * bool(options.decisions))) as draft:
+        outcome = applied(counted.subject, read_files(options.decisions, out / KEPT), out / KEPT)
+        keep(outcome, draft / KEPT)
+        lines = _write_report(counted, outcome, options, draft)
+        if options.decisions:
+            write_labels(checked_images(counted, outcome), draft / LABELS, out / LABELS)
+    return lines
+
+
+def review_setting(counted: Counted, outcome: Outcome, options: ReportOptions) -> Setting:
+    """For a review that comes before the report, when a sample's details may still be missing."""
+    tally = _tally(counted.predictions, outcome, options)
+    with contextlib.suppress(InputError):
+        KINDS[options.kind](tally)
+    return _setting(counted, outcome, tally, options)
+
+
+def _write_report(
+    counted: Counted, outcome: Outcome, options: ReportOptions, folder: Path
+) -> list[Line]:
+    predictions, grains = counted.predictions, outcome.grains
+    records = {image.name: image for image in counted.images}
+    tally = _tally(predictions, outcome, options)
     lines, samples = KINDS[options.kind](tally), tally.sheet.samples
 
     owners = {image: sample.name for sample in samples for image in sample.images}
@@ -65,10 +88,7 @@ def report(folder: Path, out: Path, options: ReportOptions) -> list[Line]:
         with_cautions(lines, tally.cautions, taxon_errors(predictions)), tally, sizes
     )
 
-    facts, warnings = (
-        summary.facts_of(predictions, decisions, items),
-        list(map(str, tally.cautions)),
-    )
+    facts, warnings = summary.facts_of(predictions, outcome), list(map(str, tally.cautions))
     for warning in warnings[:MOST_LOGGED]:
         log.warning(warning)
     if more := len(warnings[MOST_LOGGED:]):
@@ -80,26 +100,25 @@ def report(folder: Path, out: Path, options: ReportOptions) -> list[Line]:
         *further,
     ]
     details = [summary.validation_table(predictions), summary.images_table(predictions, samples)]
-    with output_folder(out, _OUTPUTS) as draft:
-        for each in tables:
-            write_guarded_csv(draft / f"{each.name}.csv", each.rows)
-        write_workbook(draft / "report.xlsx", [*tables, *details])
-        if options.kind == "sediment":
-            write_workbook(draft / "tilia.xlsx", [tilia_table(tally)])
-        figures.draw(options.kind, lines, draft / "figure.png", tally)
-        if agreement:
-            agreement.draw(draft / "agreement.png")
-        evidence = Evidence(_by_image(grains), records) if options.page else None
-        write_sample_pages(tally, lines, facts, evidence, options, draft / "sample_pages")
-        if decisions.checked_images:
-            _write_labels(images, grains, decisions, draft / "labels")
-        if options.page:
-            head = Summary(TITLES[options.kind], facts, warnings, draft / "figure.png")
-            _write_review(counted, head._replace(table=summary.readable(lines)), tally, draft)
+    for each in tables:
+        write_guarded_csv(folder / f"{each.name}.csv", each.rows)
+    write_workbook(folder / "report.xlsx", [*tables, *details])
+    if options.kind == "sediment":
+        write_workbook(folder / "tilia.xlsx", [tilia_table(tally)])
+    figures.draw(options.kind, lines, folder / "figure.png", tally)
+    if agreement:
+        agreement.draw(folder / "agreement.png")
+    evidence = Evidence(_by_image(grains), records) if options.page else None
+    write_sample_pages(tally, lines, facts, evidence, options, folder / "sample_pages")
+    if options.page:
+        setting = _setting(counted, outcome, tally, options)
+        table = "The report's table, as it stood when this page was made", summary.readable(lines)
+        setting = setting._replace(tables=[*setting.tables, table])
+        write_page(folder / "review.html", counted.subject, outcome, setting, folder / "figure.png")
     return lines
 
 
-def _tally(predictions: Predictions, grains: list[Added], options: ReportOptions) -> Tally:
+def _tally(predictions: Predictions, outcome: Outcome, options: ReportOptions) -> Tally:
     files = {image.name: image.files[0] for image in predictions.images}
     sheet = (
         read_samples(options.samples, files, options) if options.samples else by_folder(list(files))
@@ -109,16 +128,17 @@ def _tally(predictions: Predictions, grains: list[Added], options: ReportOptions
             sheet.samples.sort(key=lambda sample: sample.quantities[key])
     owners = {image: sample.name for sample in sheet.samples for image in sample.images}
     counts: dict[str, Counter[str]] = {sample.name: Counter() for sample in sheet.samples}
-    for grain in grains:
+    for grain in outcome.grains:
         if grain.image in owners:
             counts[owners[grain.image]][grain.taxon] += 1
 
-    names = {*predictions.taxa, *(grain.taxon for grain in grains)} - {INDETERMINATE}
+    names = {*predictions.taxa, *(grain.taxon for grain in outcome.grains)} - {INDETERMINATE}
     taxa = [*sorted(names), INDETERMINATE]
     given = read_taxa(options.taxa, taxa, options.encoding) if options.taxa else {}
     described = {taxon: given.get(taxon, Taxon()) for taxon in taxa}
     failed = {image.name for image in predictions.images if image.problem}
-    cautions = [*about_model(predictions), *about_samples(predictions, sheet.samples, counts)]
+    cautions = about_model(predictions)
+    cautions += about_samples(predictions, sheet.samples, counts, outcome.disputed)
     if unassigned := [name for name in files if name not in owners]:
         text = (
             f"{len(unassigned)} images are in no sample, and are left out: {some_of(unassigned)}."
@@ -136,43 +156,33 @@ def _agreement(tally: Tally, options: ReportOptions) -> Agreement | None:
     return Agreement(tally, by_eye, as_shares=options.compare == "shares")
 
 
-def _by_image(grains: list[Added]) -> dict[str, list[Added]]:
-    by_image: dict[str, list[Added]] = {}
+def _by_image(grains: list[Grain]) -> dict[str, list[Grain]]:
+    by_image: dict[str, list[Grain]] = {}
     for grain in grains:
         by_image.setdefault(grain.image, []).append(grain)
     return by_image
 
 
-def _write_review(counted: Counted, head: Summary, tally: Tally, folder: Path) -> None:
-    head = head._replace(
-        apply_with="pollen-jax report … --decisions decisions.json",
-        errors=summary.readable_errors(counted.predictions),
-    )
-    shown = [
-        Shown(image.name, image.region, functools.partial(reopened, image), image.warnings)
-        for image in counted.images
+def _setting(counted: Counted, outcome: Outcome, tally: Tally, options: ReportOptions) -> Setting:
+    fixed: dict[str | None, list[Caution]] = {}
+    for caution in (caution for caution in tally.cautions if not caution.is_live):
+        fixed.setdefault(caution.sample, []).append(caution)
+    samples = [
+        ShownSample(
+            s.name, s.images, [c.text for c in fixed.get(s.name, ())], tally.least.get(s.name, {})
+        )
+        for s in tally.sheet.samples
     ]
-    write_page(folder / "review.html", head, shown, counted.items, counted.decisions, tally.roles)
-
-
-def _write_labels(
-    images: list[ImageRecord], grains: list[Added], decisions: Decisions, folder: Path
-) -> None:
-    """As COCO, which can mark an indeterminate grain as neither a taxon nor background."""
-    boxes: dict[str, list[Box]] = {name: [] for name in decisions.checked_images}
-    for grain in grains:
-        role: Any = "difficult" if grain.taxon == INDETERMINATE else "grain"
-        boxes.get(grain.image, []).append(Box(*grain.box, grain.taxon, role))
-    labelled = []
-    for image in (image for image in images if image.name in boxes):
-        try:
-            files = unchanged_files(image)
-            if image.region != (0, 0, *image.size):
-                raise InputError("only a region of it was counted.")
-        except InputError as error:
-            log.warning(f"{image.name} is left out of the labels: {error}")
-            continue
-        labelled.append(LabelledImage(image.name, files, tuple(boxes[image.name]), size=image.size))
-    if labelled:
-        taxa = sorted({box.taxon for image in labelled for box in image.grains})
-        write_set(LabelledSet(tuple(labelled), tuple(taxa)), "coco", folder)
+    errors = summary.readable_errors(counted.predictions)
+    return Setting(
+        TITLES[options.kind],
+        "pollen-jax report … --decisions decisions.json",
+        tally.roles,
+        samples,
+        has_classes=options.kind == "honey",
+        facts=[f for f in summary.facts_of(counted.predictions, outcome) if f[0] != "Review"],
+        warnings=[c.text for c in fixed.get(None, ()) if not c.taxon],
+        taxon_warnings=[(c.taxon, c.text) for c in fixed.get(None, ()) if c.taxon],
+        tables=[("Each taxon's misses and false counts in validation", errors)] * bool(errors),
+        likeness=counted.likeness,
+    )

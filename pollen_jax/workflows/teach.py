@@ -3,7 +3,7 @@
 import contextlib
 import shutil
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -21,6 +21,7 @@ from pollen_jax.files import new_folder, require_new_folder
 from pollen_jax.inference.detector import Detector, checked_scale
 from pollen_jax.inference.judging import Seen
 from pollen_jax.ops.boxes import sizes
+from pollen_jax.review.applying import applied, read_files
 from pollen_jax.review.counted import read_counted, reopened
 from pollen_jax.runs.checkpoints import Checkpoint
 from pollen_jax.runs.folder import FORMAT, VIT_FILE, Run
@@ -43,7 +44,7 @@ def teach(
     source: Path,
     options: DataOptions,
     out: Path,
-    decisions: Path | None = None,
+    decisions: Sequence[Path] = (),
     scale: float | None = None,
 ) -> list[Lesson]:
     """Write a copy of the run at `path` that also knows the examples in `source`."""
@@ -53,6 +54,11 @@ def teach(
         raise InputError(
             f"{path} cannot be taught: that takes a run with a namer, which was validated with "
             "namer.false_alarms above 0. Train one with `quick` or `best`."
+        )
+    if not namer.vit:
+        log.warning(
+            f"{path} has no frozen features (namer.features), so it may often miss a new taxon. "
+            "Check the new run's first counts on the review page."
         )
     scale = scale if scale is None else checked_scale(scale)
     parts, names, largest = [], [], run.info.largest_grain
@@ -94,7 +100,7 @@ def teach(
 
 @contextlib.contextmanager
 def _examples(
-    run: Run, source: Path, options: DataOptions, decisions: Path | None, scale: float | None
+    run: Run, source: Path, options: DataOptions, decisions: Sequence[Path], scale: float | None
 ) -> Iterator[tuple[Iterator[_Shown], LabelledSet]]:
     """The grains to learn, and the images that a later score must count as training images."""
     if decisions:
@@ -122,16 +128,15 @@ def _examples(
         yield (_Shown(slide, image.grains, scale or 1) for slide, image in pairs), data
 
 
-def _decided(folder: Path, file: Path, scale: float | None) -> Iterator[_Shown]:
+def _decided(folder: Path, files: Sequence[Path], scale: float | None) -> Iterator[_Shown]:
     """Only what a person has named, confirmed or added. The model's own guesses teach nothing."""
-    predictions, images, items, decisions = read_counted(folder, file)
-    named = [(items[id_].image, items[id_].box, taxon) for id_, taxon in decisions.taxa.items()]
-    named += [(grain.image, grain.box, grain.taxon) for grain in decisions.added]
+    predictions, images, subject, _ = read_counted(folder)
+    named = [g for g in applied(subject, read_files(files)).grains if g.is_settled]
     by_image: dict[str, list[Box]] = {}
     taken: Counter[str] = Counter()
     for index in np.random.default_rng(0).permutation(len(named)):
-        name, (x1, y1, x2, y2), taxon = named[index]
-        if taxon and taken[taxon] < MOST_EXAMPLES and min(x2 - x1, y2 - y1) > 1:
+        name, (x1, y1, x2, y2), taxon, *_ = named[index]
+        if taken[taxon] < MOST_EXAMPLES and min(x2 - x1, y2 - y1) > 1:
             taken[taxon] += 1
             by_image.setdefault(name, []).append(Box(x1, y1, x2, y2, taxon))
     for image in (image for image in images if image.name in by_image):

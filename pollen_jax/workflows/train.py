@@ -3,15 +3,17 @@
 import contextlib
 import tempfile
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 import jax
 import numpy as np
 
 from pollen_jax.config import Config, recipes_digest
+from pollen_jax.data.checks import checked
 from pollen_jax.data.composing.mixed_slides import with_mixed_slides
 from pollen_jax.data.fingerprint import fingerprint
+from pollen_jax.data.opening import Recall, split_and_check
 from pollen_jax.data.options import DataOptions
 from pollen_jax.data.problems import Problems
 from pollen_jax.errors import InputError, some_of
@@ -20,6 +22,9 @@ from pollen_jax.inference.appearance import fit_appearance
 from pollen_jax.machine import require_gpu_if_meant
 from pollen_jax.ops.boxes import sizes
 from pollen_jax.review import set_aside
+from pollen_jax.review.applying import applied, read_files
+from pollen_jax.review.counted import read_counted
+from pollen_jax.review.labelled import named_images
 from pollen_jax.runs.folder import VIT_FILE, Run, RunInfo
 from pollen_jax.runs.membership import INHERITED, remember_splits
 from pollen_jax.structures import LabelledSet, corners
@@ -45,19 +50,41 @@ _OURS = (
 
 
 def train(
-    config: Config, source: Path, options: DataOptions, out: Path, own_keys: Collection[str] = ()
+    config: Config,
+    source: Path,
+    options: DataOptions,
+    out: Path,
+    own_keys: Collection[str] = (),
+    decisions: Sequence[Path] = (),
 ) -> Run:
     """Train into `out`, or go on where an earlier call stopped.
 
     `own_keys` are those of `config` that the user set. The others come from a shipped recipe.
+    With `decisions`, `source` is the folder of predictions that they were made on.
     """
     old, problems = resumable(out), Problems()
     config = with_recipe_of(old, config, own_keys)
     _check_devices(config)
     recall = binding_splits(config, old).splits_in
-    with _locked(out), open_any(source, options, problems, split=True, recall=recall) as data:
+    opened = (
+        _reviewed(source, decisions, options, problems, recall)
+        if decisions
+        else open_any(source, options, problems, split=True, recall=recall)
+    )
+    with _locked(out), opened as data:
         problems.settle()
         return _train(config, data, out)
+
+
+@contextlib.contextmanager
+def _reviewed(
+    folder: Path, files: Sequence[Path], options: DataOptions, problems: Problems, recall: Recall
+) -> Iterator[LabelledSet]:
+    if options != DataOptions(split_by=options.split_by, split_seed=options.split_seed):
+        raise InputError("With --decisions, only --split-by and --split-seed apply to the data.")
+    counted = read_counted(folder)
+    data = named_images(counted, applied(counted.subject, read_files(files)), problems)
+    yield split_and_check(checked(data, problems), options, problems, recall)
 
 
 def train_on(config: Config, data: LabelledSet, out: Path) -> Run:

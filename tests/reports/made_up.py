@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from pollen_jax.files import sampled_digest
 from pollen_jax.inference.predictions import ImageRecord, Predictions
 from pollen_jax.structures import Grains
 from tests.helpers import noise
@@ -9,23 +10,24 @@ from tests.helpers import noise
 SIZE = (640, 480)
 
 
-def write_predictions(folder, counts, warnings=None, groups=(), **more):
+def write_predictions(folder, counts, warnings=None, groups=(), size=SIZE, shift=0, **more):
     """`counts` is image → taxon → grains, or None for an image that could not be read.
 
-    `warnings` are by image, and `more` are fields of predictions.json.
+    `warnings` are by image, `shift` moves every box, and `more` are fields of predictions.json.
     """
     taxa = tuple(sorted({taxon for own in counts.values() for taxon in own or ()}))
     rng, records, found = np.random.default_rng(0), [], []
     folder.mkdir(parents=True)
     for number, (name, own) in enumerate(counts.items()):
-        noise(number, SIZE).save(path := folder / f"{number}.jpg")
+        noise(number, size).save(path := folder / f"{number}.jpg")
         problem = "" if own is not None else "cut short"
         records.append(
             ImageRecord(
                 name=name,
                 files=[str(path)],
-                size=SIZE,
-                region=(0, 0, *SIZE),
+                digest=sampled_digest([path]),
+                size=size,
+                region=(0, 0, *size),
                 problem=problem,
                 grains=sum((own or {}).values()),
                 warnings=(warnings or {}).get(name, []),
@@ -33,7 +35,8 @@ def write_predictions(folder, counts, warnings=None, groups=(), **more):
         )
         if own is not None:
             labels = np.array([taxon for taxon, count in own.items() for _ in range(count)], object)
-            corner, scores = rng.uniform(0, 420, (len(labels), 2)), rng.uniform(0.5, 1, len(labels))
+            corner = shift + rng.uniform(0, min(size) - 60, (len(labels), 2))
+            scores = rng.uniform(0.5, 1, len(labels))
             probabilities = (labels[:, None] == np.array(taxa, object)).astype(float)
             boxes = np.hstack([corner, corner + 50])
             found.append(

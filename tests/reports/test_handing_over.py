@@ -9,7 +9,7 @@ from scipy import stats
 
 from pollen_jax import fonts
 from pollen_jax.drawing import with_boxes
-from pollen_jax.files import output_folder, sampled_digest
+from pollen_jax.files import output_folder
 from pollen_jax.reports.agreement import LEVEL, Pair, bias
 from pollen_jax.reports.seasons import season
 from pollen_jax.review.counted import read_counted
@@ -151,7 +151,7 @@ def test_a_cut_off_table_is_refused(tmp_path, kept):
 
 
 def decisions_for(folder, **content):
-    subject = read_counted(folder, None).decisions.subject
+    subject = read_counted(folder).subject.count
     (file := folder.parent / "d.json").write_text(
         json.dumps({"format": 1, "subject": subject, **content})
     )
@@ -160,10 +160,6 @@ def decisions_for(folder, **content):
 
 def test_a_replaced_image_becomes_no_label_and_a_box_off_an_image_is_refused(tmp_path):
     folder = write_predictions(tmp_path / "f", {"a.jpg": {"x": 2}, "b.jpg": {"x": 1}})
-    content = json.loads((folder / "predictions.json").read_text())
-    for number, image in enumerate(content["images"]):
-        image["digest"] = sampled_digest([folder / f"{number}.jpg"])
-    (folder / "predictions.json").write_text(json.dumps(content))
     noise(9, SIZE).save(folder / "0.jpg")
     os.utime(folder / "1.jpg", (0, 0))
     said = pollen_jax("report", folder, *decisions_for(folder, checked_images=["a.jpg", "b.jpg"]))

@@ -10,6 +10,7 @@ from pollen_jax.data.images.drawn import TAXA, draw_slide, write_slides
 from pollen_jax.evaluation.counts import confusion
 from pollen_jax.review.counted import read_counted
 from tests.helpers import labelled, pollen_jax, refusal, write_pictures
+from tests.review.decided import write_decisions
 
 
 def _barred(u, v):
@@ -35,7 +36,11 @@ def contents(folder):
 
 
 @pytest.mark.usefixtures("backbones", "sixth")
-def test_ten_pictures_add_a_taxon_and_leave_the_rest(run, slides, tmp_path):
+def test_ten_pictures_add_a_taxon_and_leave_the_rest(demo, slides, tmp_path):
+    # As `quick` has them. Without frozen features, it is luck whether a new taxon stands apart.
+    settings = (f"model.weights={demo / 'run'}", "namer.features=dinov2", "train.steps=1")
+    write_slides(data := tmp_path / "set", 40, seed=3)
+    pollen_jax("train", "demo", "--data", data, "--out", run := tmp_path / "run", *settings)
     write_pictures(tmp_path / "lessons" / "barred", "barred", 10)
     before, old = contents(run), share_right(run)
     said = pollen_jax("teach", run, "--data", tmp_path / "lessons", "--out", tmp_path / "new").out
@@ -60,17 +65,18 @@ def test_ten_pictures_add_a_taxon_and_leave_the_rest(run, slides, tmp_path):
 def test_a_review_teaches_only_what_a_person_decided(demo, tmp_path):
     found, out = demo / "predictions", tmp_path / "new"
     assert "--decisions" in refusal("teach", demo / "run", "--data", found, "--out", out)
-    _, _, items, decisions = read_counted(found, None)
+    items = read_counted(found).subject.items
     pines = [n for n, item in enumerate(items) if item.taxon == "saccate"]
-    decisions.taxa = dict.fromkeys(pines[:6], "=Pinus") | {pines[6]: None, pines[7]: "lone"}
-    (file := tmp_path / "decisions.json").write_text(decisions.model_dump_json())
+    taxa = dict.fromkeys(pines[:6], "=Pinus") | {pines[6]: None, pines[7]: "lone"}
+    file = write_decisions(found, tmp_path / "decisions.json", taxa)
     said = pollen_jax("teach", demo / "run", "--data", found, "--decisions", file, "--out", out)
     assert json.loads((out / "run.json").read_text())["taught"] == {"=Pinus": 6}
     assert "Not learnt: lone (1)" in said.err
+    assert "no frozen features" in said.err
     assert any("=Pinus" in line and "saccate" in line for line in said.out.splitlines())
 
     pollen_jax("predict", out, demo / "new_slides" / "images", "--out", tmp_path / "counted")
-    assert read_counted(tmp_path / "counted", None).predictions.expected_error is None
+    assert read_counted(tmp_path / "counted").predictions.expected_error is None
 
 
 def test_more_examples_of_known_taxa_keep_their_names_and_can_be_taught_twice(run, tmp_path):

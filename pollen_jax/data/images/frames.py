@@ -37,11 +37,12 @@ class ImageFiles:
     paths: tuple[Path, ...]
     field: int | None = None  # which, from 0, in a file that has several
 
-    def read(self) -> Pixels:
+    def read(self, plane: int | None = None) -> Pixels:
+        """One focal plane, or all of them fused."""
         with reading(self.paths[0]):
             if math.prod(self.size()) > MAX_PIXELS:
                 raise Image.DecompressionBombError
-            first, values = self.recording(), fuse(self._planes())
+            first, values = self.recording(), fuse(self._planes(plane))
             is_alone = len(recordings_of(self.paths[0])) == 1
             tones = tones_of([values], first.series.bits) if is_alone else self.tones()
         return np.ascontiguousarray(_turned(tones.to_8_bits(values), first.series.orientation))
@@ -76,7 +77,8 @@ class ImageFiles:
         with reading(self.paths[0]):
             return _file_tones(*_version(self.paths[0]))
 
-    def _planes(self) -> Iterator[np.ndarray]:
+    def _planes(self, only: int | None) -> Iterator[np.ndarray]:
+        numbers = itertools.count()
         for number, path in enumerate(self.paths):
             recording = self.recording(number)
             if recording.series.size != self.recording().series.size:
@@ -85,7 +87,8 @@ class ImageFiles:
                     "one focus stack. Check --stack-pattern."
                 )
             with reading(path):
-                yield from map(recording.read, range(len(recording.planes)))
+                wanted = [n for n in range(len(recording.planes)) if only in (next(numbers), None)]
+                yield from map(recording.read, wanted)
 
 
 def recordings_of(path: Path) -> list[Recording]:
@@ -166,6 +169,12 @@ def encode_png(pixels: Pixels) -> bytes:
     buffer = io.BytesIO()
     Image.fromarray(pixels).save(buffer, "PNG", compress_level=1)
     return buffer.getvalue()
+
+
+def encode_jpeg(pixels: Pixels, quality: int) -> bytes:
+    """By OpenCV, which lets other threads run meanwhile."""
+    settings = cv2.IMWRITE_JPEG_QUALITY, quality
+    return cv2.imencode(".jpg", cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR), settings)[1].tobytes()
 
 
 def resized(pixels: Pixels, scale: float) -> tuple[Pixels, Floats]:

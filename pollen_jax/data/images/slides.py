@@ -4,8 +4,11 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Protocol
 
+import cv2
+import numpy as np
+
 from pollen_jax.console import in_threads
-from pollen_jax.data.images.frames import ImageFiles, fuse, reading, resized_to
+from pollen_jax.data.images.frames import ImageFiles, fuse, reading, resized_to, scaled_size
 from pollen_jax.data.images.recordings import Window
 from pollen_jax.structures import LabelledImage, Pixels
 
@@ -26,13 +29,23 @@ def as_slides(images: Sequence[LabelledImage]) -> Iterator[Slide]:
     return in_threads(lambda image: WholeImage(image.picture.read()), images)
 
 
-def open_slide(files: ImageFiles) -> Slide:
+def open_slide(files: ImageFiles, plane: int | None = None) -> Slide:
+    """One focal plane, or all of them fused."""
     recording = files.recording()
     series = recording.series
     can_be_parted = series.in_parts and series.orientation == 1 and len(files.paths) == 1
     if can_be_parted and math.prod(series.size) > WHOLE_PIXELS:
-        return LargeSlide(files)
-    return WholeImage(files.read(), series.microns_per_pixel, recording.warnings)
+        return LargeSlide(files, plane)
+    return WholeImage(files.read(plane), series.microns_per_pixel, recording.warnings)
+
+
+def shrunk(slide: Slide, window: Window, scale: float) -> Pixels:
+    """To look at. Down to a half, interpolating looks as good as averaging, and is far faster."""
+    whole = window[2] - window[0], window[3] - window[1]
+    size = scaled_size(whole, scale)
+    if scale <= 0.5:
+        return slide.read(window, size)
+    return np.asarray(cv2.resize(slide.read(window, whole), size), np.uint8)
 
 
 class WholeImage:
@@ -50,13 +63,14 @@ class WholeImage:
 class LargeSlide:
     """Decodes only what a window touches, and fuses its focal planes."""
 
-    def __init__(self, files: ImageFiles) -> None:
+    def __init__(self, files: ImageFiles, plane: int | None = None) -> None:
         self._path, self._recording, self._tones = files.paths[0], files.recording(), files.tones()
         series, self.warnings = self._recording.series, self._recording.warnings
         self.size, self.microns_per_pixel = series.size, series.microns_per_pixel
+        self._planes = range(len(self._recording.planes)) if plane is None else [plane]
 
     def read(self, window: Window, size: tuple[int, int]) -> Pixels:
-        shrink, planes = max(1, (window[2] - window[0]) / size[0]), len(self._recording.planes)
+        shrink = max(1, (window[2] - window[0]) / size[0])
         with reading(self._path):
-            fused = fuse(self._recording.read(plane, window, shrink) for plane in range(planes))
+            fused = fuse(self._recording.read(plane, window, shrink) for plane in self._planes)
         return resized_to(self._tones.to_8_bits(fused), size)

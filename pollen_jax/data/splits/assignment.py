@@ -42,7 +42,7 @@ def assign_splits(
         return splits
 
     if not keeps_own:
-        test = TEST_SHARE_OF_FIELDS if data.labels_from == "fields" else TEST_SHARE
+        test = TEST_SHARE_OF_FIELDS if data.labels_from in ("fields", "review") else TEST_SHARE
         val = (1 - test) * VAL_SHARE
         splits = dealt(groups, {"train": 1 - test - val, "test": test, "val": val})
         _check_group_sizes(groups, len(data.images), problems)

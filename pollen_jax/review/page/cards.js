@@ -1,122 +1,128 @@
-// The counts, and a card for each grain. A card stays where it is when its taxon changes.
+// A card for each listed grain. Only the rows in sight exist, so any number is quick.
+// A card keeps its place when its grain changes, until the list is opened again.
 
-const BLOCK = 840; // cards; a multiple of most numbers of columns, so that rows stay full
-const cards = new Map(); // by id, in the order shown
-const itemOfCard = new WeakMap();
-const headings = new Map(); // by taxon
-const countsBefore = countsOf(items.map((item) => item.taxon));
-let addedGroup;
+import { byId, element } from "./dom.js";
+import { stateOf } from "./review_state.js";
+import { captionOf } from "./wording.js";
 
-function element(tag, className, text) {
-  return Object.assign(document.createElement(tag), { className, textContent: text ?? "" });
-}
+const [LEAST_WIDTH, LEAST_AUDIT_WIDTH, GAP, BORDER, LINE, HEADING] = [104, 150, 8, 2, 16, 40];
 
-// Only the cards near the window hold a canvas.
-const nearWindow = new IntersectionObserver(
-  (entries) => {
-    for (const { target, isIntersecting } of entries) {
-      target.querySelector("canvas")?.remove();
-      if (isIntersecting) paintGrain(target.appendChild(element("canvas", "")), itemOfCard.get(target));
-    }
-  },
-  { root: document.querySelector("main"), rootMargin: "300px" },
-);
+export class Cards {
+  grains = []; // in the order shown
+  #sections = [];
+  #rows = []; // each has `top` and `height`, and a `section` or some `grains`
+  #places = new Map(); // by grain: its index and its row
+  #shown = new Map(); // elements, by grain or section
+  #scroller = byId("cards");
+  #sheet = byId("sheet");
 
-function addGroup(title, remark, members) {
-  const group = element("section", "");
-  const heading = group.appendChild(element("h2", "", title));
-  heading.append(element("small", "", remark));
-  members.forEach((item, index) => {
-    if (index % BLOCK === 0) {
-      const rows = Math.ceil(Math.min(BLOCK, members.length - index) / 6);
-      group.appendChild(element("div", "cards")).style.containIntrinsicHeight = `auto ${138 * rows}px`;
-    }
-    const card = group.lastChild.appendChild(element("div", "card"));
-    card.append(element("span", ""));
-    card.dataset.id = item.id;
-    cards.set(item.id, card);
-    itemOfCard.set(card, item);
-    nearWindow.observe(card);
-  });
-  group.hidden = !members.length;
-  return byId("groups").appendChild(group);
-}
-
-function addCards() {
-  if (data.flagged) {
-    addGroup("Suspects", "most suspect first", data.flagged.map((id) => items[id]));
-    return;
+  /** `page` has the review, the pictures, the selection and the keeper. */
+  constructor(page, onClick, onName) {
+    Object.assign(this, { page, onClick, onName });
+    this.#scroller.onscroll = () => this.show();
+    // The keys must go on working after a click, so the focus stays on the list.
+    this.#sheet.onmousedown = (event) => (event.preventDefault(), this.#scroller.focus({ preventScroll: true }));
+    new ResizeObserver(() => {
+      if (!this.#scroller.clientWidth) return;
+      if (this.width !== this.#scroller.clientWidth) this.#layOut();
+      this.reveal(this.page.selection.focus);
+    }).observe(this.#scroller);
   }
-  const groups = new Map([["indeterminate", []], ...[...countsBefore.keys()].map((taxon) => [taxon, []])]);
-  const lookAlikes = [];
-  for (const item of items) (item.group ? (lookAlikes[item.group] ??= []) : groups.get(item.taxon)).push(item);
-  lookAlikes.forEach(addLookAlikes);
-  for (const [taxon, members] of groups) {
-    members.sort((a, b) => a.score - b.score);
-    if (!members.length) continue;
-    const section = addGroup(taxon, `${members.length} found, least sure first`, members);
-    if (!headings.has(taxon)) headings.set(taxon, section);
+
+  list(sections) {
+    this.#sections = sections;
+    this.grains = sections.flatMap(({ grains }) => grains);
+    this.#layOut();
+    this.#scroller.scrollTop = 0;
+    byId("no-cards").hidden = this.grains.length > 0;
   }
-}
 
-/** Indeterminate grains that look alike, with a button that names those not yet decided on. */
-function addLookAlikes(members, number) {
-  const section = addGroup(`indeterminate, group ${number}`, `${members.length} that look alike`, members);
-  if (!headings.has("indeterminate")) headings.set("indeterminate", section);
-  const button = section.firstChild.appendChild(element("button", "name-group", "Name the undecided ones"));
-  button.onclick = async () => {
-    button.blur();
-    const taxon = await pickTaxon();
-    if (taxon) decide(() => members.filter((item) => !isDecided(item)).forEach((item) => setTaxon(item, taxon)));
-  };
-}
-
-function captionOf(item, state) {
-  if (state === "open" && item.taxon === "indeterminate" && !data.flagged) return `${item.suggestion}?`;
-  if (state === "open") return item.note ? item.note.split(":")[0] : `${Math.round(100 * item.score)} %`;
-  return { confirmed: "✓ confirmed", rejected: "✕ not a grain" }[state] ?? `→ ${taxonOf(item)}`;
-}
-
-let addedShown = "";
-
-function showCards() {
-  if (addedShown !== JSON.stringify(decisions.added)) {
-    addedShown = JSON.stringify(decisions.added);
-    addedGroup?.remove();
-    for (const [id, card] of cards) {
-      if (id >= items.length) {
-        nearWindow.unobserve(card);
-        cards.delete(id);
-      }
+  #layOut() {
+    const { isAudit } = this.page.review;
+    this.width = this.#scroller.clientWidth;
+    const columns = Math.max(1, Math.floor((this.width - GAP) / ((isAudit ? LEAST_AUDIT_WIDTH : LEAST_WIDTH) + GAP)));
+    this.side = Math.max(LEAST_WIDTH, Math.floor((this.width - GAP) / columns) - GAP);
+    const height = this.side + LINE * (isAudit ? 3 : 2) + 4 + GAP;
+    [this.#rows, this.#places] = [[], new Map()];
+    let top = GAP;
+    const add = (row) => (this.#rows.push({ ...row, top }), (top += row.height));
+    for (const section of this.#sections) {
+      if (section.title) add({ section, height: HEADING });
+      section.grains.forEach((grain, n) => {
+        if (n % columns === 0) add({ grains: [], height, of: section });
+        this.#rows.at(-1).grains.push(grain);
+        this.#places.set(grain, { index: this.#places.size, row: this.#rows.length - 1 });
+      });
     }
-    addedGroup = addGroup("Boxed by hand", "", addedItems());
+    this.#sheet.style.height = `${top}px`;
+    this.#sheet.replaceChildren();
+    this.#shown.clear();
   }
-  for (const card of cards.values()) {
-    const item = itemOfCard.get(card);
-    const state = stateOf(item);
-    const caption = captionOf(item, state);
-    if (card.dataset.state !== state || card.firstChild.textContent !== caption) {
-      card.dataset.state = state;
-      card.firstChild.textContent = caption;
+
+  indexOf = (grain) => this.#places.get(grain)?.index ?? -1;
+  sectionOf = (grain) => this.#rows[this.#places.get(grain)?.row]?.of;
+
+  /** The card above (-1) or below (1). */
+  beside(grain, direction) {
+    const { row } = this.#places.get(grain);
+    const next = [1, 2].map((step) => this.#rows[row + step * direction]?.grains).find(Boolean);
+    return next?.[Math.min(this.#rows[row].grains.indexOf(grain), next.length - 1)];
+  }
+
+  reveal(grain) {
+    const number = this.#places.get(grain)?.row;
+    if (number !== undefined) {
+      const [row, above] = [this.#rows[number], this.#rows[number - 1]];
+      const highest = (above?.section ? above : row).top - GAP;
+      const lowest = row.top + row.height - this.#scroller.clientHeight;
+      this.#scroller.scrollTop = above?.section && this.#scroller.scrollTop < lowest ? highest : Math.min(highest, Math.max(lowest, this.#scroller.scrollTop));
+    }
+    this.show();
+  }
+
+  show() {
+    const { scrollTop, clientHeight } = this.#scroller;
+    const rows = this.#rows.filter(({ top, height }) => top + 2 * height > scrollTop && top - height < scrollTop + clientHeight);
+    const inSight = new Set(rows.flatMap((row) => row.grains ?? [row.section]));
+    for (const [key, shown] of this.#shown) if (!inSight.has(key)) shown.remove(), this.#shown.delete(key);
+    // From the last, since the picture that is asked for last comes first.
+    for (const row of rows.reverse()) {
+      if (row.section && !this.#shown.has(row.section)) this.#place(row.section, this.#heading(row.section), GAP, row.top);
+      row.grains?.forEach((grain, column) => {
+        if (!this.#shown.has(grain)) this.#place(grain, this.#card(grain, row.height), GAP + column * (this.side + GAP), row.top);
+        this.#update(this.#shown.get(grain), grain);
+      });
     }
   }
-}
 
-function showCounts() {
-  const counts = countsOf(everyItem().map(taxonOf));
-  const roleOf = (taxon) => roles.get(taxon) ?? "sum";
-  const total = [...counts].reduce((sum, [taxon, count]) => sum + (roleOf(taxon) === "sum" ? count : 0), 0);
-  const rows = [...counts].map(([taxon, count]) => {
-    const row = element("tr", count === countsBefore.get(taxon) ? "" : "moved");
-    const share = roleOf(taxon) === "sum" ? ((100 * count) / (total || 1)).toFixed(1) : roleOf(taxon);
-    row.append(element("td", "", taxon), element("td", "", count), element("td", "", share));
-    row.title = taxon;
-    row.onclick = () => {
-      const first = headings.get(taxon)?.querySelector(".card");
-      if (first) select(itemOfCard.get(first), "center");
-    };
-    return row;
-  });
-  byId("counts").replaceChildren(...rows);
-  byId("total").textContent = total;
+  #place(key, made, left, top) {
+    Object.assign(made.style, { left: `${left}px`, top: `${top}px` });
+    this.#shown.set(key, this.#sheet.appendChild(made));
+  }
+
+  #heading(section) {
+    const button = element("button.name-group", { onclick: () => this.onName(section), tabIndex: -1 }, "Name the unreviewed ones ", element("kbd", "G"));
+    return element("div.heading", element("strong", section.title), element("span.hint", section.remark), section.isGroup && button);
+  }
+
+  #card(grain, height) {
+    const card = element("button.card", { tabIndex: -1, onclick: (event) => this.onClick(grain, event) }, element("canvas"), element("div"));
+    Object.assign(card.style, { width: `${this.side}px`, height: `${height - GAP}px` });
+    card.dataset.grain = grain.about;
+    return card;
+  }
+
+  #update(card, grain) {
+    const { selection, keeper, pictures, review } = this.page;
+    const isWaiting = keeper.isWaitingFor(grain);
+    const lines = isWaiting ? ["saving…"] : captionOf(grain, review.isAudit);
+    card.dataset.state = isWaiting ? "open" : stateOf(grain);
+    card.ariaPressed = selection.grains.has(grain);
+    card.classList.toggle("focus", selection.focus === grain);
+    if (card.title !== lines.join("\n")) {
+      card.title = lines.join("\n");
+      card.lastChild.replaceChildren(...lines.map((line) => element("span", line)));
+    }
+    pictures.paintGrain(card.firstChild, grain, this.side - 2 * BORDER);
+  }
 }

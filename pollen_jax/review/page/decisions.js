@@ -1,91 +1,66 @@
-// The person's decisions: what they mean for each grain, and keeping them.
+// A set of decisions, and its file. decisions.py says what a decision holds, and why sets merge.
 
-const byId = (id) => document.getElementById(id);
-const data = JSON.parse(byId("data").textContent);
-const roles = new Map(data.roles);
-const items = data.items.map((item, id) => ({ ...item, id }));
-const STORE = `pollen-jax ${data.decisions.subject}`;
+import { fromFormat1 } from "./format_1.js";
 
-// As text, so that states are cheap to compare and to go back to.
-const applied = JSON.stringify(data.decisions);
-const undoStack = [];
-let lastSaved = applied;
-let decisions = JSON.parse(applied);
-let isStored = true;
+const FORMAT = 2;
+const MAX_NAME = 200;
 
-try {
-  // Work in this browser continues, unless the page was since made anew from another file.
-  const kept = JSON.parse(localStorage.getItem(STORE));
-  const isBlank = !Object.keys(decisions.taxa).length && !decisions.added.length && !decisions.checked_images.length;
-  if (kept && (isBlank || kept.applied === applied || kept.lastSaved === applied)) {
-    ({ decisions, lastSaved } = kept);
+export class Decisions {
+  all = new Map(); // by id
+  #replaced = new Set();
+
+  /** Returns those that are new. */
+  add(decisions) {
+    const added = [];
+    for (const decision of decisions) {
+      if (this.all.has(decision.id)) continue;
+      this.all.set(decision.id, decision);
+      for (const id of decision.replaces ?? []) this.#replaced.add(id);
+      added.push(decision);
+    }
+    return added;
   }
-} catch {
-  isStored = false;
+
+  stands = (decision) => decision.verdict !== "open" && !this.#replaced.has(decision.id);
+
+  text() {
+    return JSON.stringify({ format: FORMAT, decisions: [...this.all.values()] });
+  }
 }
 
-function store() {
+export function newId() {
+  return [...crypto.getRandomValues(new Uint32Array(2))].map((part) => part.toString(36).padStart(7, "0")).join("");
+}
+
+export const byText = (a, b) => (a < b ? -1 : +(a > b));
+export const earliestFirst = (a, b) => a.time - b.time || byText(a.id, b.id);
+
+const isText = (value) => typeof value === "string";
+const isBox = (box) => Array.isArray(box) && box.length === 4 && box.every(Number.isFinite);
+
+function isWhole({ id, time, replaces = [], count, image, digest = "", about, verdict, box, taxon = "", found = box, apart = false }) {
+  const verdicts = about ? ["grain", "no grain", "open"] : ["checked", "open"];
+  return (
+    [id, count, image, digest, about, taxon, ...replaces].every(isText) &&
+    [Number.isInteger(time), Array.isArray(replaces), typeof apart === "boolean", isBox(box), isBox(found ?? box)].every(Boolean) &&
+    verdicts.includes(verdict) &&
+    (verdict !== "grain" || taxon.trim()) &&
+    [...taxon].length <= MAX_NAME
+  );
+}
+
+/** Returns the file's `decisions`, or the `fault` that keeps all of them out. */
+export function parseFile(text, review) {
+  const damaged = { fault: "This file is damaged, or is no file of decisions." };
+  const foreign = { fault: "This file was saved for other grains than these." };
   try {
-    localStorage.setItem(STORE, JSON.stringify({ applied, lastSaved, decisions }));
+    const content = JSON.parse(text);
+    if (content.format > FORMAT) return { fault: "This file comes from a later pollen-jax. Upgrade, and make the page again." };
+    if (content.format === 1 && content.subject !== review.count) return foreign;
+    const decisions = content.format === 1 ? fromFormat1(content, review) : content.decisions;
+    if (!decisions.every((decision) => isWhole(decision) && review.isPossible(decision))) return damaged;
+    return !decisions.length || decisions.some(review.isForTheseImages) ? { decisions } : foreign;
   } catch {
-    isStored = false;
+    return damaged;
   }
-}
-
-const isUnsaved = () => JSON.stringify(decisions) !== lastSaved;
-
-function viewAt(image, x, y) {
-  const own = data.views.filter((view) => data.images[view.image] === image);
-  const holds = ({ core }) => x >= core[0] && y >= core[1] && x <= core[2] && y <= core[3];
-  return data.views.indexOf(own.find(holds) ?? own[0]);
-}
-
-/** Grains boxed by hand, in the shape of items. Their ids follow the items'. */
-const addedItems = () =>
-  decisions.added.map(({ image, box, taxon }, index) => ({
-    id: items.length + index,
-    added: index,
-    view: viewAt(image, (box[0] + box[2]) / 2, (box[1] + box[3]) / 2),
-    ...{ image, box, taxon },
-  }));
-
-const everyItem = () => items.concat(addedItems());
-const isDecided = (item) => item.id in decisions.taxa;
-const taxonOf = (item) => (isDecided(item) ? decisions.taxa[item.id] : item.taxon);
-
-function stateOf(item) {
-  if ("added" in item) return "added";
-  if (!isDecided(item)) return "open";
-  if (taxonOf(item) === null) return "rejected";
-  return taxonOf(item) === item.taxon ? "confirmed" : "changed";
-}
-
-/** A taxon of null rejects. */
-function setTaxon(item, taxon) {
-  if (!("added" in item)) decisions.taxa[item.id] = taxon;
-  else if (taxon === null) decisions.added.splice(item.added, 1);
-  else decisions.added[item.added].taxon = taxon;
-}
-
-function countsOf(taxa) {
-  const counts = new Map([...roles.keys()].map((taxon) => [taxon, 0]));
-  for (const taxon of taxa) if (taxon !== null) counts.set(taxon, (counts.get(taxon) ?? 0) + 1);
-  return counts;
-}
-
-function saveFile() {
-  lastSaved = JSON.stringify(decisions);
-  const link = document.createElement("a");
-  link.href = URL.createObjectURL(new Blob([lastSaved], { type: "application/json" }));
-  link.download = "decisions.json";
-  link.click();
-  store();
-}
-
-async function readFile(file) {
-  const read = await file.text().then(JSON.parse).catch(() => null);
-  const isWhole = read?.taxa && Array.isArray(read.added) && Array.isArray(read.checked_images);
-  if (isWhole && read.subject === decisions.subject) return read;
-  alert("This file holds no decisions for the grains on this page.");
-  return null;
 }

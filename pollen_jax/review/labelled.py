@@ -1,0 +1,52 @@
+"""Labelled images from a review of predictions."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from pollen_jax.console import log
+from pollen_jax.data.labels.large_slides import in_fields
+from pollen_jax.data.problems import Problems
+from pollen_jax.errors import InputError, some_of
+from pollen_jax.review.counted import Counted, unchanged_files
+from pollen_jax.review.outcome import Outcome
+from pollen_jax.structures import INDETERMINATE, Box, LabelledImage, LabelledSet, Role
+
+
+def checked_images(counted: Counted, outcome: Outcome) -> LabelledSet:
+    """Those that a person has checked in full. An indeterminate grain is marked as difficult."""
+    if disputed := [name for name in outcome.checked if outcome.disputed[name]]:
+        log.warning(f"Decisions disagree in {some_of(disputed)}, which the labels leave out.")
+    return _labelled(counted, outcome, set(outcome.checked) - set(disputed), "difficult")
+
+
+def named_images(counted: Counted, outcome: Outcome, problems: Problems) -> LabelledSet:
+    """Those in which a person has named any grain. The rest of their grains are not learnt."""
+    names = {g.image for g in outcome.grains if g.is_settled and g.taxon != INDETERMINATE}
+    data = _labelled(counted, outcome, names | set(outcome.checked), "ignored")
+    if not data.taxa:
+        raise InputError("These decisions name no grain. Name some on the review page.")
+    images = tuple(field for image in data.images for field in in_fields(image, problems))
+    return replace(data, images=images, labels_from="review")
+
+
+def _labelled(
+    counted: Counted, outcome: Outcome, names: Collection[str], unnamed: Role
+) -> LabelledSet:
+    boxes: dict[str, list[Box]] = {name: [] for name in names}
+    trusted = {name for name in outcome.checked if not outcome.disputed[name]}
+    for grain in (grain for grain in outcome.grains if grain.image in boxes):
+        is_named = (grain.is_settled or grain.image in trusted) and grain.taxon != INDETERMINATE
+        box = Box(*grain.box, grain.taxon, "grain" if is_named else unnamed, "the review")
+        boxes[grain.image].append(box)
+    labelled = []
+    for image in (image for image in counted.images if image.name in boxes):
+        try:
+            files = unchanged_files(image)
+            if image.region != (0, 0, *image.size):
+                raise InputError("only a region of it was counted.")
+        except InputError as error:
+            log.warning(f"{image.name} is left out of the labels: {error}")
+            continue
+        labelled.append(LabelledImage(image.name, files, tuple(boxes[image.name]), size=image.size))
+    taxa = sorted({box.taxon for image in labelled for box in image.grains})
+    return LabelledSet(tuple(labelled), tuple(taxa))

@@ -1,0 +1,298 @@
+// The review, on disk and in the app alike: where the person is, and showing all of it.
+
+import { middle } from "./boxes.js";
+import { Cards } from "./cards.js";
+import { showDetail, showImageBar } from "./detail.js";
+import { byId, plural } from "./dom.js";
+import { loadFile, saveFile, showKeeping } from "./files.js";
+import { History } from "./history.js";
+import { Keeper } from "./keeper.js";
+import { bindKeys } from "./keys.js";
+import { Lists, taxonList } from "./lists.js";
+import { ImageList, showAbout, showCounts } from "./panels.js";
+import { Pictures } from "./pictures.js";
+import { followPointer } from "./pointer.js";
+import { INDETERMINATE, ReviewState, isChecked, isVisible } from "./review_state.js";
+import { Selection } from "./selection.js";
+import { fillSamples, isOneSample, showSidebar } from "./sidebar.js";
+import { Stage } from "./stage.js";
+import { Tally } from "./tally.js";
+import { Verdicts } from "./verdicts.js";
+
+const TABS = ["grains", "counts", "images", "about"];
+const ZOOM_STEP = 1.5;
+const NOTICE_MILLISECONDS = 9000;
+
+class Page {
+  selection = new Selection();
+  #noticeTimer = 0;
+  #listedImage = null;
+
+  constructor(data, store, source) {
+    this.data = data;
+    this.given = new Set(data.decisions.map(({ id }) => id));
+    this.review = new ReviewState(data);
+    this.tally = new Tally(this.review, data);
+    this.lists = new Lists(this.review, data.likeness);
+    this.pictures = new Pictures(source);
+    this.keeper = new Keeper(store, this.review, this.refresh);
+    this.history = new History(this.review, this.keeper.keep);
+    this.verdicts = new Verdicts(this);
+    this.cards = new Cards(this, this.#clickCard, this.verdicts.nameGroup);
+    this.stage = new Stage(this, this.#showSelection);
+    this.imageList = new ImageList(this.review, (image) => this.showPart(image.parts.find((part) => !isChecked(part)) ?? image.parts[0]));
+    this.everySample = isOneSample(data) ? 0 : null;
+    this.place = { tab: "grains", list: "open", sort: "doubt", sample: this.everySample };
+  }
+
+  get #images() {
+    return this.review.images.filter((image) => this.place.sample === null || image.sample === this.place.sample);
+  }
+
+  /** Where this tab was before a reload, or else at the first thing to do. */
+  takeUp() {
+    const { all } = this.tally;
+    const isUnnamed = all.open.get(INDETERMINATE) > all.toReview / 2;
+    const first = { list: all.disputed ? "disputed" : isUnnamed ? taxonList(INDETERMINATE) : "open" };
+    const { place = first, image, part, about, isInImage } = remembered(this.review.count);
+    const shown = this.review.images[image];
+    const grain = shown?.grains.find((one) => one.about === about && isVisible(one));
+    const start = (shown ?? this.review.images[0])?.parts[part ?? 0];
+    if (start) this.stage.showPart(start);
+    this.selection.set([grain]);
+    this.open({ ...place, sample: place.sample in this.data.samples ? place.sample : this.everySample }, grain && [grain]);
+    if (grain && isInImage) this.selectInImage(grain);
+    else if (shown && !grain) this.showPart(start);
+  }
+
+  /** Lists the cards anew, and selects `grains` or else the first. */
+  open(place, grains) {
+    Object.assign(this.place, place);
+    for (const tab of TABS) {
+      byId(`panel-${tab}`).hidden = tab !== this.place.tab;
+      byId(`tab-${tab}`).ariaPressed = tab === this.place.tab;
+    }
+    [byId("sample").value, byId("sort").value] = [this.place.sample ?? "", this.place.sort];
+    byId("sort").hidden = this.place.tab !== "grains";
+    if (this.place.tab === "images") this.imageList.list(this.#images);
+    if (this.place.tab === "about") showAbout(this.data);
+    if (Object.keys(place).some((key) => key !== "tab")) {
+      const first = this.#images[0];
+      if (first && this.place.sample !== null && this.stage.part.image.sample !== this.place.sample) this.stage.showPart(first.parts[0]);
+      this.#listCards();
+      this.#select(grains ?? [this.cards.grains[0]]);
+    }
+    this.refresh();
+  }
+
+  #listCards() {
+    this.#listedImage = this.stage.part?.image;
+    this.cards.list(this.lists.sections(this.place, this.#listedImage, this.selection.focus));
+  }
+
+  #select(grains) {
+    this.selection.set(grains);
+    this.#follow();
+  }
+
+  #follow() {
+    const { focus, isInImage } = this.selection;
+    if (focus && !isInImage) this.stage.showGrain(focus);
+    this.cards.reveal(focus);
+    this.#showSelection();
+  }
+
+  selectInImage = (grain, event) => {
+    if (grain && (event?.ctrlKey || event?.metaKey) && this.selection.isInImage) this.selection.toggle(grain);
+    else this.selection.set([grain], true);
+    this.#follow();
+  };
+
+  #clickCard = (grain, { shiftKey, ctrlKey, metaKey }) => {
+    if (shiftKey) this.selection.extendTo(grain, this.cards);
+    else if (ctrlKey || metaKey) this.selection.toggle(grain);
+    else this.selection.set([grain]);
+    this.selection.isInImage = false;
+    this.#follow();
+  };
+
+  showPart(part) {
+    this.selection.set([]);
+    this.stage.showPart(part);
+  }
+
+  /** Returns whether the decisions were taken. */
+  decide = (wishes) => this.#change(() => this.history.decide(wishes));
+
+  #change(work) {
+    if (this.keeper.store.isFinal && this.keeper.fault) return false;
+    work();
+    this.selection.grains.forEach((grain) => isVisible(grain) || this.selection.toggle(grain));
+    this.refresh();
+    return true;
+  }
+
+  /** To the card after these. A grain that was clicked in the image stays selected. */
+  advance(grains) {
+    if (this.selection.isInImage && grains.includes(this.selection.focus)) return;
+    const last = grains.reduce((most, grain) => Math.max(most, this.cards.indexOf(grain)), -1);
+    if (last < 0) return;
+    const next = this.cards.grains[last + 1];
+    this.#select([next]);
+    if (!next) this.say("That was the last card of this list.");
+  }
+
+  #step(direction, isRow, { shiftKey }) {
+    const { cards, selection } = this;
+    const index = cards.indexOf(selection.focus);
+    const nearby = () => cards.grains.find((grain) => grain.image === this.stage.part.image) ?? cards.grains[0];
+    const grain = index < 0 ? nearby() : isRow ? cards.beside(selection.focus, direction) : cards.grains[index + direction];
+    if (grain) this.#clickCard(grain, { shiftKey });
+  }
+
+  #turn(direction) {
+    const parts = this.#images.flatMap((image) => image.parts);
+    if (parts.length) this.showPart(parts.at((parts.indexOf(this.stage.part) + direction) % parts.length));
+  }
+
+  #reverse(step) {
+    this.#change(() => {
+      const targets = step();
+      const part = targets.find((target) => !target.about);
+      const grains = targets.filter((target) => target.about && isVisible(target));
+      if (part) this.showPart(part);
+      else if (grains.length) {
+        this.selection.set(grains, this.selection.isInImage && grains[0].image === this.stage.part.image);
+        this.#follow();
+      }
+    });
+  }
+
+  #selectAlike() {
+    const { focus } = this.selection;
+    if (!focus) return;
+    const { taxon, grains } = this.lists.alike(focus, this.place.sample);
+    const chosen = new Set(focus.taxon === taxon ? [focus, ...grains] : grains);
+    this.open({ tab: "grains", list: taxonList(taxon), sort: "likeness" });
+    this.cards.list([{ grains: [...chosen, ...this.cards.grains.filter((grain) => !chosen.has(grain))] }]);
+    this.#select([...chosen]);
+    this.say(`${plural(chosen.size, "grain")} selected, the most alike first. Shift and a click choose where they end.`);
+  }
+
+  #focusPlane(layer) {
+    const planes = this.stage.part?.image.planes;
+    if (planes > 1) this.stage.layer = Math.min(planes, Math.max(0, layer));
+    this.#showSelection();
+  }
+
+  say = (text) => {
+    byId("notice").textContent = text;
+    clearTimeout(this.#noticeTimer);
+    this.#noticeTimer = setTimeout(() => (byId("notice").textContent = ""), NOTICE_MILLISECONDS);
+  };
+
+  #showSelection = () => {
+    const { stage, selection, place } = this;
+    if (place.list === "image" && this.#listedImage !== stage.part?.image) this.#listCards();
+    stage.paint();
+    this.cards.show();
+    showImageBar(this);
+    showDetail(this, this.verdicts);
+    if (place.tab === "images" && !this.keeper.isWaiting) this.imageList.show(stage.part?.image);
+    const { focus, isInImage } = selection;
+    remember(this.review.count, { place, image: stage.part?.image.number, part: stage.part?.index, about: focus?.about, isInImage });
+  };
+
+  refresh = () => {
+    showKeeping(this);
+    if (!this.keeper.isWaiting) {
+      this.tally = new Tally(this.review, this.data);
+      const { all } = this.tally;
+      const { images, isAudit } = this.review;
+      const checked = isAudit ? "" : ` · ${images.filter(({ parts }) => parts.every(isChecked)).length} of ${plural(images.length, "image")} checked`;
+      byId("progress").textContent = `${all.decided} of ${all.decided + all.toReview} reviewed${checked}`;
+      showSidebar(this.tally, this.place, (list) => {
+        this.open({ tab: "grains", list, sort: this.place.sort === "likeness" ? "doubt" : this.place.sort });
+        byId("cards").focus();
+      });
+      if (this.place.tab === "counts") showCounts(this.tally);
+    }
+    [byId("undo").disabled, byId("redo").disabled] = [!this.history.undoable.length, !this.history.redoable.length];
+    this.#showSelection();
+  };
+
+  listen() {
+    const { verdicts, stage, selection, cards, history } = this;
+    const toggle = (id) => (byId(id).ariaPressed = byId(id).ariaPressed !== "true");
+    const zoom = (factor) => stage.part && stage.zoomBy(factor, selection.focus?.image === stage.part.image ? middle(selection.focus.box) : undefined);
+    const { confirm, suggest, reject, again, unreview } = verdicts;
+    bindKeys({
+      ...{ confirm, suggest, reject, again, unreview },
+      change: () => verdicts.change(),
+      group: () => verdicts.nameGroup(cards.sectionOf(selection.focus)),
+      checked: verdicts.check,
+      undo: () => this.#reverse(history.undo),
+      redo: () => this.#reverse(history.redo),
+      alike: () => this.#selectAlike(),
+      all: () => this.#select(cards.sectionOf(selection.focus)?.grains ?? []),
+      single: () => this.#select([selection.focus]),
+      left: (event) => this.#step(-1, false, event),
+      right: (event) => this.#step(1, false, event),
+      up: (event) => this.#step(-1, true, event),
+      down: (event) => this.#step(1, true, event),
+      previous: () => this.#turn(-1),
+      next: () => this.#turn(1),
+      "zoom-in": () => zoom(ZOOM_STEP),
+      "zoom-out": () => zoom(1 / ZOOM_STEP),
+      whole: () => stage.part && stage.showPart(stage.part),
+      "plane-up": () => this.#focusPlane(stage.layer - 1),
+      "plane-down": () => this.#focusPlane(stage.layer + 1),
+      names: () => ((stage.hasNames = toggle("names")), stage.paint()),
+      pan: () => toggle("pan"),
+      wide: () => document.body.classList.toggle("wide"),
+      keys: () => byId("help").showModal(),
+      save: () => saveFile(this),
+      load: () => byId("file").click(),
+      ...Object.fromEntries(TABS.map((tab) => [`tab-${tab}`, () => this.open({ tab })])),
+    });
+    followPointer(stage, selection, { click: this.selectInImage, draw: verdicts.draw, reshape: verdicts.reshape });
+    byId("sample").onchange = ({ target }) => this.open({ sample: target.value === "" ? null : Number(target.value) });
+    byId("sort").onchange = ({ target }) => this.open({ sort: target.value });
+    byId("plane").oninput = ({ target }) => this.#focusPlane(Number(target.value));
+    byId("file").onchange = async ({ target }) => {
+      if (target.files.length) await loadFile(this, target.files[0]);
+      target.value = "";
+    };
+  }
+}
+
+// The place is kept for each tab. A browser may refuse that, and then a reload starts at the top.
+function remember(count, where) {
+  try {
+    sessionStorage.setItem(`pollen-jax place ${count}`, JSON.stringify(where));
+  } catch {}
+}
+
+function remembered(count) {
+  try {
+    return JSON.parse(sessionStorage.getItem(`pollen-jax place ${count}`)) ?? {};
+  } catch {
+    return {};
+  }
+}
+
+/** `source` gives pictures, as pictures.js says. `earlierWork` gives further decisions to keep. */
+export async function start(data, store, source, earlierWork = () => []) {
+  const page = new Page(data, store, source);
+  const { review, keeper } = page;
+  review.merge(await store.news().catch(() => []));
+  keeper.keep(review.merge(earlierWork(review)));
+  page.tally = new Tally(review, data);
+  document.body.classList.toggle("audit", review.isAudit);
+  byId("confirmation").textContent = review.isAudit ? "Keep mine" : "Confirm";
+  fillSamples(data);
+  page.listen();
+  page.takeUp();
+  byId("cards").focus({ preventScroll: true });
+  document.body.dataset.ready = "yes";
+}

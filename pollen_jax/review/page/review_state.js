@@ -1,0 +1,140 @@
+// The images and grains as the decisions leave them. outcome.py follows the same rules.
+//
+// A decision is about a grain or about a part of an image. Each of those has `standing`: the
+// decisions on it that no other replaces. If they disagree, the grain is disputed.
+
+import { area, covers, holds, iou, isSame, middle } from "./boxes.js";
+import { Decisions, byText, earliestFirst, newId } from "./decisions.js";
+
+export const INDETERMINATE = "indeterminate";
+const DRAWN_TWICE_IOU = 0.5;
+
+const isNumber = (about) => /^\d+$/.test(about);
+export const taxonIn = (decision) => (decision.verdict === "grain" ? decision.taxon : null);
+
+export class ReviewState {
+  decisions = new Decisions();
+  #carried;
+  #digests;
+
+  constructor(data) {
+    this.count = data.count;
+    this.isAudit = data.is_audit;
+    this.images = data.images.map((given, number) => {
+      const image = { ...given, number, grains: [], drawn: new Map() };
+      image.parts = given.parts.map((box, index) => ({ image, index, about: "", box, own: [], standing: [] }));
+      return image;
+    });
+    this.imageCalled = new Map(this.images.map((image) => [image.name, image]));
+    this.grains = [];
+    this.items = data.items.map(([image, box, taxon, score, suggestion, group, reason, suggestedBox], number) =>
+      this.#addGrain(this.images[image], `${number}`, { taxon, box }, { number, score, suggestion, group, reason, suggestedBox }),
+    );
+    this.#carried = new Map(data.carried.map(([id, image, about]) => [id, [this.images[image], about]]));
+    this.#digests = new Set(this.images.map((image) => image.digest || null));
+    this.merge(data.decisions);
+  }
+
+  #addGrain(image, about, found, more) {
+    const grain = { image, about, found, taxon: found.taxon, box: found.box, own: [], standing: [], isDisputed: false, ...more };
+    this.grains.push(grain);
+    image.grains.push(grain);
+    return grain;
+  }
+
+  /** It stays out of sight until a decision is made on it. */
+  drawnGrain(image, box, about = `drawn ${newId()}`) {
+    const plain = { number: null, score: 1, suggestion: "", group: 0, reason: "", suggestedBox: null };
+    if (!image.drawn.has(about)) image.drawn.set(about, this.#addGrain(image, about, { taxon: null, box }, plain));
+    return image.drawn.get(about);
+  }
+
+  isForTheseImages = ({ count, digest }) => count === this.count || this.#digests.has(digest);
+
+  isPossible({ count, image: name, about, verdict, box }) {
+    if (count !== this.count) return true;
+    const [image, item] = [this.imageCalled.get(name), isNumber(about) ? this.items[about] : null];
+    if (!image || (item !== null && item?.image !== image)) return false;
+    return verdict !== "grain" || (item && isSame(item.found.box, box)) || (area(box) > 0 && holds([0, 0, ...image.size], middle(box)));
+  }
+
+  /** Only Python can place a decision on another count of these images. */
+  isUnplaced = (decision) => decision.count !== this.count && !this.#carried.has(decision.id);
+
+  #targetsOf(decision) {
+    if (this.isUnplaced(decision)) return [];
+    const [image, about] = this.#carried.get(decision.id) ?? [this.imageCalled.get(decision.image), decision.about];
+    if (!about) return image.parts.filter((part) => covers(decision.box, part.box));
+    return [isNumber(about) ? this.items[about] : this.drawnGrain(image, decision.box, about)];
+  }
+
+  /** Returns the decisions that are new. */
+  merge(decisions) {
+    const added = this.decisions.add(decisions);
+    const touched = new Set();
+    for (const decision of added) {
+      for (const target of this.#targetsOf(decision)) touched.add(target), target.own.push(decision);
+      for (const id of decision.replaces ?? []) {
+        if (this.decisions.all.has(id)) this.#targetsOf(this.decisions.all.get(id)).forEach((target) => touched.add(target));
+      }
+    }
+    const withDrawn = new Set();
+    for (const target of touched) {
+      target.own = target.standing = target.own.filter(this.decisions.stands).sort(earliestFirst);
+      if (target.number === null) withDrawn.add(target.image);
+      else if (target.about) settle(target);
+    }
+    withDrawn.forEach(settleDrawn);
+    return added;
+  }
+
+  /** Makes and returns the decisions that give `target` these verdicts, in place of its own. */
+  restate(target, verdicts) {
+    const { image, about, number, found } = target;
+    const replaces = target.standing.map(({ id }) => id);
+    const others = number === null ? [...image.drawn.values()].filter((other) => other !== target && other.taxon) : [];
+    return (verdicts.length ? verdicts : [{ verdict: "open", box: target.box }]).map(({ verdict, taxon = "", box }, order) => ({
+      ...{ id: newId(), time: Date.now() + order, replaces, count: this.count, image: image.name, digest: image.digest },
+      ...{ about, verdict, box, taxon },
+      ...(Number.isInteger(number) && !isSame(box, found.box) && { found: found.box }),
+      ...(others.some((other) => iou(other.box, box) >= DRAWN_TWICE_IOU) && { apart: true }),
+    }));
+  }
+}
+
+/** The later of two decisions counts, and a box that one of them has moved stays moved. */
+function settle(grain) {
+  const said = grain.standing.map(taxonIn);
+  grain.isDisputed = new Set(said).size > 1;
+  grain.taxon = said.length ? said.at(-1) : grain.found.taxon;
+  const isMoved = ({ box }, n) => said[n] === grain.taxon && (grain.number === null || !isSame(box, grain.found.box));
+  grain.box = (grain.standing.findLast(isMoved) ?? grain.found).box;
+}
+
+/** Two people, or two tabs, may each have boxed one missed grain. */
+function settleDrawn(image) {
+  const drawn = [...image.drawn.values()].sort((a, b) => byText(a.about, b.about));
+  const earlier = [];
+  for (const grain of drawn) {
+    grain.standing = grain.own;
+    const last = grain.own.at(-1);
+    if (last?.verdict !== "grain" || last.apart) continue;
+    const twin = earlier.find((other) => iou(other.own.at(-1).box, last.box) >= DRAWN_TWICE_IOU);
+    if (twin) [twin.standing, grain.standing] = [[...twin.standing, ...grain.own].sort(earliestFirst), []];
+    else earlier.push(grain);
+  }
+  drawn.forEach(settle);
+}
+
+export const isDecided = (grain) => grain.standing.length > 0;
+export const isChecked = (part) => part.standing.length > 0;
+export const isVisible = (grain) => Boolean(grain.taxon || grain.reason || isDecided(grain));
+export const partOf = (grain) => grain.image.parts.find((part) => holds(part.box, middle(grain.box))) ?? grain.image.parts[0];
+
+export function stateOf(grain) {
+  if (grain.isDisputed) return "disputed";
+  if (!isDecided(grain)) return "open";
+  if (grain.taxon === null) return grain.found.taxon || !grain.reason ? "rejected" : "confirmed";
+  if (grain.found.taxon === null) return "added";
+  return grain.taxon === grain.found.taxon && !(grain.reason && !isSame(grain.box, grain.found.box)) ? "confirmed" : "changed";
+}

@@ -1,0 +1,98 @@
+"""What a review is about: some images, and the grains that a model or a set of labels has there."""
+
+import functools
+import hashlib
+import itertools
+import json
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from pollen_jax.data.images.recordings import Window
+from pollen_jax.data.images.slides import Slide
+from pollen_jax.ops.boxes import sizes
+from pollen_jax.structures import Floats
+
+Edges = tuple[float, float, float, float]
+
+# A part of an image is as much as a person can check at one look: so many pixels a side, for grains
+# of this width.
+PART_SIDE, PART_GRAIN = 1400, 72
+
+
+class Item(NamedTuple):
+    """A grain before any decision. Its place in the list is its number."""
+
+    image: str
+    box: Edges
+    taxon: str | None  # None for a box that is only suggested
+    score: float  # Cards are shown with the lowest first.
+    suggestion: str = ""
+    group: int = 0  # Indeterminate grains that look alike share one, counted from 1.
+    reason: str = ""  # why an audit doubts it
+    suggested_box: Edges | None = None
+
+
+class Shown(NamedTuple):
+    name: str
+    digest: str  # tells the image under another name. It is empty in predictions of format 1.
+    size: tuple[int, int]
+    region: Window
+    open: Callable[[int | None], Slide]  # one focal plane, or all of them fused
+    planes: int = 1
+    warnings: Sequence[str] = ()
+    microns_per_pixel: float | None = None
+
+
+@dataclass
+class Subject:
+    images: list[Shown]
+    items: list[Item]
+    is_audit: bool = False
+
+    @functools.cached_property
+    def count(self) -> str:
+        """A digest of the grains. Decisions that carry it refer to them by number."""
+        content = json.dumps([list(self.by_name), [item[:3] for item in self.items]])
+        return hashlib.sha256(content.encode()).hexdigest()[:16]
+
+    @functools.cached_property
+    def by_name(self) -> dict[str, Shown]:
+        return {image.name: image for image in self.images}
+
+    @functools.cached_property
+    def numbers_in(self) -> dict[str, list[int]]:
+        """Each image's items."""
+        numbers: dict[str, list[int]] = {image.name: [] for image in self.images}
+        for number, item in enumerate(self.items):
+            numbers[item.image].append(number)
+        return numbers
+
+    @functools.cached_property
+    def boxes(self) -> Floats:
+        """[N, 4]"""
+        return np.array([item.box for item in self.items], float).reshape(-1, 4)
+
+    @functools.cached_property
+    def typical_width(self) -> float:
+        return max(1.0, float(np.median(sizes(self.boxes)))) if self.items else PART_GRAIN
+
+    def parts_of(self, image: Shown) -> list[Window]:
+        """Their side moves in factors of two, so that a recount seldom changes them."""
+        side = PART_SIDE * 2 ** max(0, round(math.log2(self.typical_width / PART_GRAIN)))
+
+        def spans(low: int, high: int) -> list[tuple[int, int]]:
+            count = max(1, round((high - low) / side))
+            ends = (low + (high - low) * n // count for n in range(count + 1))
+            return list(itertools.pairwise(ends))
+
+        x1, y1, x2, y2 = image.region
+        return [(a, b, c, d) for b, d in spans(y1, y2) for a, c in spans(x1, x2)]
+
+
+def holds_middle(window: Sequence[float], box: Sequence[float]) -> bool:
+    x, y = (box[0] + box[2]) / 2, (box[1] + box[3]) / 2
+    return window[0] <= x <= window[2] and window[1] <= y <= window[3]

@@ -1,0 +1,45 @@
+"""Decisions as a page would make them, and the counts that a report makes of them."""
+
+import itertools
+
+from pollen_jax.review.counted import read_counted
+from pollen_jax.review.decisions import Decision, Decisions
+from tests.helpers import pollen_jax, rows_of
+
+_clock = itertools.count(1)
+
+
+def decision(subject, image, about, verdict, box, taxon="", **more):
+    time, digest = next(_clock), subject.by_name[image].digest
+    place = {"count": subject.count, "image": image, "digest": digest, "about": about}
+    return Decision(
+        id=f"d{time}", time=time, verdict=verdict, box=box, taxon=taxon, **place, **more
+    )
+
+
+def decisions_on(subject, taxa):
+    """`taxa` are by the items' numbers, and None rejects."""
+    pairs = ((number, subject.items[number], taxon) for number, taxon in taxa.items())
+    return [
+        decision(subject, i.image, str(n), "grain" if t else "no grain", i.box, t or i.taxon)
+        for n, i, t in pairs
+    ]
+
+
+def write_decisions(folder, path, taxa, checked=()):
+    subject = read_counted(folder).subject
+    checks = [decision(subject, n, "", "checked", subject.by_name[n].region) for n in checked]
+    path.write_text(Decisions(decisions=[*decisions_on(subject, taxa), *checks]).text())
+    return path
+
+
+def counts_in(report):
+    """(sample, taxon) → grains, without zeros."""
+    rows = (row for row in rows_of(report / "report.csv") if row["role"] != "total")
+    return {(row["sample"], row["taxon"]): int(row["count"]) for row in rows if int(row["count"])}
+
+
+def reported(folder, *files, options=()):
+    """The folder of the report, with these decisions."""
+    pollen_jax("report", folder, *options, *(part for f in files for part in ("--decisions", f)))
+    return folder / "report"
