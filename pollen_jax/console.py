@@ -16,13 +16,26 @@ Result = TypeVar("Result")
 
 log = logging.getLogger("pollen_jax")
 stderr = Console(stderr=True, markup=False, emoji=False, highlight=False)
+# A job of the app adds one. Each is told what is being done, how much of it is, and of how much.
+watchers: list[Callable[[str, int, int], None]] = []
 
 
-def tracked(items: Iterable[Item], total: int, description: str) -> Iterable[Item]:
-    is_shown = stderr.is_terminal and threading.current_thread() is threading.main_thread()
-    return rich.progress.track(
-        items, description, total, console=stderr, transient=True, disable=not is_shown
+def tell_progress(description: str, done: int, total: int) -> None:
+    for watcher in watchers:
+        watcher(description, done, total)
+
+
+def tracked(items: Iterable[Item], total: int, description: str) -> Iterator[Item]:
+    if threading.current_thread() is not threading.main_thread():
+        yield from items
+        return
+    tell_progress(description, 0, total)
+    shown = rich.progress.track(
+        items, description, total, console=stderr, transient=True, disable=not stderr.is_terminal
     )
+    for done, item in enumerate(shown, start=1):
+        yield item
+        tell_progress(description, done, total)
 
 
 def in_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:

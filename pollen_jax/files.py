@@ -3,6 +3,7 @@
 import contextlib
 import csv
 import hashlib
+import itertools
 import json
 import os
 import re
@@ -13,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import filelock
+import pathvalidate
 import yaml
 from charset_normalizer.utils import identify_sig_or_bom
 
@@ -107,7 +109,9 @@ def sampled_digest(paths: Iterable[Path]) -> str:
 
 
 def safe_file_name(text: str) -> str:
-    return re.sub(r"[^\w-]+", "_", text)[:55]  # A name may have 255 bytes, and a letter 4.
+    """For any system. Windows keeps some names, such as AUX, for its devices."""
+    plain = re.sub(r"[^\w-]+", "_", text)[:55]  # A name may have 255 bytes, and a letter 4.
+    return pathvalidate.sanitize_filename(plain)
 
 
 @contextlib.contextmanager
@@ -124,7 +128,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as draft:
-        draft.write_text(text, encoding="utf-8")
+        draft.write_text(text, encoding="utf-8", newline="")
 
 
 def write_json(path: Path, content: Any) -> None:
@@ -160,6 +164,12 @@ def output_folder(
             _swap_in(draft, folder, names)
         finally:
             shutil.rmtree(draft)
+
+
+def unused(path: Path) -> Path:
+    """`path` itself, or else the first that is free of it with _2, _3 and so on."""
+    numbered = (path.with_name(f"{path.name}_{number}") for number in itertools.count(2))
+    return next(each for each in itertools.chain([path], numbered) if not os.path.lexists(each))
 
 
 def lies_in(path: Path, folder: Path) -> bool:
@@ -201,7 +211,8 @@ def locked(folder: Path, name: str) -> Iterator[None]:
     try:
         yield
     finally:
-        (folder / name).unlink(missing_ok=True)
+        with contextlib.suppress(OSError):  # Windows removes no open file, but `release` does then.
+            (folder / name).unlink()
         lock.release()
         if not existed and not any(folder.iterdir()):
             folder.rmdir()
@@ -221,6 +232,8 @@ def new_folder(folder: Path) -> Iterator[Path]:
     try:
         yield draft
         require_new_folder(folder)
+        if folder.exists():  # Windows moves no folder onto another, even an empty one.
+            folder.rmdir()
         draft.replace(folder)
     finally:
         shutil.rmtree(draft, ignore_errors=True)

@@ -1,10 +1,11 @@
-"""Suiting the machine. What affects the whole process is done only by the command line."""
+"""Suiting the machine. What affects the whole process is done only by the command line and jobs."""
 
 import ctypes
 import hashlib
 import importlib.util
 import os
 import platform
+import warnings
 from pathlib import Path
 
 import jax
@@ -38,6 +39,14 @@ def require_gpu_if_meant() -> None:
 
 def _wants_cpu() -> bool:
     return os.environ.get("JAX_PLATFORMS") == "cpu"
+
+
+def suit_process() -> None:
+    """For a process of our own, before JAX is first used."""
+    warnings.filterwarnings("ignore", "Image size .* exceeds limit")  # Pillow's; we have our own
+    reuse_freed_memory()
+    tune_cpu_compiler()
+    keep_compiled_programs()
 
 
 def tune_cpu_compiler() -> None:

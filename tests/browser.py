@@ -64,7 +64,7 @@ class ReviewPage:
         self.tab.wait_for_selector(f'{selector}:has-text("{text}")', timeout=10_000)
 
     def open(self, name):
-        self.tab.click(f'nav tr[data-list="{name}"]')
+        self.tab.dispatch_event(f'nav tr[data-list="{name}"]', "click")
 
     def select(self, card):
         self.press("Escape", *["ArrowLeft"] * 12, *["ArrowRight"] * card)

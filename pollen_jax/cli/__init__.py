@@ -3,10 +3,10 @@
 Commands import what they need when they run, so that `predict` never waits for TFDS.
 """
 
+import io
 import logging
 import os
 import sys
-import warnings
 from collections.abc import Sequence
 from importlib.metadata import version
 
@@ -55,10 +55,10 @@ def main() -> None:
 
     from pollen_jax import machine
 
-    warnings.filterwarnings("ignore", "Image size .* exceeds limit")  # Pillow's; we have our own
-    machine.reuse_freed_memory()
-    machine.tune_cpu_compiler()
-    machine.keep_compiled_programs()
+    machine.suit_process()
+    for stream in (sys.stdout, sys.stderr):  # On Windows, a pipe cannot take every name.
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
     status = run(sys.argv[1:])
     if status == 2 and jax.distributed.is_initialized():
         os._exit(status)  # JAX would wait for the job's other processes, which wait for this one.

@@ -18,6 +18,28 @@ if TYPE_CHECKING:
 _AS_SEEN, _AS_TRAINED, _PLAIN = FindOptions(), PredictOptions(), ReportOptions()
 
 
+def app(folder: Path | None = None, /, *, port: int = 0, browser: bool = True) -> None:
+    """Do a laboratory's whole work in a browser on this machine. Ctrl-C ends it.
+
+    Parameters
+    ----------
+    folder
+        Where slides, models, decisions and reports are kept; by default pollen-work in your home.
+    port
+        By default any free one.
+    browser
+        Open the app in a browser.
+    """
+    from pollen_jax.app.server import serve
+
+    folder = folder or Path.home() / "pollen-work"
+
+    def announce(address: str) -> None:
+        say(f"Serving {folder}. Open this address, and keep it to yourself:\n{address}")
+
+    serve(folder, port, browser, announce)
+
+
 def demo(*, out: Path = Path("demo")) -> None:
     """Draw slides, train a small model on them, score it and count. Needs no download.
 
@@ -214,4 +236,4 @@ def export(
     say(f"Wrote {out}. It agrees with JAX on {grains} grains, within {shift:.3f} pixels.")
 
 
-COMMANDS = (demo, find, predict, report, teach, export)
+COMMANDS = (app, demo, find, predict, report, teach, export)

@@ -1,12 +1,12 @@
 """Applying files of decisions to a folder of results, so that no earlier decision is lost."""
 
-import itertools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from pollen_jax.console import log
 from pollen_jax.data.labels.writer import write_set
 from pollen_jax.errors import InputError, some_of
+from pollen_jax.files import unused
 from pollen_jax.review import format_1
 from pollen_jax.review.decisions import (
     Decision,
@@ -87,8 +87,3 @@ def write_labels(data: LabelledSet, draft: Path, folder: Path) -> None:
     if any(not (draft / file.relative_to(folder)).exists() for file in folder.glob("images/**/*")):
         aside = folder.rename(unused(folder.with_name(f"earlier_{folder.name}")))
         log.warning(f"The earlier labels have other images, and are now in {aside}.")
-
-
-def unused(path: Path) -> Path:
-    numbered = (path.with_name(f"{path.name}_{number}") for number in itertools.count(2))
-    return next(each for each in itertools.chain([path], numbered) if not each.exists())

@@ -96,8 +96,8 @@ def _of_our_format(text: str, path: Path) -> Any:
 def fault_in(error: Exception) -> str:
     if not isinstance(error, ValidationError):
         return "it is cut off, or is not JSON"
-    place = error.errors()[0]["loc"]
-    return f"'{'.'.join(map(str, place))[:80]}' is missing or wrong"
+    place = ".".join(map(str, error.errors()[0]["loc"]))[:80]
+    return f"'{place}' is missing or wrong" if place else "it is not what was expected"
 
 
 def merged(sets: Iterable[Iterable[Decision]]) -> list[Decision]:

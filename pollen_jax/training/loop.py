@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from pollen_jax.console import log
+from pollen_jax.console import log, tell_progress
 from pollen_jax.data.pipeline.batches import Batches
 from pollen_jax.data.pipeline.workers import prefetched, usual_workers
 from pollen_jax.errors import InputError, Stopped
@@ -71,6 +71,7 @@ class Loop:
             return
         verb = f"Resuming from step {self.step}" if self.step else "Training"
         log.info(f"{verb} on {len(self.train.images)} images, with {self.described}.")
+        tell_progress("Preparing the networks", 0, 0)
         stopped_by = self._take_steps()
         cluster.highest(0)  # No process leaves before the first has saved.
         if stopped_by:
@@ -172,6 +173,7 @@ class Loop:
         return {task: float(s) for task, s in learnt.items()}
 
     def _validate(self) -> float:
+        tell_progress("Testing on the images that were kept back", 0, 0)
         weights = jax.device_get(self.state.weights)
         notes = self.validator(weights)
         notes["log_var"] = self._log_var()

@@ -10,7 +10,7 @@ from typing import Any
 import jax
 from rich import progress
 
-from pollen_jax.console import log, stderr
+from pollen_jax.console import log, stderr, tell_progress
 from pollen_jax.errors import needs_extra
 from pollen_jax.runs.folder import Run
 from pollen_jax.structures import Batch
@@ -62,6 +62,7 @@ def monitor(run: Run, start: int) -> Iterator[Callable[[int, dict[str, Any] | No
     def show(step: int, line: dict[str, Any] | None) -> None:
         nonlocal began
         bar.update(task, completed=step)
+        tell_progress("Training", step, settings.steps)
         if step == start + 1:
             began = time.monotonic()
             bar.update(task, description="")

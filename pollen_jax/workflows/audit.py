@@ -16,9 +16,9 @@ from pollen_jax.data.problems import Problems
 from pollen_jax.drawing import cut_out
 from pollen_jax.errors import some_of
 from pollen_jax.evaluation.scoring import check_names, scored_part
-from pollen_jax.files import lies_in, output_folder, write_csv
+from pollen_jax.files import lies_in, output_folder, unused, write_csv
 from pollen_jax.inference.detector import Detector
-from pollen_jax.review.applying import LABELS, applied, keep, read_files, unused, write_labels
+from pollen_jax.review.applying import LABELS, applied, keep, read_files, write_labels
 from pollen_jax.review.corrections import corrected
 from pollen_jax.review.offline_page import write_page
 from pollen_jax.review.page_data import Setting

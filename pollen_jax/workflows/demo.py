@@ -1,5 +1,6 @@
 """The `demo` command, which calls what the other commands call."""
 
+import shutil
 from pathlib import Path
 
 from pollen_jax.config import load_config
@@ -7,7 +8,7 @@ from pollen_jax.console import log
 from pollen_jax.data.images.drawn import write_slides
 from pollen_jax.data.options import DataOptions
 from pollen_jax.evaluation.scoring import Scores
-from pollen_jax.files import output_folder
+from pollen_jax.files import new_folder, output_folder
 from pollen_jax.inference.detector import Detector
 from pollen_jax.inference.options import PredictOptions
 from pollen_jax.reports.options import ReportOptions
@@ -19,13 +20,26 @@ from pollen_jax.workflows.train import train
 SLIDES, NEW_SLIDES = 160, 28
 
 
+def draw_labelled_slides(folder: Path, count: int = SLIDES, seed: int = 0) -> None:
+    with output_folder(folder, ("images", "bboxes.csv")) as draft:
+        write_slides(draft, count, seed)
+
+
+def draw_sample(folder: Path, seed: int) -> None:
+    """Images alone. A folder with our manifest would be taken for results, and not be counted."""
+    if not folder.exists():
+        with new_folder(folder) as draft:
+            write_slides(draft / "set", NEW_SLIDES // 2, seed)
+            for image in sorted((draft / "set" / "images").iterdir()):
+                image.rename(draft / image.name)
+            shutil.rmtree(draft / "set")
+
+
 def run_demo(out: Path) -> Scores:
     data, new, run = out / "data", out / "new_slides", out / "run"
     log.info(f"Drawing {SLIDES} labelled slides into {data}.")
-    with output_folder(data, ("images", "bboxes.csv")) as draft:
-        write_slides(draft, SLIDES)
-    with output_folder(new, ("images", "bboxes.csv")) as draft:
-        write_slides(draft, NEW_SLIDES, seed=1)
+    draw_labelled_slides(data)
+    draw_labelled_slides(new, NEW_SLIDES, seed=1)
 
     train(load_config("demo"), data, DataOptions(), run)
     detector = Detector.from_run(run)

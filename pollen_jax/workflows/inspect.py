@@ -9,7 +9,10 @@ from typing import Any
 import cv2
 import numpy as np
 
-from pollen_jax.console import in_threads
+from pollen_jax.console import in_threads, log, tracked
+from pollen_jax.data.images.frames import ImageFiles
+from pollen_jax.data.images.slides import open_slide
+from pollen_jax.data.images.stacks import named_fields, stack_hint
 from pollen_jax.data.opening import split_and_check
 from pollen_jax.data.options import DataOptions
 from pollen_jax.data.problems import Problems
@@ -71,6 +74,25 @@ def inspect(source: Path, options: DataOptions, sheets: Path | None = None) -> I
         problems.refuse(str(error))
         data = split = LabelledSet((), ())
     return Inspection(data, split, problems)
+
+
+def inspect_images(folder: Path) -> tuple[int, list[tuple[Path, str]]]:
+    """For images without labels: the number of fields, and each that cannot be read, with why."""
+    fields = named_fields([folder], None)
+    if hint := stack_hint(fields):
+        log.warning(hint)
+
+    def fault(files: ImageFiles) -> str:
+        try:
+            for warning in open_slide(files).warnings:
+                log.warning(f"{files.paths[0].name}: {warning}")
+        except InputError as error:
+            return str(error)
+        return ""
+
+    faults = tracked(in_threads(fault, list(fields.values())), len(fields), "Reading images")
+    pairs = zip(fields.values(), faults, strict=True)
+    return len(fields), [(files.paths[0], text) for files, text in pairs if text]
 
 
 def _draw_sheets(data: LabelledSet, folder: Path) -> None:

@@ -13,6 +13,7 @@ from pollen_jax.data.options import DataOptions
 from pollen_jax.data.problems import Problems
 from pollen_jax.data.splits.given import write_split_table
 from pollen_jax.data.taxa import LATIN_NAMES, with_subset
+from pollen_jax.data.tfds.records import require_array_record
 from pollen_jax.files import output_folder
 from pollen_jax.structures import LabelledSet
 from pollen_jax.workflows.any_data import open_any
@@ -22,6 +23,7 @@ _OUTPUTS = (LabelledImages.name, Pollen20ldet.name, "splits.csv", NOTE)
 
 def prepare(source: Path, out: Path, options: DataOptions) -> LabelledSet:
     """Write `source` as a TFDS data set, in place of any that `out` holds."""
+    require_array_record()
     problems = Problems()
     with (
         output_folder(out, _OUTPUTS) as draft,

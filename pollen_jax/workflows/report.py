@@ -1,11 +1,10 @@
 """The `report` command."""
 
-import contextlib
 from collections import Counter
 from pathlib import Path
 
 from pollen_jax.console import log
-from pollen_jax.errors import InputError, some_of
+from pollen_jax.errors import some_of
 from pollen_jax.files import output_folder
 from pollen_jax.inference.predictions import Predictions
 from pollen_jax.reports import figures, summary
@@ -59,10 +58,9 @@ def report(folder: Path, out: Path, options: ReportOptions) -> list[Line]:
 
 
 def review_setting(counted: Counted, outcome: Outcome, options: ReportOptions) -> Setting:
-    """For a review that comes before the report, when a sample's details may still be missing."""
+    """For a review without a report. It refuses the sheets that `report` would."""
     tally = _tally(counted.predictions, outcome, options)
-    with contextlib.suppress(InputError):
-        KINDS[options.kind](tally)
+    KINDS[options.kind](tally)
     return _setting(counted, outcome, tally, options)
 
 

@@ -151,11 +151,13 @@ def test_zoom_pan_and_focal_planes(browser, run, tmp_path):
     tifffile.imwrite(images / "z.tif", planes, imagej=True, metadata={"axes": "ZYX"})
     pollen_jax("predict", run, images, "--out", tmp_path / "found")
     page = ReviewPage(browser, reported(tmp_path / "found") / "review.html")
-    grey = "document.querySelector('#slide').getContext('2d').getImageData(200, 200, 1, 1).data[0]"
+    column = (
+        "[...document.querySelector('#slide').getContext('2d').getImageData(99, 200, 1, 99).data]"
+    )
     for plane in planes:
         page.press("w")
         page.window()
-        assert page.tab.evaluate(grey) == pytest.approx(plane[0, 0], abs=3)
+        assert np.median(page.tab.evaluate(column)[::4]) == pytest.approx(plane[0, 0], abs=3)
 
     whole = page.window()
     page.press("i", "i")

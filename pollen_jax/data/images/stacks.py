@@ -9,7 +9,7 @@ from pollen_jax.console import log
 from pollen_jax.data.images.frames import ImageFiles, recordings_of
 from pollen_jax.data.images.suffixes import PICTURES, images_among, is_image
 from pollen_jax.errors import InputError
-from pollen_jax.files import escaped, input_files
+from pollen_jax.files import escaped, input_files, lies_in
 
 _LIKELY_PLANE = r"(?i)[-_ .](z|plane|focus|slice)[-_ ]?[0-9]+"
 
@@ -68,7 +68,7 @@ def stack_hint(names: Iterable[str]) -> str | None:
 
 
 def named_fields(
-    paths: Sequence[Path], pattern: str | None, without: Path
+    paths: Sequence[Path], pattern: str | None, without: Path | None = None
 ) -> dict[str, ImageFiles]:
     """Those in these files and folders but not in `without`, by their paths from the folder that
     all of them share."""
@@ -79,7 +79,7 @@ def named_fields(
         found, warnings = images_among(input_files(path)) if path.is_dir() else ([path], [])
         for warning in warnings:
             log.warning(escaped(f"{path}: {warning}"))
-        found = [f for f in found if f == path or without.resolve() not in f.resolve().parents]
+        found = [f for f in found if f == path or not (without and lies_in(f, without))]
         if not found:
             raise InputError(f"{path} holds no images: JPEG, PNG, BMP, TIFF or whole slides.")
         files |= dict.fromkeys(Path(os.path.abspath(file)) for file in found)  # noqa: PTH100 (keeps links)

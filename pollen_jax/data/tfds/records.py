@@ -1,5 +1,6 @@
 """Reading a prepared data set back."""
 
+import importlib.util
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,14 @@ from pollen_jax.structures import SPLITS, Box, LabelledImage, LabelledSet, Pixel
 
 FORMAT = 1
 UNLEARNT_ROLES: tuple[Role, ...] = ("difficult", "crowd", "ignored")
+
+
+def require_array_record() -> None:
+    if not importlib.util.find_spec("array_record"):
+        raise InputError(
+            "Prepared sets need ArrayRecord, which is built only for Linux and Apple silicon. "
+            "Give the labelled folder itself instead: every command takes it."
+        )
 
 
 class Records:
@@ -50,6 +59,7 @@ def read_prepared(folder: Path) -> LabelledSet:
     """`folder` holds dataset_info.json."""
     metadata = read_json(folder / "metadata.json") if (folder / "metadata.json").exists() else {}
     require_format(metadata, FORMAT, folder)
+    require_array_record()
     try:
         builder = tfds.builder_from_directory(folder)
         taxa = tuple(metadata["taxa"])

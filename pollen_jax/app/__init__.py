@@ -1,0 +1,1 @@
+"""A second door to the workflows: one working folder, served to a browser on this machine."""

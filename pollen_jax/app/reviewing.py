@@ -1,0 +1,86 @@
+"""One count as the review page asks for it: its grains, and pictures at any resolution."""
+
+import contextlib
+import tempfile
+import threading
+from pathlib import Path
+from typing import Any
+
+import cachetools
+
+from pollen_jax.app import details
+from pollen_jax.app.folder import Settings
+from pollen_jax.app.journal import Journal
+from pollen_jax.data.images.frames import encode_jpeg
+from pollen_jax.data.images.recordings import Window
+from pollen_jax.data.images.slides import Slide, WholeImage, shrunk
+from pollen_jax.data.images.tiff_pixels import CACHE_BYTES
+from pollen_jax.errors import InputError
+from pollen_jax.review.counted import read_counted
+from pollen_jax.review.decisions import read_decisions
+from pollen_jax.review.outcome import Outcome, outcome_of
+from pollen_jax.review.page_data import Setting, page_data
+from pollen_jax.workflows.report import KEPT, review_setting
+
+OPEN_BYTES = 800 << 20  # of decoded images
+MOST_READ, MOST_SENT = 80_000_000, 4_200_000  # pixels of one picture
+JPEG_QUALITY = 90
+
+
+def _bytes_of(slide: Slide) -> int:
+    return slide.pixels.nbytes if isinstance(slide, WholeImage) else CACHE_BYTES
+
+
+class Reviewing:
+    def __init__(self, path: Path, journal: Journal) -> None:
+        self.path, self.journal, self.counted = path, journal, read_counted(path)
+        self.subject = self.counted.subject
+        cache = cachetools.LRUCache[Any, Slide](OPEN_BYTES, _bytes_of)
+        self._slide = cachetools.cached(cache, condition=threading.Condition())(self._open)
+        self._reading = threading.Lock()  # Not every format's library can be read by two threads.
+
+    def outcome(self) -> Outcome:
+        """With the decisions that the command `report` has been given meanwhile."""
+        kept = self.path / "report" / KEPT
+        if kept.exists() and isinstance(applied := read_decisions(kept), list):
+            self.journal.append(applied)
+        return outcome_of(self.subject, list(self.journal.decisions))
+
+    def setting(self, settings: Settings, outcome: Outcome, strict: bool = False) -> Setting:
+        """Unless it is `strict`, details that are missing or mistyped are done without."""
+        with contextlib.suppress(*[InputError] * (not strict)):
+            return self._setting(settings, outcome)
+        kind = "counts" if settings.kind == "air" else settings.kind  # Air needs its details.
+        return self._setting(settings.model_copy(update={"samples": {}, "kind": kind}), outcome)
+
+    def _setting(self, settings: Settings, outcome: Outcome) -> Setting:
+        with (
+            tempfile.TemporaryDirectory(prefix=".draft-", dir=self.path) as folder,
+            details.as_options(settings, self.counted.predictions, Path(folder)) as options,
+        ):
+            return review_setting(self.counted, outcome, options)
+
+    def data(self, settings: Settings) -> dict[str, Any]:
+        outcome = self.outcome()
+        return page_data(self.subject, outcome, self.setting(settings, outcome))
+
+    def picture(self, number: int, layer: int, window: Window, scale: float) -> bytes:
+        """Layer 0 has the focal planes fused."""
+        x1, y1, x2, y2 = window
+        image = self.subject.images[number] if 0 <= number < len(self.subject.images) else None
+        if not (
+            image
+            and 0 <= layer <= image.planes
+            and 0 <= x1 < x2 <= image.size[0]
+            and 0 <= y1 < y2 <= image.size[1]
+            and 0 < scale <= 1
+            and (x2 - x1) * (y2 - y1) <= min(MOST_READ, MOST_SENT / max(scale, 1e-3) ** 2)
+        ):
+            raise InputError("There is no such picture.")
+        slide = self._slide(number, layer)
+        with contextlib.nullcontext() if isinstance(slide, WholeImage) else self._reading:
+            pixels = shrunk(slide, window, scale)
+        return encode_jpeg(pixels, JPEG_QUALITY)
+
+    def _open(self, number: int, layer: int) -> Slide:
+        return self.subject.images[number].open(layer - 1 if layer else None)

@@ -1,0 +1,12 @@
+// Asking the app's server. A failure is an Error whose message can be shown as it is.
+
+export const NO_ANSWER = "The app does not answer. Start it again, and open the new address that it prints.";
+
+export async function request(address, options) {
+  const response = await fetch(address, options).catch(() => Promise.reject(new Error(NO_ANSWER)));
+  if (!response.ok) throw new Error(await response.text());
+  return response;
+}
+
+export const get = async (address) => (await request(address)).json();
+export const post = async (address, content, more) => (await request(address, { method: "POST", body: JSON.stringify(content), ...more })).json();

@@ -1,0 +1,79 @@
+"""Results in plain words."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pollen_jax.errors import some_of
+from pollen_jax.inference.predictions import Predictions
+from pollen_jax.runs.folder import Run
+
+if TYPE_CHECKING:
+    from pollen_jax.training.teaching import Lesson
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def time_left(seconds: int) -> str:
+    if seconds < 55:
+        return f"about {max(5, 5 * round(seconds / 5))} seconds left"
+    hours, minutes = divmod(round(seconds / 60), 60)
+    return f"about {f'{hours} h ' * bool(hours)}{minutes} min left"
+
+
+def about_set(summary: dict[str, Any]) -> str:
+    if not summary["usable"]:
+        return "It cannot be learnt from as it is."
+    taxa = [f"{taxon} ({count})" for taxon, count in summary["classes"].items()]
+    grains, images = plural(summary["boxes"], "grain"), plural(summary["images"], "image")
+    return f"It has {grains} in {images}: {some_of(taxa, 30)}."
+
+
+def about_count(predictions: Predictions) -> list[str]:
+    read = [image for image in predictions.images if not image.problem]
+    found = (
+        f"{plural(sum(image.grains for image in read), 'grain')} in {plural(len(read), 'image')}"
+    )
+    if predictions.run:
+        said = [f"The model {Path(predictions.run).name} has counted {found}."]
+    else:
+        said = [f"{found} are found, and have no names yet."]
+        said += [f"A typical grain was taken to be {predictions.diameters()} wide."] * bool(read)
+    if failed := [image.name for image in predictions.images if image.problem]:
+        said.append(f"These could not be read, and are not counted: {some_of(failed)}.")
+    return said
+
+
+def about_run(run: Run) -> list[str]:
+    info, tried = run.info, run.info.best.get("val_counts")
+    said = [f"The model {run.path.name} knows {some_of(info.taxa, 30)}."]
+    if info.taught:
+        examples = plural(sum(info.taught.values()), "further example")
+        said.append(f"It was taught {examples}, and has not been tested since.")
+    elif not tried or not tried["grains"]:
+        said.append("There were too few images to keep any back, so it has not been tested.")
+    else:
+        right = sum(taxon["right"] for taxon in tried["per_class"].values())
+        said.append(
+            f"Of {plural(tried['grains'], 'grain')} that were kept back from training, it found "
+            f"and rightly named {100 * right / tried['grains']:.0f} %."
+        )
+        if info.labels_from != "people":
+            said.append(
+                "Their boxes were program-made, which flatters it. Review its first counts."
+            )
+    return said
+
+
+def about_lessons(model: str, lessons: list["Lesson"]) -> list[str]:
+    said = [f"The model {model} is ready. It has not been tested, so review its first counts."]
+    for lesson in lessons:
+        alike = f", and may take it for {' or '.join(lesson.look_alikes)}" * bool(
+            lesson.look_alikes
+        )
+        said.append(
+            f"{lesson.taxon}{' (new)' * lesson.is_new}: it recognises {lesson.recognised} of "
+            f"{lesson.examples} examples{alike}."
+        )
+    return said
