@@ -86,7 +86,7 @@ class Tasks:
         from pollen_jax.workflows.teach import teach
 
         if (self.root / out).exists():  # It appears only once it is whole.
-            return Result([f"The model {Path(out).name} is ready."])
+            return Result([f"{Path(out).name} is ready."])
         data, decisions = self._examples(source, count)
         lessons = teach(self.root / run, data, DataOptions(), self.root / out, decisions)
         return Result(words.about_lessons(Path(out).name, lessons))

@@ -36,7 +36,7 @@ def about_count(predictions: Predictions) -> list[str]:
         f"{plural(sum(image.grains for image in read), 'grain')} in {plural(len(read), 'image')}"
     )
     if predictions.run:
-        said = [f"The model {Path(predictions.run).name} has counted {found}."]
+        said = [f"{Path(predictions.run).name} has counted {found}."]
     else:
         said = [f"{found} are found, and have no names yet."]
         said += [f"A typical grain was taken to be {predictions.diameters()} wide."] * bool(read)
@@ -47,7 +47,7 @@ def about_count(predictions: Predictions) -> list[str]:
 
 def about_run(run: Run) -> list[str]:
     info, tried = run.info, run.info.best.get("val_counts")
-    said = [f"The model {run.path.name} knows {some_of(info.taxa, 30)}."]
+    said = [f"{run.path.name} knows {some_of(info.taxa, 30)}."]
     if info.taught:
         examples = plural(sum(info.taught.values()), "further example")
         said.append(f"It was taught {examples}, and has not been tested since.")
@@ -67,7 +67,7 @@ def about_run(run: Run) -> list[str]:
 
 
 def about_lessons(model: str, lessons: list["Lesson"]) -> list[str]:
-    said = [f"The model {model} is ready. It has not been tested, so review its first counts."]
+    said = [f"{model} is ready. It has not been tested, so review its first counts."]
     for lesson in lessons:
         alike = f", and may take it for {' or '.join(lesson.look_alikes)}" * bool(
             lesson.look_alikes

@@ -1,0 +1,113 @@
+"""The review of 50,000 grains in Chromium, on disk and in the app: the first view, and a key."""
+
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import tifffile
+from common import ours, parser, table, work_folder
+from PIL import Image
+
+from pollen_jax.data.images.drawn import draw_slide
+from pollen_jax.inference.grouping import COMPONENTS
+from pollen_jax.inference.predictions import LIKENESS, ImageRecord, Predictions
+from pollen_jax.structures import Grains
+from tests.app.driving import App
+from tests.browser import ReviewPage, launched
+
+GRAINS, TAXA = 50_000, tuple(f"Taxon {letter}" for letter in "ABCDEFGHIJKLMNOPQRST")
+FRAME, FRAMES, SLIDE_SIDE = (1280, 960), 500, 20_000
+KEYS = ["Enter", "x", "ArrowRight", "r", "ArrowDown", "a", "z", "y", "Enter", "u"] * 10
+# From a key until the frame that shows it has been painted.
+TIMER = """window.answers = [];
+addEventListener("keydown", ({ timeStamp }) => requestAnimationFrame(() =>
+  setTimeout(() => answers.push(performance.now() - timeStamp))), true);"""
+IS_PAINTED = "#slide[data-picture=whole]", "#sheet canvas[data-picture=whole]"
+
+
+def write_count(root: Path, images: list[Path], size: tuple[int, int]) -> Path:
+    """Made up, with grains on a grid."""
+    rng, each = np.random.default_rng(0), GRAINS // len(images)
+    (folder := root / "counts" / "count-1").mkdir(parents=True)
+    side = int(np.ceil(each**0.5))
+    corners = np.column_stack(divmod(np.arange(each), side)) / side * size
+    boxes, records, found = np.hstack([corners, corners + 60]), [], []
+    for file in images:
+        facts = {"size": size, "region": (0, 0, *size), "grains": each}
+        name = file.relative_to(root / "samples").as_posix()
+        records.append(ImageRecord(name=name, files=[str(file)], **facts))
+        shares, scores = rng.dirichlet([0.1] * len(TAXA), each), rng.uniform(0.5, 1, each)
+        labels = np.array(TAXA, object)[shares.argmax(axis=1)]
+        opinions = shares, scores, np.ones_like(boxes), 0 * scores
+        found.append(Grains(boxes, scores, labels, TAXA, *opinions, boxes[:, :0], scores < 0))
+    model = {"run": "made up", "step": 1, "threshold": 0.5, "taxon_thresholds": {}}
+    described = Predictions(folder=str(folder), taxa=TAXA, images=records, validation=None, **model)
+    described.write(folder, found, ())
+    np.save(folder / LIKENESS, rng.integers(-127, 128, (GRAINS, COMPONENTS), np.int8))
+    return folder
+
+
+def write_frames(root: Path, frame: np.ndarray) -> Path:
+    files = [root / "samples" / f"sample {n % 10}" / f"{n}.jpg" for n in range(FRAMES)]
+    for file in files:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(frame).save(file) if file == files[0] else os.link(files[0], file)
+    return write_count(root, files, FRAME)
+
+
+def write_slide(root: Path, frame: np.ndarray) -> Path:
+    """Tiled and with a pyramid, as a scanner writes it."""
+    (file := root / "samples" / "slide.tif").parent.mkdir(parents=True)
+    layout = {"tile": (256, 256), "compression": "jpeg", "dtype": np.uint8, "photometric": "rgb"}
+    with tifffile.TiffWriter(file, bigtiff=True) as tiff:
+        for shrink, more in (
+            (1, {"subifds": 2}),
+            (4, {"subfiletype": 1}),
+            (16, {"subfiletype": 1}),
+        ):
+            side, tile = SLIDE_SIDE // shrink, cv2.resize(frame[:256, :256], (256 // shrink,) * 2)
+            tiles = [np.tile(tile, (shrink, shrink, 1))] * int(np.ceil(side / 256)) ** 2
+            tiff.write(iter(tiles), shape=(side, side, 3), **layout, **more)
+    return write_count(root, [file], (SLIDE_SIDE, SLIDE_SIDE))
+
+
+def timings(chromium: Any, address: str) -> tuple[float, str]:
+    with chromium.new_context(viewport={"width": 1280, "height": 800}) as browser:
+        (tab := browser.new_page()).add_init_script(TIMER)
+        start = time.monotonic()
+        page = ReviewPage(browser, address, tab)
+        for selector in IS_PAINTED:
+            tab.wait_for_selector(selector)
+        first_view = time.monotonic() - start
+        for key in KEYS:
+            page.press(key)
+            time.sleep(0.25)
+        assert page.reviewed() > 30
+        median, most = np.percentile(tab.evaluate("answers"), (50, 100))
+        return first_view, f"{median:.0f} ({most:.0f})"
+
+
+def rows(work: Path) -> Iterator[tuple[object, ...]]:
+    frame = draw_slide(np.random.default_rng(0), 60, FRAME)[0]
+    with launched() as chromium:
+        for name, write in ((f"{FRAMES} frames", write_frames), ("one slide", write_slide)):
+            count = write(root := work / name, frame)
+            made = ours("report", count)
+            page = count / "report" / "review.html"
+            cost = f"`report`: {made.seconds:.0f} s, {page.stat().st_size / 1e6:.0f} MB"
+            yield name, "on disk", *timings(chromium, page.as_uri()), cost
+            with App(root) as app:
+                app.ask("start")  # as the browser does first
+                seen = timings(chromium, app.address + "review")
+                status = Path(f"/proc/{app.process.pid}/status").read_text()
+                peak = int(status.split("VmHWM:")[1].split()[0]) / 1e6
+                yield name, "the app", *seen, f"server: {peak:.2f} GB"
+
+
+if __name__ == "__main__":
+    header = ("images", "where", "first view, s", "a key, ms: median (most)", "cost")
+    table(header, rows(work_folder(parser(__doc__).parse_args()).absolute()))
