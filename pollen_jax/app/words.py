@@ -39,7 +39,7 @@ def about_count(predictions: Predictions) -> list[str]:
         said = [f"{Path(predictions.run).name} has counted {found}."]
     else:
         said = [f"{found} are found, and have no names yet."]
-        said += [f"A typical grain was taken to be {predictions.diameters()} wide."] * bool(read)
+        said += [f"A grain's width was taken to be {predictions.diameters()}."] * bool(read)
     if failed := [image.name for image in predictions.images if image.problem]:
         said.append(f"These could not be read, and are not counted: {some_of(failed)}.")
     return said

@@ -38,7 +38,7 @@ def train(
     Parameters
     ----------
     config
-        A YAML file, or quick, best, paper/sigmoid, paper/bayesian_sigmoid, paper/softmax or
+        A YAML file, or short, quick, best, paper/sigmoid, paper/bayesian_sigmoid, paper/softmax or
         paper/bayesian_softmax.
     overrides
         Settings as key=value, such as train.steps=500.
