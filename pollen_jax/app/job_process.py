@@ -65,7 +65,8 @@ def _work(job: Job) -> None:
     from pollen_jax.app.tasks import Tasks
 
     teller = _Teller(job)
-    console.log.addHandler(teller)
+    console.log.handlers, console.log.propagate = [teller, logging.StreamHandler()], False
+    console.log.setLevel(logging.INFO)  # log.txt has all that a command would print
     console.watchers.append(teller.progress)
     tasks = Tasks(job.path.parent.parent, job.path)
     for step in job.steps[job.status().steps_done :]:

@@ -17,15 +17,23 @@ def work(tmp_path):
     until(lambda: not jobs.running())
 
 
-@pytest.fixture
-def counted(work, demo):
-    """One with two samples, which a command has counted."""
+@pytest.fixture(scope="session")
+def counted_once(demo, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("counted")
     for number, image in enumerate(sorted((demo / "new_slides" / "images").iterdir())[:6]):
-        (sample := work / "samples" / ("June", "July")[number % 2]).mkdir(parents=True, exist_ok=True)
+        sample = folder / "samples" / ("June", "July")[number % 2]
+        sample.mkdir(parents=True, exist_ok=True)
         shutil.copy(image, sample)
-    run = shutil.copytree(demo / "run", work / "runs" / "first")
-    pollen_jax("predict", run, work / "samples", "--out", work / "counts" / "own", "--no-pictures")
-    return work
+    run = shutil.copytree(demo / "run", folder / "runs" / "first")
+    out = folder / "counts" / "own"
+    pollen_jax("predict", run, folder / "samples", "--out", out, "--no-pictures")
+    return folder
+
+
+@pytest.fixture
+def counted(work, counted_once):
+    """One with two samples, which a command has counted before the folder was moved."""
+    return shutil.copytree(counted_once, work)
 
 
 @pytest.fixture

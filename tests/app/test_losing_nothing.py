@@ -12,8 +12,8 @@ from pollen_jax.review.decisions import Decisions, read_decisions
 from pollen_jax.runs.folder import Run
 from tests.app.driving import App, Person, until
 from tests.browser import ReviewPage
-from tests.helpers import TINY, pollen_jax, rows_of
-from tests.review.decided import counts_in, decisions_on, reported
+from tests.helpers import TINY, noise
+from tests.review.decided import decisions_on
 
 
 def test_a_killed_app_has_all_that_it_showed(browser, counted):
@@ -64,6 +64,10 @@ def test_jobs_outlive_the_app_and_go_on_after_the_machine(counted):
     (counted / "recipes").mkdir()
     (counted / "recipes" / "tiny.yaml").write_text(tiny.to_yaml())
 
+    (counted / "samples" / "many").mkdir()
+    for seed in range(300):  # so that the count lasts long enough to be killed
+        noise(seed, (640, 480)).save(counted / "samples" / "many" / f"{seed}.jpg")
+
     with App(counted) as app:
         app.order("train", source="review", recipe="recipes/tiny.yaml", recount="on")
         job = app.last_job()
@@ -72,7 +76,7 @@ def test_jobs_outlive_the_app_and_go_on_after_the_machine(counted):
     assert not Run.open(run).info.finished
 
     with App(counted) as app:
-        until(lambda: job.status().steps_done and job.status().progress["text"] == "Detecting")
+        until(lambda: job.status().steps_done and job.status().progress.get("done"))
         kill(job)
     assert not (counted / "counts" / "count-1" / "predictions.json").exists()
 

@@ -32,7 +32,7 @@ def test_the_app_counts_as_the_commands_do(browser, work, demo, tmp_path):
         person.use("Remove samples/thyme/torn.jpg")
 
         shutil.copytree(demo / "run", work / "runs" / "first")
-        person.use("2Find and count")
+        person.use("Find and count")
         person.use("Count")
         check_looks(person)
         assert "in 8 images" in person.waits()
@@ -63,7 +63,9 @@ def test_the_app_counts_as_the_commands_do(browser, work, demo, tmp_path):
         assert person.tab.inner_text(".next h2") == "Next: read the report"
 
     sheet = tmp_path / "sheet.csv"
-    sheet.write_text("sample,images,weight (g),examined percent\nheather,heather\nthyme,thyme,5,2.5")
+    sheet.write_text(
+        "sample,images,weight (g),examined percent\nheather,heather\nthyme,thyme,5,2.5"
+    )
     (picked / "thyme" / "torn.jpg").unlink()
     pollen_jax("predict", demo / "run", picked, "--out", tmp_path / "own")
     given = ("--kind", "honey", "--samples", sheet, "--decisions", work / "decisions.jsonl")
