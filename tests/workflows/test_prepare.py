@@ -5,7 +5,7 @@ import tensorflow_datasets as tfds
 
 from pollen_jax.data import builders
 from pollen_jax.data.taxa import SUBSETS
-from tests.helpers import boxes_of, noise, pollen_jax, read, refusal, rows_of
+from tests.helpers import boxes_of, finish, noise, pollen_jax, read, refusal, rows_of, start
 from tests.kaggle import write_kaggle_zip
 
 
@@ -69,3 +69,10 @@ def test_an_interrupted_prepare_leaves_the_earlier_set_or_nothing(slides, tmp_pa
             pollen_jax("prepare", slides, "--out", tmp_path / name)
     assert boxes_of(tmp_path / "old") == boxes_of(slides)
     assert not (tmp_path / "new").exists()
+
+
+def test_it_says_what_windows_lacks(slides, tmp_path):
+    absent = "import sys; sys.modules |= dict.fromkeys(['array_record', 'grain', 'resource'])"
+    refused = finish(start("prepare", slides, "--out", tmp_path / "out", prelude=absent), status=2)
+    assert "need ArrayRecord" in refused.err
+    assert not (tmp_path / "out").exists()
