@@ -28,7 +28,7 @@ export function showDetail(page, { lastVerdict, settle }) {
 
   const hasSuggestion = Boolean(focus?.suggestion || focus?.reason);
   byId("suggestion").textContent = review.isAudit ? "Take the suggestion" : grains.size > 1 || !hasSuggestion ? "Second guess" : `→ ${focus.suggestion}`;
-  byId("repeated").textContent = lastVerdict === undefined ? "Again" : `Again: ${lastVerdict ?? NO_GRAIN}`;
+  byId("repeated").textContent = lastVerdict === null ? "Reject again" : lastVerdict ? `Again: ${lastVerdict}` : "Again";
   for (const id of ["suggest", "again"]) byId(id).title = byId(id).firstElementChild.textContent;
   const usable = { suggest: hasSuggestion, again: lastVerdict !== undefined, unreview: [...grains].some(isDecided) };
   for (const button of byId("actions").children) button.disabled = !focus || usable[button.id] === false;
