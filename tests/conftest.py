@@ -18,6 +18,7 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 if os.environ["JAX_PLATFORMS"] != "cpu":
     os.environ.setdefault("XLA_FLAGS", "--xla_gpu_deterministic_ops=true")
     os.environ.setdefault("CUDA_VISIBLE_DEVICES", "0")  # `check-gpu` is for several.
+os.environ["NUMBA_DISABLE_JIT"] = "1"  # UMAP takes longer to compile than to place a few grains
 os.environ["COLUMNS"] = "200"
 
 from pollen_jax import machine  # noqa: E402

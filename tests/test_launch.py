@@ -40,6 +40,7 @@ def test_train_and_evaluate(slides, tmp_path):
     assert json.loads(launch("evaluate.sh", tmp_path / "a run", slides, "--json"))["images"] == 3
 
 
+@pytest.mark.slow
 def test_reproduce_shares_the_grid_among_an_array(tmp_path):
     array = {
         "SLURM_ARRAY_TASK_ID": "8",

@@ -63,6 +63,7 @@ def test_a_file_of_another_network_is_refused(tmp_path):
         pretrained_vit(file)
 
 
+@pytest.mark.slow
 def test_a_run_keeps_its_own_copy_of_a_local_file_and_exports_it(demo, tmp_path):
     safetensors.numpy.save_file(made_up_tensors(), file := tmp_path / "vit.safetensors")
     settings = (f"model.weights={demo / 'run'}", f"namer.features={file}", "train.steps=1")

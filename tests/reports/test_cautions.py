@@ -1,9 +1,8 @@
-import html
-
 import openpyxl
 import pytest
 
 from pollen_jax.inference.predictions import Predictions
+from tests.browser import ReviewPage
 from tests.helpers import pollen_jax, rows_of
 from tests.reports.made_up import write_predictions
 
@@ -36,7 +35,7 @@ def lines_of(folder):
     return {(row["sample"], row["taxon"]): row for row in rows_of(folder / "report/report.csv")}
 
 
-def test_each_warning_stands_beside_what_it_touches_in_table_workbook_and_page(found):
+def test_each_warning_stands_beside_what_it_touches_in_table_workbook_and_page(found, browser):
     pollen_jax("report", found)
     lines = lines_of(found)
     assert {key[0] for key, row in lines.items() if BLURRED in row["warning"]} == {"blurred"}
@@ -54,7 +53,11 @@ def test_each_warning_stands_beside_what_it_touches_in_table_workbook_and_page(f
     column = headings.index("warning")
     assert {row[0] for row in rows if BLURRED in (row[column] or "")} == {"blurred"}
     assert ("blurred", "blurred/b.jpg", 5, BLURRED) in list(book["images"].values)
-    page = html.unescape((found / "report/review.html").read_text("utf-8"))
+    tab = ReviewPage(browser, found / "report/review.html").tab
+    tab.click("#tab-counts")
+    page = tab.inner_text("body")
+    tab.click("#tab-about")
+    page += tab.inner_text("body")
     assert f"blurred: 1 of 2 images in doubt (blurred/b.jpg). {BLURRED}" in page
     assert "chestnut: It had no validation grains" in page
     assert "off by 2.0 to 11.0 %" in page

@@ -151,13 +151,13 @@ def test_zoom_pan_and_focal_planes(browser, run, tmp_path):
     tifffile.imwrite(images / "z.tif", planes, imagej=True, metadata={"axes": "ZYX"})
     pollen_jax("predict", run, images, "--out", tmp_path / "found")
     page = ReviewPage(browser, reported(tmp_path / "found") / "review.html")
-    column = (
-        "[...document.querySelector('#slide').getContext('2d').getImageData(99, 200, 1, 99).data]"
+    patch = (
+        "[...document.querySelector('#slide').getContext('2d').getImageData(99, 99, 99, 99).data]"
     )
     for plane in planes:
         page.press("w")
         page.window()
-        assert np.median(page.tab.evaluate(column)[::4]) == pytest.approx(plane[0, 0], abs=3)
+        assert np.median(page.tab.evaluate(patch)[::4]) == pytest.approx(plane[0, 0], abs=3)
 
     whole = page.window()
     page.press("i", "i")
