@@ -46,7 +46,7 @@ def rows() -> Iterator[tuple[object, ...]]:
     )
     shapes = [w.shape for w in weight_shapes(load_config("quick"), 2).values() if w.ndim == 4]
     kernels = [normal(shape).reshape(-1, shape[-1]) for shape in shapes]
-    pair = muon.muon(1e-3, 0), optax.contrib.scale_by_muon(ns_steps=muon.ROUNDS)
+    pair = muon.muon(1e-3, 0), optax.contrib.muon(1e-3, ns_steps=muon.ROUNDS)
     yield compared(
         "our Muon against optax's: one update of the kernels of `quick`",
         *(lambda g, o=optimizer: o.update(g, o.init(g), g)[0] for optimizer in pair),

@@ -13,7 +13,7 @@ from pollen_jax.data.pipeline.batches import Batches
 from pollen_jax.data.pipeline.workers import prefetched
 from pollen_jax.training.fitting import fit_to_data
 
-WARM_UP_SECONDS, SECONDS, ROUNDS = 2, 3, 3
+WARM_UP_SECONDS, SECONDS, ROUNDS = 2, 5, 5
 CORES = sorted(os.sched_getaffinity(0))
 
 
