@@ -114,6 +114,7 @@ def _write(
     draw.text(place, shown, colour, _font(file, size))
 
 
+@functools.lru_cache(4096)
 def _width(text: str, size: int) -> float:
     shown, file = legible(text)
     return _font(file, size).getlength(shown)

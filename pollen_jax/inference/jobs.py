@@ -69,13 +69,14 @@ class Search:
                 _fail(job, found)
             elif not job.record.problem:
                 grains = replace(self.detector.grains(found), warnings=tuple(field.warnings))
-                _save(self._part(job, field.region), grains)
+                try:
+                    if is_last:
+                        self._join(job, parts, grains)
+                    else:
+                        _save(self._part(job, field.region), grains)
+                except InputError as error:
+                    _fail(job, error)
             if is_last:
-                if not job.record.problem:
-                    try:
-                        self._join(job, parts)
-                    except InputError as error:
-                        _fail(job, error)
                 job.whole = None
 
     def _finished(self, job: Job) -> ImageRecord | None:
@@ -122,11 +123,9 @@ class Search:
         if not job.whole:
             return
         blocks = job.blocks(round(BLOCK_SIDE * job.record.scale / self.detector.tiling.scale))
-        parts = [self._part(job, block) for block in blocks]
-        # The last block is always searched, so that its result can close the job.
-        missing = [
-            b for b, part in zip(blocks[:-1], parts, strict=False) if not self._is_whole(part)
-        ]
+        # The last block is never kept but always searched, so that its result can close the job.
+        parts = [self._part(job, block) for block in blocks[:-1]]
+        missing = [b for b, part in zip(blocks, parts, strict=False) if not self._is_whole(part)]
         for position, block in enumerate([*missing, blocks[-1]], start=len(blocks) - len(missing)):
             if len(blocks) > 1:
                 log.info(f"{job.record.name}: part {position} of {len(blocks)}")
@@ -138,8 +137,8 @@ class Search:
         assert block
         return self.work / f"{job.key}-{block[0]}-{block[1]}.npz"
 
-    def _join(self, job: Job, parts: list[Path]) -> None:
-        found = Grains.joined([load_grains(part, self.detector.taxa) for part in parts])
+    def _join(self, job: Job, parts: list[Path], last: Grains) -> None:
+        found = Grains.joined([*(load_grains(part, self.detector.taxa) for part in parts), last])
         assert job.whole
         found = found.select(self.detector.one_a_grain(found.boxes, found.scores, found.is_cut))
         middles, region = centres(found.boxes), job.record.region
