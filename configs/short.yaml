@@ -1,4 +1,4 @@
-# A first model in a third of the time of `quick`. The app's buttons use it.
+# A first model in under a third of the steps of `quick`. The app's buttons use it.
 base: quick
 train:
   steps: 300

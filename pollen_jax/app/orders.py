@@ -11,7 +11,7 @@ from pollen_jax.app.tasks import REVIEW
 from pollen_jax.data.tables import number
 from pollen_jax.errors import InputError
 
-RECIPES = {"short": "Short: for a first look", "quick": "Full: three times as long, and better"}
+RECIPES = {"short": "Short: for a first look", "quick": "Full: two or three times as long"}
 DEMO_SET = "labelled/demo"
 Form = Mapping[str, str]
 _NUMBERS = {
