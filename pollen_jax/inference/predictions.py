@@ -7,7 +7,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from pydantic import BaseModel, ValidationError
@@ -17,8 +17,10 @@ from pollen_jax.data.images.recordings import Window
 from pollen_jax.errors import InputError
 from pollen_jax.files import escaped, read_json, require_format, unescaped, write_csv, write_json
 from pollen_jax.inference.calibration import Calibration
-from pollen_jax.inference.detector import Detector
 from pollen_jax.structures import INDETERMINATE, Grains, LabelOrigin
+
+if TYPE_CHECKING:  # `report` has no need of Flax and Orbax, which are slow to load.
+    from pollen_jax.inference.detector import Detector
 
 FORMAT = 2
 LIKENESS = "likeness.npy"
@@ -76,7 +78,7 @@ class Predictions(BaseModel):
     @classmethod
     def describe(
         cls,
-        detector: Detector,
+        detector: "Detector",
         folder: Path,
         images: list[ImageRecord],
         warnings: list[str],

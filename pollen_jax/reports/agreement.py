@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from scipy import special, stats
+from scipy import special
 
 from pollen_jax.plots import BLUE, GREY, ORANGE, figure, shortened
 from pollen_jax.reports.cautions import Caution
@@ -132,7 +132,7 @@ def bias(pairs: list[Pair]) -> Estimate | None:
             (p.counted - o * p.by_eye) ** 2 / (o * (p.counted + p.by_eye))
             for p, o in zip(seen, odds, strict=True)
         )
-        if stats.chi2.sf(scatter, len(seen) - 1) < LEVEL:
+        if special.chdtrc(len(seen) - 1, scatter) < LEVEL:
             widening = math.sqrt(scatter / (len(seen) - 1))
     ends = (
         estimate.value * (end / estimate.value) ** widening if ours else end for end in estimate
