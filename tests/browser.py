@@ -50,6 +50,10 @@ class ReviewPage:
         self.tab.wait_for_selector("body[data-ready]")
 
     def reload(self):
+        """Not while the page would warn against leaving, a warning that Playwright passes over."""
+        self.tab.wait_for_function(
+            "() => dispatchEvent(new Event('beforeunload', { cancelable: true }))", polling=20
+        )
         self.tab.reload()
         self.tab.wait_for_selector("body[data-ready]")
 

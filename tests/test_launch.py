@@ -78,6 +78,7 @@ def slurm(tmp_path):
     }
 
 
+@pytest.mark.slow
 def test_a_slurm_job_saves_and_requeues_at_its_time_limit(slides, tmp_path, slurm):
     run, settings = (
         tmp_path / "run",

@@ -4,6 +4,8 @@ import json
 import re
 import subprocess
 
+import pytest
+
 from pollen_jax.app.folder import WorkingFolder
 from pollen_jax.app.journal import Journal
 from pollen_jax.config import load_config
@@ -55,6 +57,7 @@ def test_two_tabs_type_into_one_table(browser, app):
     assert typed == {"June": {"client": "for June"}, "July": {"client": "for July"}}
 
 
+@pytest.mark.slow
 def test_jobs_outlive_the_app_and_go_on_after_the_machine(counted):
     """A model is trained on a review and counts again, and everything is killed on the way."""
     subject, run = read_counted(counted / "counts" / "own").subject, counted / "runs" / "model-1"

@@ -110,6 +110,7 @@ def start_two(data, folders):
     return [start(*each, devices=1) for each in commands]
 
 
+@pytest.mark.slow
 def test_two_processes_resume_from_one_step_after_a_kill_while_saving(slides, unbroken, tmp_path):
     run = tmp_path / "run"
     job = start_two(slides, [run, run])
