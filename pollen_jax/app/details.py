@@ -44,11 +44,12 @@ def as_options(
     settings: Settings, predictions: Predictions, folder: Path
 ) -> Iterator[ReportOptions]:
     """Writes the sheets into `folder`. An error about a row is reworded to name its sample."""
-    typed = {name: settings.samples.get(name, {}) for name in samples_of(predictions)}
+    patterns_of = samples_of(predictions)
+    typed = {name: settings.samples.get(name, {}) for name in patterns_of}
     columns = [c for c in SAMPLE_COLUMNS[settings.kind] if any(t.get(c) for t in typed.values())]
     rows = [
         [name, pattern, *(typed[name].get(column, "") if not n else "" for column in columns)]
-        for name, patterns in samples_of(predictions).items()
+        for name, patterns in patterns_of.items()
         for n, pattern in enumerate(patterns)
     ]
     samples, taxa = folder / "samples.xlsx", folder / "taxa.xlsx"

@@ -54,12 +54,13 @@ def _rendered(template: str, content: Content) -> str:
 
 def _jobs(bench: Bench) -> Content:
     """Those that are running, and the last one until it is put away."""
-    shown = dict.fromkeys([*bench.jobs.running(), *bench.jobs.all[-1:]])
+    with bench.jobs.lock:
+        statuses = {job: job.status() for job in bench.jobs.all}
+    running = [job for job, status in statuses.items() if status.state == "running"]
+    shown = dict.fromkeys([*running, *list(statuses)[-1:]])
     return {
-        "jobs": [(job, job.status()) for job in shown if not job.hidden_file.exists()],
-        "ended": sum(
-            job.status().steps_done + (job.status().state != "running") for job in bench.jobs.all
-        ),
+        "jobs": [(job, statuses[job]) for job in shown if not job.hidden_file.exists()],
+        "ended": sum(s.steps_done + (s.state != "running") for s in statuses.values()),
     }
 
 
@@ -68,13 +69,14 @@ def _start(bench: Bench) -> Content:
     grains = reviewing.outcome().grains if reviewing else []
     has_examples, runs = bool(orders.sources(bench)), folder.runs()
     unnamed = sum(grain.taxon == INDETERMINATE and not grain.is_settled for grain in grains)
+    reviewed, is_current = sum(grain.is_settled for grain in grains), bench.is_report_current()
     todo = {
         "add": not folder.entries("samples") and not reviewing,
         "train": not reviewing and has_examples and not runs,
         "count": not reviewing or bench.is_count_behind(),
         "name": unnamed > len(grains) / 2,
-        "review": bool(grains) and not any(grain.is_settled for grain in grains),
-        "report": not bench.is_report_current(),
+        "review": bool(grains) and not reviewed,
+        "report": not is_current,
         "read": True,
     }
     return {
@@ -82,9 +84,9 @@ def _start(bench: Bench) -> Content:
         "samples": len(folder.entries("samples")),
         "models": len(runs),
         "grains": len(grains),
-        "reviewed": sum(grain.is_settled for grain in grains),
+        "reviewed": reviewed,
         "is_counted": bool(reviewing),
-        "is_report_current": bench.is_report_current(),
+        "is_report_current": is_current,
     }
 
 
