@@ -65,6 +65,9 @@ class Person:
 
     def __init__(self, browser, app):
         self.app, self.tab = app, browser.new_page()
+        # Playwright catches file dialogues only some time after the first listener is added, and a
+        # key pressed straight after `expect_file_chooser` can come sooner.
+        self.tab.on("filechooser", lambda _: None)
         self.tab.goto(app.address)
 
     def reach(self, target):
@@ -104,7 +107,9 @@ class Person:
     def waits(self, state="done"):
         """Until the page itself shows that the job has ended. Returns what it says."""
         self.app.finished(state)
-        return self.tab.inner_text(f"#job-{self.app.last_job().number}.{state}")
+        said = self.tab.inner_text(f"#job-{self.app.last_job().number}.{state}")
+        self.tab.wait_for_load_state()  # The page has loaded anew, and buttons need its scripts.
+        return said
 
     def review(self):
         return ReviewPage(None, tab=self.tab)
