@@ -16,6 +16,8 @@ FAULTS_OF_LAYOUT = """() => [...document.querySelectorAll('body *')].filter((e) 
     || (hasText && parseFloat(getComputedStyle(e).fontSize) < 12)
     || (e.matches('button') && e.scrollWidth > e.clientWidth + 1);
 }).map((e) => e.id || e.outerHTML.slice(0, 80))"""
+# Whether the page has stored every decision, and so would not warn against leaving.
+MAY_LEAVE = "dispatchEvent(new Event('beforeunload', { cancelable: true }))"
 
 
 @contextlib.contextmanager
@@ -51,9 +53,7 @@ class ReviewPage:
 
     def reload(self):
         """Not while the page would warn against leaving, a warning that Playwright passes over."""
-        self.tab.wait_for_function(
-            "() => dispatchEvent(new Event('beforeunload', { cancelable: true }))", polling=20
-        )
+        self.tab.wait_for_function(f"() => {MAY_LEAVE}", polling=20)
         self.tab.reload()
         self.tab.wait_for_selector("body[data-ready]")
 

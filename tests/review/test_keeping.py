@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from pollen_jax.review.counted import read_counted
-from tests.browser import ReviewPage
+from tests.browser import MAY_LEAVE, ReviewPage
 from tests.helpers import pollen_jax
 from tests.reports.made_up import write_predictions
 from tests.review.decided import counts_in, reported, write_decisions
@@ -139,7 +139,6 @@ def test_what_a_page_of_format_1_left_in_the_browser_is_taken_up(page, found, tm
 
 def test_unsaved_work_on_an_earlier_count_is_offered(page, found, tmp_path):
     page.press("x", "x")
-    page.tab.wait_for_timeout(100)
     shutil.rmtree(found)
     reported(write_predictions(found, COUNTS, shift=2))
     page.reload()
@@ -214,6 +213,9 @@ def test_firefox_keeps_decisions_over_a_reload_and_a_restart(found, tmp_path):
         firefox.start_session()
         assert reviewed() == "0"
         firefox.find_element("id", "cards").send_keys("xxx")
+        Wait(firefox, 30).until(
+            lambda _: firefox.execute_script(f"return {MAY_LEAVE}", sandbox=None)
+        )
         Wait(firefox, 30).until(
             lambda _: firefox.find_elements("css selector", "#slide[data-picture=whole]")
         )
