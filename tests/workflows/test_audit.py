@@ -5,6 +5,7 @@ import shutil
 import numpy as np
 import pytest
 
+from pollen_jax.data.images.drawn import write_slides
 from pollen_jax.evaluation.separation import separation
 from pollen_jax.files import write_csv
 from pollen_jax.ops.boxes import iou
@@ -101,10 +102,10 @@ def test_separation_is_scikit_learns():
 
 
 def test_each_grain_gets_a_vector_and_the_figure_is_drawn(demo, run, tmp_path):
-    pollen_jax("embed", run, demo / "run", "--data", demo / "new_slides", "--out", tmp_path / "out")
+    write_slides(data := tmp_path / "slides", 10, seed=7)  # few, as UMAP is not compiled here
+    pollen_jax("embed", run, demo / "run", "--data", data, "--out", tmp_path / "out")
     saved = np.load(tmp_path / "out" / "embeddings" / "run.npz")
-    assert sorted(zip(saved["images"], *saved["boxes"].T, saved["taxa"], strict=True)) == boxes_of(
-        demo / "new_slides"
-    )
+    grains = zip(saved["images"], *saved["boxes"].T, saved["taxa"], strict=True)
+    assert sorted(grains) == boxes_of(data)
     assert separation(saved["vectors"], saved["taxa"]).neighbour_accuracy > 0.7
     assert (tmp_path / "out" / "umap.png").stat().st_size
