@@ -13,9 +13,13 @@ _cache = tempfile.TemporaryDirectory()
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", _cache.name)
 os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.2"
 os.environ.setdefault("JAX_PLATFORMS", "cpu")  # Set it to cuda,cpu to test on a GPU.
-# There, several processes share the device, and some tests compare runs bit for bit.
+# There, several processes share the device.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-if os.environ["JAX_PLATFORMS"] != "cpu":
+if os.environ["JAX_PLATFORMS"] == "cpu":
+    # Compiling is two thirds of a test's time, and this halves it. 0 compiles as for users.
+    os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
+else:
+    # On a GPU, some tests compare runs bit for bit.
     os.environ.setdefault("XLA_FLAGS", "--xla_gpu_deterministic_ops=true")
     os.environ.setdefault("CUDA_VISIBLE_DEVICES", "0")  # `check-gpu` is for several.
 os.environ["NUMBA_DISABLE_JIT"] = "1"  # UMAP takes longer to compile than to place a few grains
@@ -27,7 +31,7 @@ from pollen_jax.errors import InputError  # noqa: E402
 from pollen_jax.inference import proposals  # noqa: E402
 from pollen_jax.runs.pretrained import dinov2_file, imagenet_file  # noqa: E402
 from tests.browser import launched  # noqa: E402
-from tests.helpers import SHARED, pollen_jax  # noqa: E402
+from tests.helpers import SHARED, finish, start  # noqa: E402
 
 machine.tune_cpu_compiler()  # as in the commands that some tests start
 
@@ -59,7 +63,9 @@ def demo(tmp_path_factory):
     folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "demo"
     with filelock.FileLock(f"{folder}.lock"):  # one for all workers
         if not (folder / "report").exists():
-            pollen_jax("demo", "--out", folder)
+            with pytest.MonkeyPatch.context() as patch:  # It trains for long: compile as for users.
+                patch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", "0")
+                finish(start("demo", "--out", folder), seconds=900)
     return folder
 
 

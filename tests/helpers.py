@@ -72,8 +72,8 @@ def start(*arguments, devices=None, prelude=""):
     return subprocess.Popen(command, env=environment, cwd=ROOT, **pipes)
 
 
-def finish(process, status=0):
-    output = Output(*process.communicate(timeout=400))
+def finish(process, status=0, seconds=400):
+    output = Output(*process.communicate(timeout=seconds))
     assert process.returncode == status, output.err
     return output
 
