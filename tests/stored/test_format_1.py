@@ -1,32 +1,20 @@
 """What the release at commit fe8e708 stored still opens, and gives what it gave then."""
 
 import json
-import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from pollen_jax.runs.folder import Run
 from tests.helpers import pollen_jax, refusal, rows_of
+from tests.stored.comparing import assert_holds, unpacked
 
 NETWORK = ("model.backbone_width=6", "model.width=12")
 
 
 @pytest.fixture
 def old(tmp_path):
-    shutil.unpack_archive(Path(__file__).with_name("format_1.zip"), tmp_path / "old")
-    return tmp_path / "old"
-
-
-def assert_holds(new_table, old_table):
-    """Every cell of the old table is in the new one, which may have further columns."""
-    new_rows, old_rows = rows_of(new_table), rows_of(old_table)
-    assert old_rows
-    assert list(new_rows[0])[: len(old_rows[0])] == list(old_rows[0])
-    for new, before in zip(new_rows, old_rows, strict=True):
-        for key, text in before.items():
-            assert new[key] == text or float(new[key]) == pytest.approx(float(text), abs=0.011)
+    return unpacked("format_1.zip", tmp_path / "old")
 
 
 def test_a_run_finds_the_same_grains(old, tmp_path):

@@ -1,0 +1,23 @@
+"""Opening an archive that an earlier release made, and holding today's tables to its own."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.helpers import rows_of
+
+
+def unpacked(archive, folder):
+    shutil.unpack_archive(Path(__file__).with_name(archive), folder)
+    return folder
+
+
+def assert_holds(new_table, old_table):
+    """Every cell of the old table is in the new one, which may have further columns."""
+    new_rows, old_rows = rows_of(new_table), rows_of(old_table)
+    assert old_rows
+    assert list(new_rows[0])[: len(old_rows[0])] == list(old_rows[0])
+    for new, before in zip(new_rows, old_rows, strict=True):
+        for key, text in before.items():
+            assert new[key] == text or float(new[key]) == pytest.approx(float(text), abs=0.011)

@@ -1,0 +1,67 @@
+"""What the release at commit fbd547d stored still opens, and gives what it gave then."""
+
+import json
+
+import pytest
+
+from pollen_jax.runs.folder import Run
+from tests.helpers import pollen_jax
+from tests.stored.comparing import assert_holds, unpacked
+
+TABLES = ("detections.csv", "counts.csv", "images.csv")
+SETTINGS = ("model.backbone_width=6", "model.width=12", "optimizer.rate=0.006")
+
+
+@pytest.fixture
+def old(tmp_path):
+    return unpacked("format_2.zip", tmp_path / "old")
+
+
+@pytest.mark.parametrize(
+    ("run", "images", "count"),
+    [
+        ("work/runs/first", "work/samples", "work/counts/count-2"),
+        ("work/runs/model-1", "work/samples", "work/counts/count-3"),  # made by `teach`
+        ("voting", "new/images", "voted"),  # trained on program-made labels
+    ],
+)
+def test_a_run_finds_the_same_grains(old, tmp_path, run, images, count):
+    pollen_jax("predict", old / run, old / images, "--out", tmp_path / "now", "--no-pictures")
+    for name in TABLES:
+        assert_holds(tmp_path / "now" / name, old / count / name)
+    now, before = (
+        json.loads((folder / "predictions.json").read_text())
+        for folder in (tmp_path / "now", old / count)
+    )
+    for key in before.keys() - {"folder", "run", "images"}:
+        assert now[key] == before[key]
+
+
+@pytest.mark.usefixtures("backbones")
+def test_find_gives_the_same_grains(old, tmp_path):
+    pollen_jax("find", old / "work/samples", "--out", tmp_path / "now", "--diameter", 38)
+    for name in TABLES:
+        assert_holds(tmp_path / "now" / name, old / "work/counts/count-1" / name)
+
+
+def test_a_run_scores_the_same(old):
+    now = pollen_jax("evaluate", old / "work/runs/first", "--data", old / "data", "--json").json()
+    before = json.loads((old / "scores.json").read_text())
+    for key in ("images", "map50", "per_class", "coco", "log_var", "uncertainty"):
+        assert now[key] == pytest.approx(before[key], abs=1e-3)
+    assert now["counts"] == before["counts"]
+
+
+def test_predictions_and_decisions_give_the_same_tables(old, tmp_path):
+    given = ("--decisions", old / "decisions.json", "--no-page")
+    pollen_jax("report", old / "work/counts/count-2", "--out", tmp_path / "now", *given)
+    for name in ("report.csv", "matrix.csv"):
+        assert_holds(tmp_path / "now" / name, old / "report" / name)
+
+
+def test_a_run_goes_on_where_it_stopped(old):
+    run = old / "work/runs/first"
+    pollen_jax("train", "demo", "--data", old / "data", "--out", run, *SETTINGS, "train.steps=502")
+    before, last = Run.open(run).metrics()[-2:]
+    assert (before["step"], last["step"]) == (500, 502)
+    assert last["val_map50"] == pytest.approx(before["val_map50"], abs=0.05)
