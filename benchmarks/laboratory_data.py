@@ -12,7 +12,7 @@ from pollen_jax.config import load_config
 from pollen_jax.data.opening import open_data
 from pollen_jax.data.options import DataOptions
 from pollen_jax.data.problems import Problems
-from pollen_jax.data.splits.twins import twin_pairs
+from pollen_jax.data.splits.near_duplicates import near_duplicate_pairs
 from pollen_jax.files import write_csv
 from pollen_jax.structures import SPLITS, LabelledSet
 
@@ -44,7 +44,10 @@ def twins(data: LabelledSet, folder: Path) -> Iterator[tuple[str, object]]:
     splits = {image.name: image.split for image in read(folder, split=True).images}
     yield f"pairs parted, of {len(names)}", sum(splits[a] != splits[b] for a, b in names)
     yield "test share", list(splits.values()).count("test") / len(splits)
-    yield f"unlike slides taken for twins, among {len(data.images)}", len(twin_pairs(data.images))
+    yield (
+        f"unlike slides taken for twins, among {len(data.images)}",
+        len(near_duplicate_pairs(data.images)),
+    )
 
 
 def formats(source: Path, folder: Path) -> Iterator[tuple[str, object]]:

@@ -9,9 +9,9 @@ import numpy as np
 from common import ours, parser, table, work_folder
 from PIL import Image
 
+from pollen_jax.counting.predictions import ImageRecord, Predictions
 from pollen_jax.data.images.drawn import draw_slide
 from pollen_jax.files import write_csv
-from pollen_jax.inference.predictions import ImageRecord, Predictions
 from pollen_jax.structures import Grains
 
 IMAGES_A_DAY, SIZE = 20, (640, 480)

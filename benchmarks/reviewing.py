@@ -12,9 +12,9 @@ import tifffile
 from common import ours, parser, table, work_folder
 from PIL import Image
 
+from pollen_jax.counting.predictions import LIKENESS, ImageRecord, Predictions
 from pollen_jax.data.images.drawn import draw_slide
-from pollen_jax.inference.grouping import COMPONENTS
-from pollen_jax.inference.predictions import LIKENESS, ImageRecord, Predictions
+from pollen_jax.detection.grouping import COMPONENTS
 from pollen_jax.structures import Grains
 from tests.app.driving import App
 from tests.browser import ReviewPage, launched

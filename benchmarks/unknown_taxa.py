@@ -9,9 +9,9 @@ from common import ours, parser, table, work_folder
 from pollen_jax.data.opening import open_data
 from pollen_jax.data.options import DataOptions
 from pollen_jax.data.problems import Problems
+from pollen_jax.detection.detector import Detector
 from pollen_jax.evaluation.counts import confusion
 from pollen_jax.files import write_csv
-from pollen_jax.inference.detector import Detector
 from pollen_jax.structures import INDETERMINATE
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from pollen_jax.errors import InputError
 
 if TYPE_CHECKING:
-    from pollen_jax.inference.detector import Detector
+    from pollen_jax.detection.detector import Detector
 
 __all__ = ["InputError", "load_detector", "losses"]
 
@@ -27,6 +27,6 @@ def load_detector(run: str | os.PathLike[str]) -> "Detector":
         InputError: If the folder is no run, or holds no checkpoint.
     """
     # Imported here so that `pollen_jax.losses` loads nothing heavier than JAX.
-    from pollen_jax.inference.detector import Detector
+    from pollen_jax.detection.detector import Detector
 
     return Detector.from_run(run)

@@ -208,7 +208,7 @@ class Guesses(NamedTuple):
     features: Any  # [..., D]
     classes: Any = None  # [...] the class under which it survived non-maximum suppression
     is_cut: Any = None  # [...] by the edge of its tile
-    distances: Any = None  # [..., M] from the known taxa: see `inference.strangeness`
+    distances: Any = None  # [..., M] from the known taxa: see `detection.strangeness`
 
     def at(self, index: Any) -> "Guesses":
         return Guesses(*(None if array is None else array[index] for array in self))

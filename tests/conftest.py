@@ -28,8 +28,8 @@ os.environ["COLUMNS"] = "200"
 from pollen_jax import machine  # noqa: E402
 from pollen_jax.data.images.drawn import write_slides  # noqa: E402
 from pollen_jax.errors import InputError  # noqa: E402
-from pollen_jax.inference import proposals  # noqa: E402
 from pollen_jax.runs.pretrained import dinov2_file, imagenet_file  # noqa: E402
+from pollen_jax.training.pseudolabels import proposals  # noqa: E402
 from tests.browser import launched  # noqa: E402
 from tests.helpers import SHARED, finish, start  # noqa: E402
 

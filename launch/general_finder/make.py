@@ -18,7 +18,7 @@ from pollen_jax.data.labels.writer import write_set
 from pollen_jax.data.opening import open_data
 from pollen_jax.data.options import DataOptions
 from pollen_jax.data.problems import Problems
-from pollen_jax.inference.general_finder import WEIGHTS
+from pollen_jax.detection.general_finder import WEIGHTS
 from pollen_jax.ops.boxes import intersection
 from pollen_jax.runs.folder import Run
 from pollen_jax.runs.packed import pack

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from pollen_jax.app.folder import Settings
+from pollen_jax.counting.predictions import Predictions
 from pollen_jax.errors import InputError
-from pollen_jax.inference.predictions import Predictions
 from pollen_jax.reports.options import ReportOptions
 from pollen_jax.reports.spreadsheets import write_workbook
 from pollen_jax.reports.tallies import Table

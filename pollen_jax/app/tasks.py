@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 from pollen_jax.app import details, words
 from pollen_jax.app.folder import WorkingFolder
 from pollen_jax.console import log
+from pollen_jax.counting.options import FindOptions, PredictOptions
+from pollen_jax.counting.predictions import Predictions
 from pollen_jax.data.options import DataOptions
 from pollen_jax.errors import InputError
-from pollen_jax.inference.options import FindOptions, PredictOptions
-from pollen_jax.inference.predictions import Predictions
 
 REVIEW = "review"  # in place of a folder of examples
 
@@ -58,7 +58,7 @@ class Tasks:
         return self._counted(find([self.root / "samples"], self.root / out, given))
 
     def predict(self, run: str, out: str, **options: Any) -> Result:
-        from pollen_jax.inference.detector import Detector
+        from pollen_jax.detection.detector import Detector
         from pollen_jax.workflows.predict import predict
 
         detector = Detector.from_run(self.root / run)

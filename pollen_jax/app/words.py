@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pollen_jax.counting.predictions import Predictions
 from pollen_jax.errors import some_of
-from pollen_jax.inference.predictions import Predictions
 from pollen_jax.runs.folder import Run
 
 if TYPE_CHECKING:

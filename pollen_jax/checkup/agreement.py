@@ -9,7 +9,7 @@ import numpy as np
 from pollen_jax import losses
 from pollen_jax.config import Config
 from pollen_jax.data.pipeline.batches import Batches
-from pollen_jax.inference.finder import build_model
+from pollen_jax.detection.finder import build_model
 from pollen_jax.structures import LabelledSet
 from pollen_jax.training.initial_weights import initial_weights
 from pollen_jax.training.optimizer import make_optimizer

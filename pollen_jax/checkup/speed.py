@@ -12,7 +12,7 @@ import jax
 import numpy as np
 
 from pollen_jax.config import Config
-from pollen_jax.inference.finder import Finder, build_model
+from pollen_jax.detection.finder import Finder, build_model
 from pollen_jax.structures import Batch
 from pollen_jax.training.initial_weights import initial_weights
 from pollen_jax.training.optimizer import make_optimizer

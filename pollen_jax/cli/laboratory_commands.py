@@ -8,12 +8,12 @@ from cyclopts import Parameter
 
 from pollen_jax.cli.shared import AS_GIVEN, Reading, print_scores, print_table, say
 from pollen_jax.console import log
+from pollen_jax.counting.options import FindOptions, PredictOptions
 from pollen_jax.errors import InputError, some_of
-from pollen_jax.inference.options import FindOptions, PredictOptions
 from pollen_jax.reports.options import ReportOptions
 
 if TYPE_CHECKING:
-    from pollen_jax.inference.predictions import Predictions
+    from pollen_jax.counting.predictions import Predictions
 
 _AS_SEEN, _AS_TRAINED, _PLAIN = FindOptions(), PredictOptions(), ReportOptions()
 
@@ -104,7 +104,7 @@ def predict(
     views
         Average over 1, 2, 4 or 8 flips and turns, in place of the run's detect.views.
     """
-    from pollen_jax.inference.detector import Detector
+    from pollen_jax.detection.detector import Detector
     from pollen_jax.workflows import predict as workflow
 
     if not paths:

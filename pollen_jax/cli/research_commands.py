@@ -114,8 +114,8 @@ def evaluate(
     views
         Average over 1, 2, 4 or 8 flips and turns, in place of the run's detect.views.
     """
+    from pollen_jax.detection.detector import Detector
     from pollen_jax.files import safe_file_name
-    from pollen_jax.inference.detector import Detector
     from pollen_jax.workflows import evaluate as workflow
 
     detector = Detector.from_run(run, checkpoint, views)

@@ -10,7 +10,7 @@ import numpy as np
 from pollen_jax.console import in_threads, tracked
 from pollen_jax.data.images.frames import ImageFiles
 from pollen_jax.data.problems import Problems
-from pollen_jax.data.splits.twins import thumbnail
+from pollen_jax.data.splits.near_duplicates import thumbnail
 from pollen_jax.errors import InputError, some_of
 from pollen_jax.ops.boxes import iou, share_inside
 from pollen_jax.structures import MAX_NAME, SPLITS, Box, LabelledImage, LabelledSet, corners

@@ -3,8 +3,8 @@
 from collections import Counter
 from typing import Any, NamedTuple
 
+from pollen_jax.counting.predictions import Predictions
 from pollen_jax.errors import some_of
-from pollen_jax.inference.predictions import Predictions
 from pollen_jax.reports.sheets.samples import Sample
 from pollen_jax.structures import INDETERMINATE
 

@@ -12,12 +12,12 @@ import jinja2
 import numpy as np
 
 from pollen_jax.console import in_threads, tracked
+from pollen_jax.counting.predictions import ImageRecord
 from pollen_jax.data.images.crops import crops
 from pollen_jax.data.images.frames import encode_jpeg
 from pollen_jax.data.tables import heading
 from pollen_jax.errors import InputError
 from pollen_jax.files import safe_file_name
-from pollen_jax.inference.predictions import ImageRecord
 from pollen_jax.reports.options import ReportOptions
 from pollen_jax.reports.sheets.samples import Sample
 from pollen_jax.reports.sizes import is_whole

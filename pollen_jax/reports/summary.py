@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
+from pollen_jax.counting.predictions import Predictions
 from pollen_jax.errors import some_of
 from pollen_jax.evaluation.expected_error import SAMPLE_GRAINS
-from pollen_jax.inference.predictions import Predictions
 from pollen_jax.reports.cautions import TaxonError, taxon_errors
 from pollen_jax.reports.sheets.samples import Sample
 from pollen_jax.reports.tallies import Line, Table

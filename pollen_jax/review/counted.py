@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pollen_jax.counting.predictions import LIKENESS, ImageRecord, Predictions
 from pollen_jax.data.images.frames import ImageFiles
 from pollen_jax.data.images.slides import Slide, open_slide
 from pollen_jax.errors import InputError
 from pollen_jax.files import read_text, sampled_digest
-from pollen_jax.inference.predictions import LIKENESS, ImageRecord, Predictions
 from pollen_jax.review.subject import Item, Shown, Subject
 from pollen_jax.structures import INDETERMINATE
 

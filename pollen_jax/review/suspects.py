@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pollen_jax.inference.calibration import tempered
-from pollen_jax.inference.detector import Detector
-from pollen_jax.inference.labelled_grains import opinions_at_labels
+from pollen_jax.detection.calibration import tempered
+from pollen_jax.detection.detector import Detector
+from pollen_jax.detection.labelled_grains import opinions_at_labels
 from pollen_jax.ops.boxes import iou, share_inside
 from pollen_jax.ops.neighbours import nearest_others, unit_vectors
 from pollen_jax.review.subject import Edges

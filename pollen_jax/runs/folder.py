@@ -21,7 +21,7 @@ Which = Literal["best", "latest"]
 
 
 class Appearance(BaseModel):
-    """The training images, by the measures of `inference.appearance`."""
+    """The training images, by the measures of `detection.appearance`."""
 
     background_low: list[float]
     background_high: list[float]

@@ -8,10 +8,10 @@ import numpy as np
 
 from pollen_jax.config import Config
 from pollen_jax.console import log
+from pollen_jax.detection.finder import build_model
+from pollen_jax.detection.general_finder import WEIGHTS
 from pollen_jax.errors import InputError
 from pollen_jax.files import digest
-from pollen_jax.inference.finder import build_model
-from pollen_jax.inference.general_finder import WEIGHTS
 from pollen_jax.models.layers import Weights
 from pollen_jax.models.namer import NAMER, NamerNet, initialise_namer
 from pollen_jax.models.retinanet import initialise

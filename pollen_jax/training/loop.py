@@ -11,8 +11,8 @@ import numpy as np
 from pollen_jax.console import log, tell_progress
 from pollen_jax.data.pipeline.batches import Batches
 from pollen_jax.data.pipeline.workers import prefetched, usual_workers
+from pollen_jax.detection.finder import build_model
 from pollen_jax.errors import InputError, Stopped
-from pollen_jax.inference.finder import build_model
 from pollen_jax.machine import fastest_precision
 from pollen_jax.models.layers import Weights
 from pollen_jax.runs.checkpoints import Checkpoint

@@ -23,13 +23,13 @@ _product = functools.partial(jnp.matmul, precision="highest")
 def muon(rate: float, weight_decay: float) -> optax.GradientTransformation:
     return optax.chain(
         optax.trace(MOMENTUM, nesterov=True),
-        optax.stateless_with_tree_map(lambda update, _: STEP_RMS * evened_out(update)),
+        optax.stateless_with_tree_map(lambda update, _: STEP_RMS * orthogonalised(update)),
         optax.add_decayed_weights(weight_decay),
         optax.scale(-rate),
     )
 
 
-def evened_out(kernel: jax.Array) -> jax.Array:
+def orthogonalised(kernel: jax.Array) -> jax.Array:
     """[..., O] with the same singular vectors, singular values alike, and a mean square of 1."""
     matrix = kernel.reshape(-1, kernel.shape[-1])
     is_tall = matrix.shape[0] >= matrix.shape[1]

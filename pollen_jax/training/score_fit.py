@@ -8,9 +8,9 @@ import numpy as np
 from scipy.optimize import minimize, minimize_scalar
 
 from pollen_jax.config import Config
+from pollen_jax.detection.calibration import Calibration, grain_evidence, tempered
 from pollen_jax.evaluation.pairing import EXCUSED, pair_up
 from pollen_jax.evaluation.uncertainty import INTERVAL_LEVEL, INTERVAL_SIGMAS
-from pollen_jax.inference.calibration import Calibration, grain_evidence, tempered
 from pollen_jax.structures import Floats, Grains, Guesses, Ints, LabelledImage, corners
 
 MIN_GRAINS = 5  # found, for anything to be fitted

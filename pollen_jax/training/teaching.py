@@ -1,4 +1,4 @@
-"""Adding rows of examples to a run's known taxa, with no gradient step: see `inference.judging`."""
+"""Adding rows of examples to a run's known taxa, with no gradient step: see `detection.judging`."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pollen_jax.inference.calibration import Calibration
-from pollen_jax.inference.judging import SLACK, TAUGHT, Seen, distances_from, judged
-from pollen_jax.inference.strangeness import KNOWN, whitened
+from pollen_jax.detection.calibration import Calibration
+from pollen_jax.detection.judging import SLACK, TAUGHT, Seen, distances_from, judged
+from pollen_jax.detection.strangeness import KNOWN, whitened
 from pollen_jax.models.layers import Weights
 from pollen_jax.structures import Floats, Ints
 

@@ -10,14 +10,14 @@ import numpy as np
 from pollen_jax.config import Config, TrainConfig
 from pollen_jax.console import tracked
 from pollen_jax.data.images.slides import as_slides
+from pollen_jax.detection.calibration import Calibration
+from pollen_jax.detection.detector import Detector
+from pollen_jax.detection.judging import VOTE, Seen
+from pollen_jax.detection.namer import Namer
+from pollen_jax.detection.strangeness import fit_known_sizes, fit_known_taxa
 from pollen_jax.evaluation.counts import Confusion, confusion, count_errors
 from pollen_jax.evaluation.expected_error import expected_error
 from pollen_jax.evaluation.precision import mean_average_precision, precision_curves
-from pollen_jax.inference.calibration import Calibration
-from pollen_jax.inference.detector import Detector
-from pollen_jax.inference.judging import VOTE, Seen
-from pollen_jax.inference.namer import Namer
-from pollen_jax.inference.strangeness import fit_known_sizes, fit_known_taxa
 from pollen_jax.models.layers import Weights
 from pollen_jax.runs.folder import Run
 from pollen_jax.structures import Guesses, LabelledImage, LabelledSet, corners

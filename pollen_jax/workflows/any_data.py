@@ -10,7 +10,7 @@ from pollen_jax.structures import LabelledSet
 
 def _proposed(data: LabelledSet, options: DataOptions, problems: Problems) -> LabelledSet:
     # The networks are slow to load, and a set with label files has no need of them.
-    from pollen_jax.inference.proposals import proposed
+    from pollen_jax.training.pseudolabels.proposals import proposed
 
     return proposed(data, options, problems)
 

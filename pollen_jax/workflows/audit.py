@@ -13,11 +13,11 @@ from pollen_jax.data.images.frames import ImageFiles
 from pollen_jax.data.images.slides import WholeImage
 from pollen_jax.data.options import DataOptions
 from pollen_jax.data.problems import Problems
+from pollen_jax.detection.detector import Detector
 from pollen_jax.drawing import cut_out
 from pollen_jax.errors import some_of
 from pollen_jax.evaluation.scoring import check_names, scored_part
 from pollen_jax.files import lies_in, output_folder, unused, write_csv
-from pollen_jax.inference.detector import Detector
 from pollen_jax.review.applying import LABELS, applied, keep, read_files, write_labels
 from pollen_jax.review.corrections import corrected
 from pollen_jax.review.offline_page import write_page

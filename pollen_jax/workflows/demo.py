@@ -5,12 +5,12 @@ from pathlib import Path
 
 from pollen_jax.config import load_config
 from pollen_jax.console import log
+from pollen_jax.counting.options import PredictOptions
 from pollen_jax.data.images.drawn import write_slides
 from pollen_jax.data.options import DataOptions
+from pollen_jax.detection.detector import Detector
 from pollen_jax.evaluation.scoring import Scores
 from pollen_jax.files import new_folder, output_folder
-from pollen_jax.inference.detector import Detector
-from pollen_jax.inference.options import PredictOptions
 from pollen_jax.reports.options import ReportOptions
 from pollen_jax.workflows.evaluate import evaluate
 from pollen_jax.workflows.predict import predict

@@ -10,11 +10,11 @@ import numpy as np
 from pollen_jax.console import log
 from pollen_jax.data.options import DataOptions
 from pollen_jax.data.taxa import LATIN_NAMES
+from pollen_jax.detection.detector import Detector
+from pollen_jax.detection.labelled_grains import opinions_at_labels
 from pollen_jax.errors import InputError, needs_extra
 from pollen_jax.evaluation.separation import Separation, draw_separation, separation
 from pollen_jax.files import output_folder, safe_file_name, write_json
-from pollen_jax.inference.detector import Detector
-from pollen_jax.inference.labelled_grains import opinions_at_labels
 from pollen_jax.ops.neighbours import unit_vectors
 from pollen_jax.structures import LabelledSet, corners
 from pollen_jax.workflows.evaluate import open_for_run

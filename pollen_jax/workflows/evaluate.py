@@ -13,12 +13,12 @@ from pollen_jax.data.composing.mixed_slides import mounted
 from pollen_jax.data.options import DataOptions
 from pollen_jax.data.problems import Problems
 from pollen_jax.data.taxa import LATIN_NAMES, with_subset, with_table
+from pollen_jax.detection.detector import Detector
+from pollen_jax.detection.labelled_grains import opinions_at_labels
 from pollen_jax.evaluation.figures import draw_uncertainty
 from pollen_jax.evaluation.scoring import OUTPUTS, Scores, check_names, score, scored_part
 from pollen_jax.evaluation.uncertainty import outcomes
 from pollen_jax.files import output_folder, write_csv
-from pollen_jax.inference.detector import Detector
-from pollen_jax.inference.labelled_grains import opinions_at_labels
 from pollen_jax.runs.membership import with_remembered_splits
 from pollen_jax.structures import Guesses, LabelledSet, Relabelling, corners
 from pollen_jax.workflows.any_data import open_any

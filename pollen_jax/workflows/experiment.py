@@ -16,9 +16,9 @@ from pollen_jax.data.fingerprint import fingerprint
 from pollen_jax.data.options import DataOptions
 from pollen_jax.data.problems import Problems
 from pollen_jax.data.taxa import LATIN_NAMES, with_subset
+from pollen_jax.detection.detector import Detector
 from pollen_jax.errors import InputError
 from pollen_jax.files import output_folder, read_json, write_json, write_text
-from pollen_jax.inference.detector import Detector
 from pollen_jax.machine import require_gpu_if_meant
 from pollen_jax.reports.experiment_tables import tables_of
 from pollen_jax.reports.typesetting import write_tables

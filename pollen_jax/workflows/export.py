@@ -9,11 +9,11 @@ import numpy as np
 
 from pollen_jax.data.images.frames import ImageFiles, resized, scaled_size
 from pollen_jax.data.images.slides import WholeImage
+from pollen_jax.detection.calibration import SURE_TAXON
+from pollen_jax.detection.detector import Detector, checked_scale
+from pollen_jax.detection.slicer import Field
 from pollen_jax.errors import InputError, needs_extra
 from pollen_jax.files import replacing
-from pollen_jax.inference.calibration import SURE_TAXON
-from pollen_jax.inference.detector import Detector, checked_scale
-from pollen_jax.inference.slicer import Field
 from pollen_jax.structures import INDETERMINATE, Grains, Guesses, Pixels
 
 FORMAT = 1
@@ -31,7 +31,7 @@ def export(
         import onnx
         import onnxruntime
 
-        from pollen_jax.inference.onnx_graph import detector_graph
+        from pollen_jax.export.onnx_graph import detector_graph
     detector = Detector.from_run(run)
     if out.exists() and not _is_ours(out):
         raise InputError(f"{out} exists, and pollen-jax did not write it. Name another file.")

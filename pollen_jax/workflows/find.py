@@ -6,16 +6,16 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from pollen_jax.console import tracked
+from pollen_jax.counting.count import count
+from pollen_jax.counting.options import FindOptions
+from pollen_jax.counting.predictions import Predictions
 from pollen_jax.data.images.frames import ImageFiles
 from pollen_jax.data.images.slides import Slide, open_slide
 from pollen_jax.data.images.stacks import named_fields
+from pollen_jax.detection.diameters import Sighting, sighting_in, usual_diameter
+from pollen_jax.detection.general_finder import GeneralFinder, checked_diameter
+from pollen_jax.detection.slicer import Field
 from pollen_jax.errors import InputError
-from pollen_jax.inference.counting import count
-from pollen_jax.inference.diameters import Sighting, sighting_in, usual_diameter
-from pollen_jax.inference.general_finder import GeneralFinder, checked_diameter
-from pollen_jax.inference.options import FindOptions
-from pollen_jax.inference.predictions import Predictions
-from pollen_jax.inference.slicer import Field
 
 SAMPLED_IMAGES = 12
 GUESSED_MICRONS, GUESSED_PIXELS = 30, 100  # a grain's width, where none is seen

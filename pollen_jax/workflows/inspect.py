@@ -20,8 +20,8 @@ from pollen_jax.drawing import contact_sheet, cut_out
 from pollen_jax.errors import InputError
 from pollen_jax.files import output_folder, safe_file_name
 from pollen_jax.ops.boxes import area
-from pollen_jax.review import set_aside
 from pollen_jax.structures import SPLITS, LabelledImage, LabelledSet, corners
+from pollen_jax.training.pseudolabels import set_aside
 from pollen_jax.workflows.any_data import open_any
 
 GRAINS_A_SHEET = 200

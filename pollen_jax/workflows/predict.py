@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from pollen_jax.counting.count import count
+from pollen_jax.counting.options import PredictOptions
+from pollen_jax.counting.predictions import Predictions
 from pollen_jax.data.images.stacks import named_fields
+from pollen_jax.detection.detector import Detector, checked_scale
 from pollen_jax.errors import InputError
-from pollen_jax.inference.counting import count
-from pollen_jax.inference.detector import Detector, checked_scale
-from pollen_jax.inference.options import PredictOptions
-from pollen_jax.inference.predictions import Predictions
 
 
 def predict(

@@ -4,9 +4,9 @@ from collections import Counter
 from pathlib import Path
 
 from pollen_jax.console import log
+from pollen_jax.counting.predictions import Predictions
 from pollen_jax.errors import some_of
 from pollen_jax.files import output_folder
-from pollen_jax.inference.predictions import Predictions
 from pollen_jax.reports import figures, summary
 from pollen_jax.reports.agreement import Agreement
 from pollen_jax.reports.cautions import Caution, about_model, about_samples, taxon_errors

@@ -16,10 +16,10 @@ from pollen_jax.data.images.slides import Slide, as_slides
 from pollen_jax.data.options import DataOptions
 from pollen_jax.data.problems import Problems
 from pollen_jax.data.taxa import IGNORE, with_table
+from pollen_jax.detection.detector import Detector, checked_scale
+from pollen_jax.detection.judging import Seen
 from pollen_jax.errors import InputError, some_of
 from pollen_jax.files import new_folder, require_new_folder
-from pollen_jax.inference.detector import Detector, checked_scale
-from pollen_jax.inference.judging import Seen
 from pollen_jax.ops.boxes import sizes
 from pollen_jax.review.applying import applied, read_files
 from pollen_jax.review.counted import read_counted, reopened

@@ -16,12 +16,11 @@ from pollen_jax.data.fingerprint import fingerprint
 from pollen_jax.data.opening import Recall, split_and_check
 from pollen_jax.data.options import DataOptions
 from pollen_jax.data.problems import Problems
+from pollen_jax.detection.appearance import fit_appearance
 from pollen_jax.errors import InputError, some_of
 from pollen_jax.files import locked
-from pollen_jax.inference.appearance import fit_appearance
 from pollen_jax.machine import require_gpu_if_meant
 from pollen_jax.ops.boxes import sizes
-from pollen_jax.review import set_aside
 from pollen_jax.review.applying import applied, read_files
 from pollen_jax.review.counted import read_counted
 from pollen_jax.review.labelled import named_images
@@ -32,6 +31,7 @@ from pollen_jax.training import cluster
 from pollen_jax.training.fitting import fit_to_data
 from pollen_jax.training.initial_weights import initial_vit, starting_digest
 from pollen_jax.training.loop import Loop
+from pollen_jax.training.pseudolabels import set_aside
 from pollen_jax.training.resuming import binding_splits, resumable, resumed, with_recipe_of
 from pollen_jax.workflows.any_data import open_any
 

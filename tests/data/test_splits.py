@@ -10,7 +10,7 @@ from pollen_jax.data.images.drawn import draw_slide
 from pollen_jax.data.options import DataOptions
 from pollen_jax.data.problems import Problems
 from pollen_jax.data.splits.assignment import assign_splits
-from pollen_jax.data.splits.twins import twin_pairs
+from pollen_jax.data.splits.near_duplicates import near_duplicate_pairs
 from pollen_jax.files import write_csv
 from pollen_jax.structures import SPLITS, Box, LabelledImage, LabelledSet
 from tests.helpers import read, write_files
@@ -112,7 +112,9 @@ def test_one_field_is_known_by_its_grains_though_the_eyepiece_has_moved(tmp_path
             drawn = [np.add(box[:4], (left, top) * 2) + rng.normal(0, 1, 4) for box in boxes]
             rows += [(name, *edges, box.taxon) for edges, box in zip(drawn, boxes, strict=True)]
     write_csv(tmp_path / "bboxes.csv", rows)
-    assert set(twin_pairs(read(tmp_path)[0].images)) == {(n, n + 1) for n in range(0, 12, 2)}
+    assert set(near_duplicate_pairs(read(tmp_path)[0].images)) == {
+        (n, n + 1) for n in range(0, 12, 2)
+    }
 
 
 def test_the_split_follows_its_seed(twinned):
@@ -163,4 +165,4 @@ def test_a_shared_background_joins_nothing(tmp_path):
         Image.fromarray(noisy).save(tmp_path / f"{number}.png")
         rows += [(f"{number}.png", *box[:5]) for box in boxes or [("",) * 5]]
     write_csv(tmp_path / "bboxes.csv", rows)
-    assert twin_pairs(read(tmp_path)[0].images) == []
+    assert near_duplicate_pairs(read(tmp_path)[0].images) == []

@@ -5,8 +5,8 @@ import pytest
 import safetensors.numpy
 
 from pollen_jax.config import load_config
+from pollen_jax.detection.finder import Finder, build_model
 from pollen_jax.errors import InputError
-from pollen_jax.inference.finder import Finder, build_model
 from pollen_jax.models.convolution import PORTABLE, by_products, max_pool, plain
 from pollen_jax.models.retinanet import forward
 from pollen_jax.models.winograd import by_winograd

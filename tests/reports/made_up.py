@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from pollen_jax.counting.predictions import ImageRecord, Predictions
 from pollen_jax.files import sampled_digest
-from pollen_jax.inference.predictions import ImageRecord, Predictions
 from pollen_jax.structures import Grains
 from tests.helpers import noise
 

@@ -1,7 +1,7 @@
 import openpyxl
 import pytest
 
-from pollen_jax.inference.predictions import Predictions
+from pollen_jax.counting.predictions import Predictions
 from tests.browser import ReviewPage
 from tests.helpers import pollen_jax, rows_of
 from tests.reports.made_up import write_predictions

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from pollen_jax.detection.general_finder import WEIGHTS
 from pollen_jax.errors import InputError
-from pollen_jax.inference.general_finder import WEIGHTS
 from pollen_jax.runs import packed
 from pollen_jax.runs.checkpoints import Checkpoint
 from pollen_jax.runs.folder import Run

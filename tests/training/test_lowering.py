@@ -8,8 +8,8 @@ import pytest
 
 from pollen_jax.config import load_config, shipped_configs
 from pollen_jax.data.pipeline.batches import Batches
-from pollen_jax.inference.finder import Finder, build_model
-from pollen_jax.inference.namer import averaged_views
+from pollen_jax.detection.finder import Finder, build_model
+from pollen_jax.detection.namer import averaged_views
 from pollen_jax.models.namer import NamerNet
 from pollen_jax.training.fitting import fit_to_data
 from pollen_jax.training.initial_weights import weight_shapes

@@ -6,7 +6,7 @@ import pytest
 from pollen_jax.config import load_config
 from pollen_jax.losses.objective import objective
 from pollen_jax.ops.matching import Targets
-from pollen_jax.training.muon import evened_out
+from pollen_jax.training.muon import orthogonalised
 from pollen_jax.training.optimizer import make_optimizer
 
 WEIGHTS = {"head/kernel": jnp.ones((2, 2))}
@@ -40,7 +40,7 @@ def test_muon_keeps_the_singular_vectors_and_evens_out_the_values(shape, size):
     matrix = np.random.default_rng(0).normal(size=shape).reshape(-1, shape[-1])
     left, _, right = np.linalg.svd(matrix, full_matrices=False)
     uneven = (left * np.geomspace(size, size / 50, 16)) @ right
-    even = np.asarray(evened_out(jnp.array(uneven.reshape(shape)))).reshape(matrix.shape)
+    even = np.asarray(orthogonalised(jnp.array(uneven.reshape(shape)))).reshape(matrix.shape)
     values = left.T @ even @ right.T
     np.testing.assert_allclose(values, np.diag(np.diag(values)), atol=0.01)
     assert 0 < np.diag(values).max() < 2 * np.diag(values).min()
@@ -48,7 +48,7 @@ def test_muon_keeps_the_singular_vectors_and_evens_out_the_values(shape, size):
 
 
 def test_muon_makes_nothing_of_nothing():
-    assert not evened_out(jnp.zeros((3, 3, 4, 4))).any()
+    assert not orthogonalised(jnp.zeros((3, 3, 4, 4))).any()
 
 
 def test_a_measuring_sigma_finds_the_noise_and_leaves_the_network_alone():

@@ -10,11 +10,11 @@ import tifffile
 from PIL import Image
 
 from pollen_jax import InputError, load_detector
+from pollen_jax.counting import count, search
 from pollen_jax.data.images import slides as slide_files
 from pollen_jax.data.images.drawn import draw_slide
+from pollen_jax.detection.detector import Detector
 from pollen_jax.evaluation.counts import confusion
-from pollen_jax.inference import counting, jobs
-from pollen_jax.inference.detector import Detector
 from pollen_jax.ops.boxes import iou
 from pollen_jax.structures import Detections
 from tests.helpers import labelled, pollen_jax, refusal, rows_of
@@ -74,7 +74,7 @@ def test_an_array_of_the_wrong_kind_is_refused(detector):
 
 def test_a_slide_in_tiles_and_blocks_counts_each_grain_once_and_resumes(run, tmp_path, monkeypatch):
     monkeypatch.setattr(slide_files, "WHOLE_PIXELS", 0)
-    monkeypatch.setattr(jobs, "BLOCK_SIDE", 700)
+    monkeypatch.setattr(search, "BLOCK_SIDE", 700)
     tifffile.imwrite(path := tmp_path / "slide.tif", LARGE, tile=(256, 256), compression="zlib")
     assert "--scale 1" in pollen_jax("predict", run, path, "--out", tmp_path / "whole").err
     assert max(missed_and_extra(found_in(tmp_path / "whole"), LARGE_BOXES)) <= 5
@@ -201,7 +201,7 @@ def test_odd_names_and_files_of_several_fields_reach_the_report(run, tmp_path):
 def test_damaged_unfinished_work_is_done_again(run, slides, tmp_path, monkeypatch):
     command = ("predict", run, slides / "images", "--out", tmp_path, "--no-pictures")
     with monkeypatch.context() as patch:
-        patch.setattr(counting.shutil, "rmtree", lambda *_, **__: None)
+        patch.setattr(count.shutil, "rmtree", lambda *_, **__: None)
         pollen_jax(*command)
     before = rows_of(tmp_path / "detections.csv")
     for file in sorted((tmp_path / ".unfinished").iterdir())[::2]:

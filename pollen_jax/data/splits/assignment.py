@@ -7,8 +7,8 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from pollen_jax.data.options import DataOptions
 from pollen_jax.data.problems import Problems
-from pollen_jax.data.splits.dealing import Group, deal_at_random, deal_by_lot
-from pollen_jax.data.splits.twins import twin_pairs
+from pollen_jax.data.splits.near_duplicates import near_duplicate_pairs
+from pollen_jax.data.splits.partition import Group, deal_at_random, deal_by_lot
 from pollen_jax.errors import some_of
 from pollen_jax.structures import SPLITS, LabelledImage, LabelledSet
 
@@ -94,7 +94,7 @@ def _groups(images: Sequence[LabelledImage], by_content: bool) -> list[Group]:
         for key in (("group", image.group), ("digest", image.digest)):
             if key[1]:
                 sets.merge(first.setdefault(key, index), index)
-    for pair in twin_pairs(images) if by_content else ():
+    for pair in near_duplicate_pairs(images) if by_content else ():
         sets.merge(*pair)
     return [[images[i] for i in subset] for subset in sorted(map(sorted, sets.subsets()))]
 

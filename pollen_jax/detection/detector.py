@@ -14,15 +14,15 @@ from pollen_jax.config import Config
 from pollen_jax.console import log, tracked
 from pollen_jax.data.images.frames import ImageFiles
 from pollen_jax.data.images.slides import Slide, WholeImage, as_slides, open_slide
+from pollen_jax.detection import slicer
+from pollen_jax.detection.appearance import differences, too_many_strange
+from pollen_jax.detection.calibration import Calibration, tempered
+from pollen_jax.detection.finder import Finder
+from pollen_jax.detection.grouping import look_alike_groups
+from pollen_jax.detection.namer import Namer
+from pollen_jax.detection.slicer import Field, Tiling
+from pollen_jax.detection.strangeness import KNOWN
 from pollen_jax.errors import InputError
-from pollen_jax.inference import slicer
-from pollen_jax.inference.appearance import differences, too_many_strange
-from pollen_jax.inference.calibration import Calibration, tempered
-from pollen_jax.inference.finder import Finder
-from pollen_jax.inference.grouping import look_alike_groups
-from pollen_jax.inference.namer import Namer
-from pollen_jax.inference.slicer import Field, Tiling
-from pollen_jax.inference.strangeness import KNOWN
 from pollen_jax.models.layers import Weights
 from pollen_jax.models.namer import NAMER
 from pollen_jax.ops.boxes import sizes

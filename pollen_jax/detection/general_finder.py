@@ -10,12 +10,12 @@ import numpy as np
 
 from pollen_jax.console import log
 from pollen_jax.data.images.slides import Slide, WholeImage
+from pollen_jax.detection.calibration import Calibration
+from pollen_jax.detection.detector import Detector
+from pollen_jax.detection.grouping import groups_without_taxa
+from pollen_jax.detection.namer import frozen_features
+from pollen_jax.detection.slicer import Field
 from pollen_jax.errors import InputError
-from pollen_jax.inference.calibration import Calibration
-from pollen_jax.inference.detector import Detector
-from pollen_jax.inference.grouping import groups_without_taxa
-from pollen_jax.inference.namer import frozen_features
-from pollen_jax.inference.slicer import Field
 from pollen_jax.models.layers import Weights
 from pollen_jax.ops.boxes import area
 from pollen_jax.runs.packed import unpack

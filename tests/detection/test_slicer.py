@@ -6,7 +6,7 @@ import pytest
 
 from pollen_jax.config import load_config
 from pollen_jax.data.images.slides import WholeImage
-from pollen_jax.inference.slicer import Field, Tiling, search
+from pollen_jax.detection.slicer import Field, Tiling, search
 from pollen_jax.ops.suppression import suppress, without_fragments
 from pollen_jax.structures import Guesses
 

@@ -11,8 +11,8 @@ import numpy as np
 from pollen_jax.config import Config
 from pollen_jax.data.images.crops import crops
 from pollen_jax.data.images.slides import Slide
-from pollen_jax.inference.judging import TAUGHT, VOTE, Seen, judged
-from pollen_jax.inference.strangeness import KNOWN
+from pollen_jax.detection.judging import TAUGHT, VOTE, Seen, judged
+from pollen_jax.detection.strangeness import KNOWN
 from pollen_jax.models.layers import Weights
 from pollen_jax.models.namer import NAMER, NamerNet, name
 from pollen_jax.models.vit import image_side, vit_features

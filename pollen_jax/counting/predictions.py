@@ -14,13 +14,13 @@ from pydantic import BaseModel, ValidationError
 
 from pollen_jax.data.images.frames import ImageFiles
 from pollen_jax.data.images.recordings import Window
+from pollen_jax.detection.calibration import Calibration
 from pollen_jax.errors import InputError
 from pollen_jax.files import escaped, read_json, require_format, unescaped, write_csv, write_json
-from pollen_jax.inference.calibration import Calibration
 from pollen_jax.structures import INDETERMINATE, Grains, LabelOrigin
 
 if TYPE_CHECKING:  # `report` has no need of Flax and Orbax, which are slow to load.
-    from pollen_jax.inference.detector import Detector
+    from pollen_jax.detection.detector import Detector
 
 FORMAT = 2
 LIKENESS = "likeness.npy"

@@ -12,17 +12,17 @@ from pathlib import Path
 import numpy as np
 
 from pollen_jax.console import in_threads, log, tracked
+from pollen_jax.counting.options import SearchOptions
+from pollen_jax.counting.predictions import ImageRecord
 from pollen_jax.data.images.frames import ImageFiles
 from pollen_jax.data.images.recordings import Window
 from pollen_jax.data.images.slides import Slide, WholeImage, open_slide
 from pollen_jax.data.tables import number
+from pollen_jax.detection.detector import Detector
+from pollen_jax.detection.slicer import Field
 from pollen_jax.drawing import with_boxes, with_counts
 from pollen_jax.errors import InputError
 from pollen_jax.files import escaped, replacing, sampled_digest
-from pollen_jax.inference.detector import Detector
-from pollen_jax.inference.options import SearchOptions
-from pollen_jax.inference.predictions import ImageRecord
-from pollen_jax.inference.slicer import Field
 from pollen_jax.ops.boxes import centres
 from pollen_jax.structures import Grains
 

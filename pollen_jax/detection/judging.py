@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pollen_jax.inference.strangeness import (
+from pollen_jax.detection.strangeness import (
     COMPONENTS,
     KNOWN,
     Space,

@@ -9,9 +9,9 @@ import numpy as np
 from pollen_jax.data.images.frames import scaled_size
 from pollen_jax.data.images.recordings import Window
 from pollen_jax.data.images.slides import WHOLE_PIXELS, Slide, WholeImage
+from pollen_jax.detection.general_finder import SMALL_TILE, WORKING_DIAMETER, GeneralFinder
+from pollen_jax.detection.slicer import Field
 from pollen_jax.errors import InputError
-from pollen_jax.inference.general_finder import SMALL_TILE, WORKING_DIAMETER, GeneralFinder
-from pollen_jax.inference.slicer import Field
 from pollen_jax.ops.boxes import area, centres
 from pollen_jax.structures import Floats
 

@@ -16,11 +16,11 @@ import onnx
 
 from pollen_jax.data.images.crops import squares
 from pollen_jax.data.images.frames import resized_to
-from pollen_jax.inference.calibration import SURE_TAXON
-from pollen_jax.inference.detector import Detector
-from pollen_jax.inference.judging import Seen, judged
-from pollen_jax.inference.namer import VIT_REACH, averaged_views
-from pollen_jax.inference.to_onnx import as_model, to_onnx
+from pollen_jax.detection.calibration import SURE_TAXON
+from pollen_jax.detection.detector import Detector
+from pollen_jax.detection.judging import Seen, judged
+from pollen_jax.detection.namer import VIT_REACH, averaged_views
+from pollen_jax.export.to_onnx import as_model, to_onnx
 from pollen_jax.models.convolution import PORTABLE
 from pollen_jax.models.vit import image_side, vit_features
 from pollen_jax.ops.boxes import sizes

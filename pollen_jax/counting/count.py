@@ -9,18 +9,18 @@ from pathlib import Path
 import numpy as np
 
 from pollen_jax.console import log
+from pollen_jax.counting import predictions
+from pollen_jax.counting.options import SearchOptions
+from pollen_jax.counting.predictions import Predictions
+from pollen_jax.counting.search import Scaler, Search, job_for, load_grains
 from pollen_jax.data.images.frames import ImageFiles
 from pollen_jax.data.images.stacks import stack_hint
 from pollen_jax.data.labels.geojson import feature_of, write_features
 from pollen_jax.data.tables import number
+from pollen_jax.detection.detector import Detector
+from pollen_jax.detection.grouping import MOST_CLUSTERED, likeness_like
 from pollen_jax.errors import InputError, did_you_mean
 from pollen_jax.files import output_folder
-from pollen_jax.inference import predictions
-from pollen_jax.inference.detector import Detector
-from pollen_jax.inference.grouping import MOST_CLUSTERED, likeness_like
-from pollen_jax.inference.jobs import Scaler, Search, job_for, load_grains
-from pollen_jax.inference.options import SearchOptions
-from pollen_jax.inference.predictions import Predictions
 from pollen_jax.structures import INDETERMINATE, Box, Grains
 
 MAX_NAME_BYTES = 255

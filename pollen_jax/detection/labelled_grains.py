@@ -7,8 +7,8 @@ import numpy as np
 
 from pollen_jax.console import tracked
 from pollen_jax.data.images.slides import as_slides
-from pollen_jax.inference.detector import Detector
-from pollen_jax.inference.slicer import Field
+from pollen_jax.detection.detector import Detector
+from pollen_jax.detection.slicer import Field
 from pollen_jax.ops.boxes import iou
 from pollen_jax.structures import Floats, LabelledImage, corners
 

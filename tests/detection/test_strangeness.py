@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from pollen_jax.inference import strangeness
-from pollen_jax.inference.grouping import look_alike_groups
+from pollen_jax.detection import strangeness
+from pollen_jax.detection.grouping import look_alike_groups
 from pollen_jax.ops.neighbours import unit_vectors
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pollen_jax.inference.strays import why_stray
+from pollen_jax.training.pseudolabels.strays import why_stray
 
 
 @pytest.mark.parametrize("seed", range(5))

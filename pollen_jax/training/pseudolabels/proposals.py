@@ -17,11 +17,10 @@ from pollen_jax.data.images.frames import background_colour, resized
 from pollen_jax.data.images.slides import as_slides
 from pollen_jax.data.options import DataOptions
 from pollen_jax.data.problems import Problems
+from pollen_jax.detection.diameters import Sighting, sighting_in, usual_diameter
+from pollen_jax.detection.general_finder import THRESHOLD, WEIGHTS, GeneralFinder
 from pollen_jax.errors import InputError, some_of
 from pollen_jax.files import replacing
-from pollen_jax.inference.diameters import Sighting, sighting_in, usual_diameter
-from pollen_jax.inference.general_finder import THRESHOLD, WEIGHTS, GeneralFinder
-from pollen_jax.inference.strays import why_stray
 from pollen_jax.ops.boxes import centres, sizes
 from pollen_jax.structures import (
     PROGRAM_MADE,
@@ -32,6 +31,7 @@ from pollen_jax.structures import (
     Pixels,
     corners,
 )
+from pollen_jax.training.pseudolabels.strays import why_stray
 
 Kind = Literal["fields", "pictures"]
 

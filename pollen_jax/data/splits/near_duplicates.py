@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 import cv2
 import numpy as np
 
-from pollen_jax.data.splits.constellations import same_patterns
+from pollen_jax.data.splits.grain_patterns import same_patterns
 from pollen_jax.structures import Floats, LabelledImage, Pixels, corners
 
 SIDE = 96  # of a thumbnail
@@ -29,7 +29,7 @@ def thumbnail(pixels: Pixels) -> Pixels:
     return np.asarray(cv2.resize(grey, (SIDE, SIDE), interpolation=cv2.INTER_AREA))
 
 
-def twin_pairs(images: Sequence[LabelledImage]) -> list[tuple[int, int]]:
+def near_duplicate_pairs(images: Sequence[LabelledImage]) -> list[tuple[int, int]]:
     """Indices of checked images that are twins; enough pairs to connect each group of them."""
     first_with: dict[str, int] = {}
     copies = [

@@ -1,0 +1,1 @@
+"""Counting the grains of many images, and the folder of predictions that holds the result."""

@@ -1,0 +1,1 @@
+"""Boxes that the program proposes for images that have only a taxon's name."""
