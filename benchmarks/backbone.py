@@ -25,7 +25,7 @@ def rows() -> Iterator[tuple[object, ...]]:
         else:
             images = rng.normal(size=(1, 224, 200, 3)).astype(np.float32)
             config = load_config("paper/sigmoid", [f"model.backbone={name}"])
-            weights = pretrained_backbone(config.model, weight_shapes(config, 2))
+            weights = pretrained_backbone(config.model, weight_shapes(config, ("a", "b")))
             params = unflatten_dict(weights, sep="/")["backbone"]
             own = jax.jit(ResNet(name).apply)({"params": params}, images)
         np.savez(path, images)

@@ -9,9 +9,10 @@ import numpy as np
 from common import ours, parser, table, work_folder
 from sets import labelled_set
 
+from pollen_jax.detections import Detections
 from pollen_jax.evaluation.counts import confusion
 from pollen_jax.ops.boxes import area
-from pollen_jax.structures import Detections, LabelledImage, corners
+from pollen_jax.structures import LabelledImage, corners
 
 
 def outcomes(images: Sequence[LabelledImage], name: str, *options: object) -> Counter[str]:

@@ -44,7 +44,9 @@ def rows() -> Iterator[tuple[object, ...]]:
         with_gradients(lambda x, kernel: plain(x, kernel, 1)),
         *(normal(shape) for shape in ((2, 52, 52, 256), (3, 3, 256, 256))),
     )
-    shapes = [w.shape for w in weight_shapes(load_config("quick"), 2).values() if w.ndim == 4]
+    shapes = [
+        w.shape for w in weight_shapes(load_config("quick"), ("a", "b")).values() if w.ndim == 4
+    ]
     kernels = [normal(shape).reshape(-1, shape[-1]) for shape in shapes]
     pair = muon.muon(1e-3, 0), optax.contrib.muon(1e-3, ns_steps=muon.ROUNDS)
     yield compared(

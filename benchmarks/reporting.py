@@ -11,8 +11,8 @@ from PIL import Image
 
 from pollen_jax.counting.predictions import ImageRecord, Predictions
 from pollen_jax.data.images.drawn import draw_slide
+from pollen_jax.detections import Detections
 from pollen_jax.files import write_csv
-from pollen_jax.structures import Grains
 
 IMAGES_A_DAY, SIZE = 20, (640, 480)
 TAXA = ("Alnus", "Ambrosia", "Artemisia", "Betula", "Corylus", "Pinus", "Poaceae", "Quercus")
@@ -36,10 +36,13 @@ def write_days(folder: Path, days: int) -> None:
             records.append(ImageRecord(name=name, files=[str(folder / name)], **facts))
             corners, scores = rng.uniform(0, 420, (len(kinds), 2)), rng.uniform(0.5, 1, len(kinds))
             boxes, labels = np.hstack([corners, corners + 50]), np.array(TAXA, object)[kinds]
-            opinions = np.eye(len(TAXA))[kinds], scores, np.ones_like(boxes), 0 * scores
-            found.append(Grains(boxes, scores, labels, TAXA, *opinions, boxes[:, :0], scores < 0))
+            measured = {
+                "probabilities": np.eye(len(TAXA))[kinds],
+                "box_sigmas": np.ones_like(boxes),
+            }
+            found.append(Detections.of(boxes, scores, labels, taxa=TAXA, **measured))
     model = {"run": "made up", "step": 1, "threshold": 0.5, "taxon_thresholds": {}}
-    model["validation"] = {"grains": 200, "error": 0.035, "per_class": {}}
+    model["validation"] = {"grains": 200, "error": 0.035, "indeterminate": 0, "per_class": {}}
     Predictions(folder=str(folder), taxa=TAXA, images=records, **model).write(folder, found, ())
     write_csv(folder / "days.csv", [("sample", "images", "date", "examined percent"), *rows])
 

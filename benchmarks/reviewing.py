@@ -15,7 +15,7 @@ from PIL import Image
 from pollen_jax.counting.predictions import LIKENESS, ImageRecord, Predictions
 from pollen_jax.data.images.drawn import draw_slide
 from pollen_jax.detection.grouping import COMPONENTS
-from pollen_jax.structures import Grains
+from pollen_jax.detections import Detections
 from tests.app.driving import App
 from tests.browser import ReviewPage, launched
 
@@ -42,8 +42,8 @@ def write_count(root: Path, images: list[Path], size: tuple[int, int]) -> Path:
         records.append(ImageRecord(name=name, files=[str(file)], **facts))
         shares, scores = rng.dirichlet([0.1] * len(TAXA), each), rng.uniform(0.5, 1, each)
         labels = np.array(TAXA, object)[shares.argmax(axis=1)]
-        opinions = shares, scores, np.ones_like(boxes), 0 * scores
-        found.append(Grains(boxes, scores, labels, TAXA, *opinions, boxes[:, :0], scores < 0))
+        measured = {"probabilities": shares, "box_sigmas": np.ones_like(boxes)}
+        found.append(Detections.of(boxes, scores, labels, taxa=TAXA, **measured))
     model = {"run": "made up", "step": 1, "threshold": 0.5, "taxon_thresholds": {}}
     described = Predictions(folder=str(folder), taxa=TAXA, images=records, validation=None, **model)
     described.write(folder, found, ())

@@ -9,7 +9,7 @@ from common import ours, parser, table, work_folder
 from pollen_jax.data.opening import open_data
 from pollen_jax.data.options import DataOptions
 from pollen_jax.data.problems import Problems
-from pollen_jax.detection.detector import Detector
+from pollen_jax.detection.loading import load_detector
 from pollen_jax.evaluation.counts import confusion
 from pollen_jax.files import write_csv
 from pollen_jax.structures import INDETERMINATE
@@ -33,7 +33,7 @@ def rows() -> Iterator[tuple[object, ...]]:
                 run,
                 *given.overrides,
             )
-            detector = Detector.from_run(run)
+            detector = load_detector(run)
             cells = confusion(images, [detector(image.picture.read()) for image in images])
             unknown, known = Counter[str | None](), Counter[str | None]()
             for (truth, found), count in cells.items():

@@ -27,6 +27,6 @@ def load_detector(run: str | os.PathLike[str]) -> "Detector":
         InputError: If the folder is no run, or holds no checkpoint.
     """
     # Imported here so that `pollen_jax.losses` loads nothing heavier than JAX.
-    from pollen_jax.detection.detector import Detector
+    from pollen_jax.detection import loading
 
-    return Detector.from_run(run)
+    return loading.load_detector(run)

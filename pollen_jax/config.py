@@ -3,9 +3,10 @@
 docs/configuration.md explains each key.
 """
 
+import functools
 import hashlib
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -26,6 +27,8 @@ from pollen_jax.errors import InputError, did_you_mean
 from pollen_jax.files import read_yaml
 from pollen_jax.yaml_text import parse_yaml
 
+ANY_GRAIN = "grain"  # the one class of a finder that names no taxon
+
 Share = Annotated[float, Field(ge=0, le=1)]
 Jitter = Annotated[float, Field(ge=0, lt=1)]
 Side = Annotated[int, Field(ge=32, le=4096)]
@@ -43,7 +46,8 @@ class InputConfig(Section):
     grain_pixels: PositiveFloat | None = None
     scale: Annotated[float, Field(gt=0, le=16)] | None = None
     crop: tuple[Side, Side] | None = None
-    microns_per_pixel: PositiveFloat | None = None
+    microns_per_pixel: NonNegativeFloat | None = None
+    resample: bool | None = None
 
 
 class AugmentConfig(Section):
@@ -56,12 +60,14 @@ class AugmentConfig(Section):
     colour: Jitter = 0.1
     round_grains: bool = False
     paste: NonNegativeInt | None = 0
+    compose: Literal["never", "add", "replace"] | None = None
 
 
 class ModelConfig(Section):
     backbone: Literal["resnet10", "resnet18", "resnet34", "resnet50", "resnet101"] = "resnet50"
     backbone_width: PositiveInt = 64
     weights: str | None = "imagenet"
+    general_finder: bool | None = None
     frozen_stages: Annotated[int, Field(ge=0, le=5)] = 0
     top_level: Annotated[int, Field(ge=3, le=7)] = 7
     width: PositiveInt = 256
@@ -75,6 +81,11 @@ class ModelConfig(Section):
     @property
     def strides(self) -> tuple[int, ...]:
         return tuple(2**level for level in range(3, self.top_level + 1))
+
+    @property
+    def architecture(self) -> Self:
+        """Without the keys that only say how training starts. Under jit, equal ones share code."""
+        return self.model_copy(update={"weights": None, "general_finder": None, "frozen_stages": 0})
 
     @property
     def anchors_per_cell(self) -> int:
@@ -93,6 +104,7 @@ class ModelConfig(Section):
 
 
 class NamerConfig(Section):
+    kind: str | None = None
     grains: Annotated[int, Field(ge=0, le=1024)] = 0
     pixels: Annotated[int, Field(ge=32, le=512)] = 96
     surroundings: Annotated[float, Field(ge=1, le=8)] | None = None
@@ -102,6 +114,7 @@ class NamerConfig(Section):
     views: Literal[1, 2, 4, 8] = 1
     features: str | None = "auto"
     features_depth: Annotated[float, Field(gt=0, le=1)] = 0.5
+    frozen_vote: NonNegativeFloat | None = None
     false_alarms: Annotated[float, Field(ge=0, le=0.5)] = 0.01
 
 
@@ -182,12 +195,17 @@ class Config(Section):
     detect: DetectConfig = DetectConfig()
 
     @property
-    def has_namer(self) -> bool:
-        return self.namer.grains > 0
+    def namer_kind(self) -> str:
+        """A key of `detection.namers.NAMERS`."""
+        return self.namer.kind or ("crop" if self.namer.grains else "head")
 
-    def finder_classes(self, taxa: int) -> int:
-        """Beside a namer, the RetinaNet knows one class: a grain."""
-        return 1 if self.has_namer else taxa
+    @property
+    def finder_is_class_agnostic(self) -> bool:
+        """Unless its own head names the grains, the RetinaNet knows one class: a grain."""
+        return self.namer_kind != "head"
+
+    def finder_classes(self, taxa: Sequence[str]) -> tuple[str, ...]:
+        return (ANY_GRAIN,) if self.finder_is_class_agnostic else tuple(taxa)
 
     def flat(self) -> dict[str, Any]:
         """Every value under its dotted key."""
@@ -227,9 +245,10 @@ def own_keys(name: str | Path, *changes: Mapping[str, Any]) -> frozenset[str]:
     return frozenset(key for part in (in_file, *changes) for key in _flatten(part)) - {"base"}
 
 
+@functools.cache
 def recipes_digest() -> str:
-    """Changes whenever a release changes a shipped config."""
-    recipes = {name: _read(str(path)) for name, path in shipped_configs().items()}
+    """Changes whenever a release changes a shipped config, or the keys and their defaults."""
+    recipes = {name: load_config(path).flat() for name, path in shipped_configs().items()}
     return hashlib.sha256(json.dumps(recipes, sort_keys=True).encode()).hexdigest()[:12]
 
 

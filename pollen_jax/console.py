@@ -20,6 +20,19 @@ stderr = Console(stderr=True, markup=False, emoji=False, highlight=False)
 watchers: list[Callable[[str, int, int], None]] = []
 
 
+class OnceLog:
+    """Logs each warning only the first time that it is given."""
+
+    def __init__(self) -> None:
+        self._logged: set[str] = set()
+
+    def warn(self, texts: Iterable[str]) -> None:
+        for text in texts:
+            if text not in self._logged:
+                self._logged.add(text)
+                log.warning(text)
+
+
 def tell_progress(description: str, done: int, total: int) -> None:
     for watcher in watchers:
         watcher(description, done, total)

@@ -9,8 +9,9 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from pollen_jax.detections import Detections
 from pollen_jax.fonts import legible
-from pollen_jax.structures import Detections, Pixels
+from pollen_jax.structures import Pixels
 
 TILE = 128
 MAX_PICTURE_SIDE = 2048

@@ -32,6 +32,15 @@ def some_of(names: Sequence[str], most: int = 5) -> str:
 
 
 @contextlib.contextmanager
+def about(name: str) -> Iterator[None]:
+    """Put `name` before the message of an `InputError` that does not know its file."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from error
+
+
+@contextlib.contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
     """Around the import of an optional package."""
     try:

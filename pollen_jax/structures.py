@@ -4,9 +4,8 @@ A box is always `x1, y1, x2, y2` in float pixels of the image as a viewer shows 
 """
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple, Protocol, Self
+from typing import Any, Literal, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 Pixels = NDArray[np.uint8]  # [H, W, 3], RGB
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
+Array = TypeVar("Array", bound=Any)  # of NumPy or of JAX, in code that takes both
 
 SPLITS = ("train", "val", "test")
 MAX_NAME = 200  # letters of a taxon's name
@@ -60,6 +60,10 @@ def corners(boxes: "tuple[Box, ...] | list[Box]") -> Floats:
 class Picture(Protocol):
     """Where the pixels of one field of view are kept."""
 
+    @property
+    def microns_per_pixel(self) -> float | None:
+        """As its file states it."""
+
     def read(self) -> Pixels: ...
 
     def encoded(self) -> bytes:
@@ -77,6 +81,7 @@ class LabelledImage:
     thumbnail: NDArray[np.uint8] | None = field(default=None, compare=False)  # likewise
     group: str = ""  # images of one group stay in one split
     coco_id: int | str | None = None
+    microns_per_pixel: float | None = None  # once checked, its picture's unless it had one
 
     @property
     def grains(self) -> list[Box]:
@@ -133,95 +138,6 @@ class LabelledSet:
                 taken[box.taxon] += 1
                 boxes.setdefault(n, []).append(box)
         return [replace(self.images[n], boxes=tuple(boxes[n])) for n in sorted(boxes)]
-
-
-@dataclass(frozen=True)
-class Detections:
-    """What was found in one image."""
-
-    boxes: Floats  # [N, 4]
-    scores: Floats  # [N]
-    labels: NDArray[np.object_]  # [N] names of taxa
-
-    @classmethod
-    def of(cls, boxes: Any = (), scores: Any = (), labels: Any = ()) -> Self:
-        return cls(
-            np.asarray(boxes, dtype=np.float64).reshape(-1, 4),
-            np.asarray(scores, dtype=np.float64),
-            np.asarray(labels, dtype=object),
-        )
-
-    def __len__(self) -> int:
-        return len(self.scores)
-
-    def select(self, which: NDArray[Any]) -> Self:
-        """The detections at these indices, or under this mask."""
-        arrays = {k: v[which] for k, v in vars(self).items() if isinstance(v, np.ndarray)}
-        return replace(self, **arrays)
-
-    def counts(self) -> dict[str, int]:
-        return dict(sorted(Counter(self.labels).items()))
-
-
-@dataclass(frozen=True)
-class Grains(Detections):
-    """Counted grains, one row each. A score is the probability that box and taxon are right."""
-
-    taxa: tuple[str, ...]
-    probabilities: Floats  # [N, K] of each of `taxa`, given that it is a grain
-    grain_probabilities: Floats  # [N] that it is a grain at all
-    box_sigmas: Floats  # [N, 4] of each edge, in pixels
-    strangeness: Floats  # [N]: about 0 for a typical grain of a known taxon, and over 1 for none
-    features: Floats  # [N, D], by which indeterminate grains are grouped
-    is_cut: NDArray[np.bool_]  # [N] by the edge of the image or of a tile
-    warnings: tuple[str, ...] = ()  # reasons not to trust the count
-
-    @classmethod
-    def joined(cls, parts: list[Self]) -> Self:
-        names = [name for name, value in vars(parts[0]).items() if isinstance(value, np.ndarray)]
-        arrays: dict[str, Any] = {n: np.concatenate([vars(p)[n] for p in parts]) for n in names}
-        warnings = tuple(dict.fromkeys(text for part in parts for text in part.warnings))
-        return cls(**arrays, taxa=parts[0].taxa, warnings=warnings)
-
-    @property
-    def likeliest(self) -> NDArray[np.object_]:
-        """[N] Like `labels`, but never indeterminate."""
-        return np.array(self.taxa, object)[self.probabilities.argmax(axis=1)]
-
-    @property
-    def runners_up(self) -> NDArray[np.object_]:
-        """[N] The second likeliest taxon, or "" if the model knows only one."""
-        padded = np.pad(self.probabilities, ((0, 0), (0, 1)), constant_values=-1)
-        return np.array([*self.taxa, ""], object)[np.argsort(-padded, kind="stable")[:, 1]]
-
-
-class Guesses(NamedTuple):
-    """The networks' raw output for each box, before calibration makes `Grains` of it.
-
-    The arrays share leading axes: [B, anchors] under jit, and [N] for one field. The last three
-    are filled in by later stages.
-    """
-
-    boxes: Any  # [..., 4]
-    scores: Any  # [..., K] of being a grain of each class
-    sigmas: Any  # [..., 4] of each edge, in pixels
-    features: Any  # [..., D]
-    classes: Any = None  # [...] the class under which it survived non-maximum suppression
-    is_cut: Any = None  # [...] by the edge of its tile
-    distances: Any = None  # [..., M] from the known taxa: see `detection.strangeness`
-
-    def at(self, index: Any) -> "Guesses":
-        return Guesses(*(None if array is None else array[index] for array in self))
-
-    @classmethod
-    def joined(cls, parts: Sequence["Guesses"]) -> "Guesses":
-        columns = zip(*parts, strict=True)
-        return cls(*(None if c[0] is None else np.concatenate(c) for c in columns))
-
-    @property
-    def class_scores(self) -> Floats:
-        """[N] Each box's score for its own class."""
-        return self.scores[np.arange(len(self.classes)), self.classes]
 
 
 class GrainCrops(NamedTuple):

@@ -1,11 +1,10 @@
-"""Fixtures that many tests share. One small run is trained once, and copied where it is changed."""
+"""Fixtures that many tests share. A trained run is stored, so that few tests need to train."""
 
 import os
 import shutil
 import tempfile
 from pathlib import Path
 
-import filelock
 import pytest
 
 # Before JAX loads, here and in every child process: many tests compile the same few programs.
@@ -28,10 +27,12 @@ os.environ["COLUMNS"] = "200"
 from pollen_jax import machine  # noqa: E402
 from pollen_jax.data.images.drawn import write_slides  # noqa: E402
 from pollen_jax.errors import InputError  # noqa: E402
-from pollen_jax.runs.pretrained import dinov2_file, imagenet_file  # noqa: E402
+from pollen_jax.runs.downloads import DINOV2, IMAGENET, published_file  # noqa: E402
 from pollen_jax.training.pseudolabels import proposals  # noqa: E402
+from pollen_jax.workflows.demo import NEW_SLIDES, draw_labelled_slides  # noqa: E402
 from tests.browser import launched  # noqa: E402
-from tests.helpers import SHARED, finish, start  # noqa: E402
+from tests.helpers import SHARED, pollen_jax  # noqa: E402
+from tests.stored.comparing import unpacked  # noqa: E402
 
 machine.tune_cpu_compiler()  # as in the commands that some tests start
 
@@ -47,8 +48,8 @@ def shared():
 def backbones(tmp_path_factory):
     """What the general finder downloads. Its proposals stay out of the user's cache."""
     try:
-        imagenet_file("resnet18", "keep it in the Hugging Face cache.")
-        dinov2_file("keep it in the Hugging Face cache.")
+        published_file(IMAGENET["resnet18"])
+        published_file(DINOV2)
     except InputError as error:
         pytest.skip(str(error))
     with pytest.MonkeyPatch.context() as patch:
@@ -58,14 +59,15 @@ def backbones(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def demo(tmp_path_factory):
-    """The demo's folder: drawn data, a run that really works, and its predictions."""
-    base = tmp_path_factory.getbasetemp()
-    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "demo"
-    with filelock.FileLock(f"{folder}.lock"):  # one for all workers
-        if not (folder / "report").exists():
-            with pytest.MonkeyPatch.context() as patch:  # It trains for long: compile as for users.
-                patch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", "0")
-                finish(start("demo", "--out", folder), seconds=900)
+    """A folder like the demo's: drawn data, a run that really works, and its predictions.
+
+    The run is the one that `pollen-jax demo` trains, with only its best checkpoint.
+    """
+    folder = unpacked("demo_run.zip", tmp_path_factory.mktemp("demo"))
+    draw_labelled_slides(folder / "data")
+    draw_labelled_slides(folder / "new_slides", NEW_SLIDES, seed=1)
+    images = folder / "new_slides" / "images"
+    pollen_jax("predict", folder / "run", images, "--out", folder / "predictions", "--no-pictures")
     return folder
 
 

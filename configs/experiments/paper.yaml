@@ -6,5 +6,5 @@ models:
   bayesian_softmax: paper/bayesian_softmax
 subsets: [pollen20l, pollen13l, honey8]
 seeds: [0, 1, 2, 3, 4]
-split_by: random  # as in the paper; --split-by content keeps twins together
+split_by: random  # as in the paper; --split-by content keeps near-duplicates together
 figure: [bayesian_sigmoid, bayesian_softmax]

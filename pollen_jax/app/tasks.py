@@ -58,10 +58,10 @@ class Tasks:
         return self._counted(find([self.root / "samples"], self.root / out, given))
 
     def predict(self, run: str, out: str, **options: Any) -> Result:
-        from pollen_jax.detection.detector import Detector
+        from pollen_jax.detection.loading import load_detector
         from pollen_jax.workflows.predict import predict
 
-        detector = Detector.from_run(self.root / run)
+        detector = load_detector(self.root / run)
         given = PredictOptions(pictures=False, **options)
         return self._counted(predict(detector, [self.root / "samples"], self.root / out, given))
 

@@ -46,7 +46,7 @@ def about_count(predictions: Predictions) -> list[str]:
 
 
 def about_run(run: Run) -> list[str]:
-    info, tried = run.info, run.info.best.get("val_counts")
+    info, tried = run.info, run.info.best and run.info.best.val_counts
     said = [f"{run.path.name} knows {some_of(info.taxa, 30)}."]
     if info.taught:
         examples = plural(sum(info.taught.values()), "further example")

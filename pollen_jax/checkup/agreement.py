@@ -9,10 +9,9 @@ import numpy as np
 from pollen_jax import losses
 from pollen_jax.config import Config
 from pollen_jax.data.pipeline.batches import Batches
-from pollen_jax.detection.finder import build_model
 from pollen_jax.structures import LabelledSet
 from pollen_jax.training.initial_weights import initial_weights
-from pollen_jax.training.optimizer import make_optimizer
+from pollen_jax.training.optimizer import Schedule
 from pollen_jax.training.step import initial_state, make_step, replicated
 
 EXAMPLES, TAXA = 512, 20
@@ -59,10 +58,9 @@ class Update:
     def __init__(self, config: Config, train: LabelledSet) -> None:
         # Clipping would hide a gradient that is too large by the number of devices.
         self.config = config.updated({"optimizer.clip_norm": None})
-        self.taxa, self.batch = len(train.taxa), Batches(train, config)[0]
-        self.optimizer = make_optimizer(self.config, steps_per_epoch=1)
+        self.taxa, self.batch = train.taxa, Batches(train, config)[0]
         weights = initial_weights(config, train.taxa)
-        self.start = jax.device_get(initial_state(weights, self.config, self.optimizer))
+        self.start = jax.device_get(initial_state(weights, self.config))
         self._results: dict[tuple[jax.Device, ...], list[Any]] = {}
 
     def gap(self, devices: list[jax.Device], reference: list[jax.Device]) -> float:
@@ -71,11 +69,10 @@ class Update:
 
     def _on(self, devices: list[jax.Device]) -> list[Any]:
         if (key := tuple(devices)) not in self._results:
-            model = build_model(self.config, self.taxa)
-            step = make_step(model, self.optimizer, self.config, self.taxa, devices)
+            step = make_step(self.config, self.taxa, "float32", devices)
             shards = jax.tree.map(lambda a: a.reshape(len(devices), -1, *a.shape[1:]), self.batch)
             start = replicated(jax.tree.map(np.copy, self.start), devices)
-            state, metrics = jax.device_get(step(start, shards))
+            state, metrics = jax.device_get(step(start, shards, Schedule.of(self.config, 1)))
             # Only kernels: Adam's first step is a sign, which rounding flips where it is near 0.
             kernels = [p for p, w in state.trained.items() if w.ndim == 4]
             moves = [state.trained[path] - self.start.trained[path] for path in kernels]

@@ -12,10 +12,10 @@ import jax
 import numpy as np
 
 from pollen_jax.config import Config
-from pollen_jax.detection.finder import Finder, build_model
+from pollen_jax.detection.finder_network import FinderNetwork
 from pollen_jax.structures import Batch
 from pollen_jax.training.initial_weights import initial_weights
-from pollen_jax.training.optimizer import make_optimizer
+from pollen_jax.training.optimizer import Schedule
 from pollen_jax.training.step import initial_state, make_step, replicated
 
 TAXA = tuple(map(str, range(20)))
@@ -25,21 +25,21 @@ PAPER_TRAIN_IMAGES, PAPER_VAL_IMAGES, PAPER_EPOCHS = 1538, 272, 30
 
 
 def training_seconds(config: Config, precision: str, repeats: int) -> float:
-    model, optimizer = build_model(config, len(TAXA), precision), make_optimizer(config, 1000)
+    schedule = Schedule.of(config, steps_per_epoch=1000)
     devices, batch = jax.local_devices()[:1], jax.tree.map(lambda a: a[None], _batch(config))
-    state = replicated(initial_state(initial_weights(config, TAXA), config, optimizer), devices)
-    step = make_step(model, optimizer, config, len(TAXA), devices)
+    state = replicated(initial_state(initial_weights(config, TAXA), config), devices)
+    step = make_step(config, TAXA, precision, devices)
 
     def learn() -> Any:
         nonlocal state
-        state, _ = step(state, batch)
+        state, _ = step(state, batch, schedule)
         return state
 
     return _median_seconds(learn, repeats) / config.train.batch_size
 
 
 def inference_seconds(config: Config, precision: str, repeats: int) -> float:
-    finder, images = Finder(config, len(TAXA), precision), _batch(config).windows
+    finder, images = FinderNetwork.of(config, TAXA, precision), _batch(config).windows
     weights = jax.device_put(initial_weights(config, TAXA))
     return _median_seconds(lambda: finder.detect(weights, images), repeats) / len(images)
 

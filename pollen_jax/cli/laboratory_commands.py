@@ -104,12 +104,12 @@ def predict(
     views
         Average over 1, 2, 4 or 8 flips and turns, in place of the run's detect.views.
     """
-    from pollen_jax.detection.detector import Detector
+    from pollen_jax.detection.loading import load_detector
     from pollen_jax.workflows import predict as workflow
 
     if not paths:
         raise InputError("Name the images or folders to count in, after the run folder.")
-    _sum_up(workflow.predict(Detector.from_run(run, views=views), paths, out, options), out)
+    _sum_up(workflow.predict(load_detector(run, views=views), paths, out, options), out)
 
 
 def _sum_up(predictions: "Predictions", out: Path) -> None:
@@ -211,7 +211,7 @@ def export(
     *,
     out: Path,
     size: tuple[int, int] | None = None,
-    scale: float = 1.0,
+    scale: float | None = None,
     check: Annotated[tuple[Path, ...], Parameter(consume_multiple=True)] = (),
 ) -> None:
     """Write an ONNX model that runs without JAX, and check it against JAX.
@@ -226,7 +226,8 @@ def export(
         WIDTH HEIGHT of the frames that it will take; by default that of the images to check on,
         or else of the training images.
     scale
-        Grains' width in those frames over that in the training files.
+        Grains' width in those frames over that in the training files. By default it follows from
+        the microns a pixel of the images to check on, or is 1.
     check
         Images to compare the two on; by default the run's picture of a training batch.
     """

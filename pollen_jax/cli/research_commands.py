@@ -72,7 +72,7 @@ def train(
     best = info.best
     if cluster.is_first():
         reached = (
-            f" Its best validation mAP50 is {shown(best['val_map50'])}, at step {best['step']}."
+            f" Its best validation mAP50 is {shown(best.val_map50)}, at step {best.step}."
             if best
             else ""
         )
@@ -114,15 +114,13 @@ def evaluate(
     views
         Average over 1, 2, 4 or 8 flips and turns, in place of the run's detect.views.
     """
-    from pollen_jax.detection.detector import Detector
+    from pollen_jax.detection.loading import load_detector
     from pollen_jax.files import safe_file_name
     from pollen_jax.workflows import evaluate as workflow
 
-    detector = Detector.from_run(run, checkpoint, views)
+    detector = load_detector(run, checkpoint, views).with_scale(scale)
     out = out or run / "evaluation" / safe_file_name(split)
-    print_scores(
-        workflow.evaluate(detector, run, data, options, split, out, scale).summary, as_json
-    )
+    print_scores(workflow.evaluate(detector, run, data, options, split, out).summary, as_json)
     log.info(f"Tables and figures are in {out}.")
 
 
@@ -195,7 +193,12 @@ def audit(
 
 
 def embed(
-    *runs: Path, data: Path, out: Path, split: str = "test", options: Reading = AS_GIVEN
+    *runs: Path,
+    data: Path,
+    out: Path,
+    split: str = "test",
+    scale: float | None = None,
+    options: Reading = AS_GIVEN,
 ) -> None:
     """Save a vector for each labelled grain, say how well taxa separate, and draw their UMAP.
 
@@ -209,10 +212,12 @@ def embed(
         The folder for the vectors and the figure.
     split
         train, val, test or all.
+    scale
+        Grains' width in pixels over that in the training files.
     """
     from pollen_jax.workflows.embed import embed_runs
 
-    results = embed_runs(runs, data, options, split, out)
+    results = embed_runs(runs, data, options, split, out, scale)
     rows = ((name, *result) for name, result in results.items())
     print_table(("run", "silhouette", "nearest neighbour right"), rows)
 

@@ -3,70 +3,75 @@
 import hashlib
 import json
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
 
 from pollen_jax.console import log
-from pollen_jax.counting import predictions
+from pollen_jax.counting import detection_files, predictions
 from pollen_jax.counting.options import SearchOptions
-from pollen_jax.counting.predictions import Predictions
-from pollen_jax.counting.search import Scaler, Search, job_for, load_grains
+from pollen_jax.counting.predictions import ImageRecord, Predictions
+from pollen_jax.counting.search import ImageTask, Search
 from pollen_jax.data.images.frames import ImageFiles
+from pollen_jax.data.images.slides import Slide
 from pollen_jax.data.images.stacks import stack_hint
-from pollen_jax.data.labels.geojson import feature_of, write_features
 from pollen_jax.data.tables import number
 from pollen_jax.detection.detector import Detector
-from pollen_jax.detection.grouping import MOST_CLUSTERED, likeness_like
+from pollen_jax.detection.grouping import MOST_CLUSTERED, fit_compression
+from pollen_jax.detection.slicer import Region
+from pollen_jax.detections import Detections
 from pollen_jax.errors import InputError, did_you_mean
-from pollen_jax.files import output_folder
-from pollen_jax.structures import INDETERMINATE, Box, Grains
+from pollen_jax.files import escaped, output_folder
+from pollen_jax.structures import INDETERMINATE
 
 MAX_NAME_BYTES = 255
 
 
 def count(
     detector: Detector,
-    scaled: Scaler,
     fields: dict[str, ImageFiles],
     out: Path,
     options: SearchOptions,
+    region_of: Callable[[str, Slide], Region],
+    usual_diameter: float | None = None,
 ) -> Predictions:
-    """An unreadable image does not stop the rest: its record in the result has a `problem`."""
-    _set_thresholds(options.threshold, detector)
+    """An unreadable image does not stop the rest: its record in the result has a `problem`.
+
+    `region_of` gives a named slide its scale. If that depends on the other images, it may do so
+    only through `usual_diameter`, so that a resumed count knows which work still holds.
+    """
+    detector = _with_thresholds(detector, options.threshold)
     hints = [hint] if not options.stack_pattern and (hint := stack_hint(fields)) else []
-    detector.log_once(hints)
-    settings = json.dumps([detector.notes, detector.config.flat(), str(options), detector.source])
-    jobs = [job_for(name, files, settings) for name, files in fields.items()]
+    for hint in hints:
+        log.warning(hint)
+    model = [detector.provenance.digest, repr(detector.calibration), repr(detector.scale)]
+    settings = json.dumps([version("pollen-jax"), *model, repr(options), usual_diameter])
+    tasks = [ImageTask.of(name, files, settings) for name, files in fields.items()]
     work = out / ".unfinished"
     with output_folder(out, predictions.OUTPUTS) as draft:
         if any(work.glob("*.npz")):
             log.info("Resuming: what an earlier call has searched is kept.")
-        Search(detector, scaled, options, work).run(jobs)
-        result = Predictions.describe(detector, out, [job.record for job in jobs], hints)
+        Search(detector, region_of, options, work).run(tasks)
+        result = _described(detector, out, [task.record for task in tasks], hints)
+        counted = [task for task in tasks if not task.record.problem]
 
-        def each_images_grains() -> Iterator[Grains]:
-            for job in (job for job in jobs if not job.record.problem):
-                yield load_grains(work / f"{job.key}.npz", detector.taxa)
+        def each_images_grains() -> Iterator[Detections]:
+            """From the disk, so that memory does not grow with the number of images."""
+            return (detection_files.load(work / f"{task.key}.npz") for task in counted)
 
-        unnamed, sampled = [], []
-        step = 1 + sum(job.record.grains for job in jobs) // MOST_CLUSTERED
-        for found in each_images_grains():
-            unnamed.append(found.features[found.labels == INDETERMINATE])
-            sampled.append(found.features[::step].copy())
-        if any(features.size for features in sampled):
-            shortened = likeness_like(np.concatenate(sampled))
-            likeness = [shortened(found.features) for found in each_images_grains()]
-            np.save(draft / predictions.LIKENESS, np.concatenate(likeness))
-        groups = detector.groups(np.concatenate(unnamed)).tolist() if unnamed else []
+        _write_likeness(each_images_grains, sum(t.record.grains for t in counted), draft)
+        unnamed = [g.embeddings[g.labels == INDETERMINATE] for g in each_images_grains()]
+        groups = detector.namer.groups(np.concatenate(unnamed)).tolist() if unnamed else []
         result.write(draft, each_images_grains(), groups)
-        for job in (job for job in jobs if options.qupath and not job.record.problem):
-            path = _shortened(draft / "qupath", f"{job.record.name}.geojson")
-            _write_for_qupath(load_grains(work / f"{job.key}.npz", detector.taxa), path)
-        for job in jobs:
-            if (drawn := work / f"{job.key}.jpg").exists():
-                name = job.record.name
+        if options.qupath:
+            for task, found in zip(counted, each_images_grains(), strict=True):
+                path = _shortened(draft / "qupath", f"{task.record.name}.geojson")
+                detection_files.write_geojson(found, path)
+        for task in tasks:
+            if (drawn := work / f"{task.key}.jpg").exists():
+                name = task.record.name
                 plain = name.endswith(".jpg") and name.removesuffix(".jpg") not in fields
                 target = _shortened(draft / "pictures", name if plain else f"{name}.jpg")
                 target.parent.mkdir(parents=True, exist_ok=True)
@@ -75,10 +80,36 @@ def count(
     return result
 
 
-def _write_for_qupath(found: Grains, path: Path) -> None:
-    rows = zip(found.boxes.round(2).tolist(), found.labels, found.scores.tolist(), strict=True)
-    features = [feature_of(Box(x1, y1, x2, y2, t), score=s) for (x1, y1, x2, y2), t, s in rows]
-    write_features(features, path)
+def _described(
+    detector: Detector, folder: Path, images: list[ImageRecord], warnings: list[str]
+) -> Predictions:
+    model, validation = detector.provenance, detector.provenance.validation
+    return Predictions(
+        folder=escaped(folder.resolve()),
+        run=escaped(model.run),
+        step=model.step,
+        taxa=detector.taxa,
+        threshold=detector.calibration.threshold,
+        taxon_thresholds=detector.calibration.taxon_thresholds,
+        validation=validation.val_counts if validation else None,
+        validation_applies=model.validation_applies,
+        expected_error=validation.expected_error
+        if validation and model.validation_applies
+        else None,
+        labels_from=model.labels_from,
+        taught=dict(model.taught),
+        warnings=[*model.doubts, *warnings],
+        images=images,
+    )
+
+
+def _write_likeness(grains: Callable[[], Iterator[Detections]], total: int, folder: Path) -> None:
+    step = 1 + total // MOST_CLUSTERED
+    sampled = [found.embeddings[::step].copy() for found in grains()]
+    if any(embeddings.size for embeddings in sampled):
+        compressed = fit_compression(np.concatenate(sampled))
+        likeness = [compressed(found.embeddings) for found in grains()]
+        np.save(folder / predictions.LIKENESS, np.concatenate(likeness))
 
 
 def _shortened(folder: Path, name: str) -> Path:
@@ -96,7 +127,9 @@ def _short_digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:8]
 
 
-def _set_thresholds(texts: Sequence[str], detector: Detector) -> None:
+def _with_thresholds(detector: Detector, texts: Sequence[str]) -> Detector:
+    """A plain number replaces all the run's thresholds, and TAXON=number then sets that taxon's."""
+    shared, by_taxon = detector.calibration.threshold, dict(detector.calibration.taxon_thresholds)
     for text in sorted(texts, key=lambda text: "=" in text):
         taxon, _, value = text.rpartition("=")
         if taxon and taxon not in detector.taxa:
@@ -106,6 +139,7 @@ def _set_thresholds(texts: Sequence[str], detector: Detector) -> None:
         if not 0 <= (threshold := number(value, "--threshold")) <= 1:
             raise InputError(f"--threshold {text}: a threshold lies between 0 and 1.")
         if taxon:
-            detector.calibration.taxon_thresholds[taxon] = threshold
+            by_taxon[taxon] = threshold
         else:
-            detector.calibration.threshold, detector.calibration.taxon_thresholds = threshold, {}
+            shared, by_taxon = threshold, {}
+    return detector.with_thresholds(shared, by_taxon)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 @dataclass(frozen=True, kw_only=True)
 class SearchOptions:
     microns_per_pixel: float | None = None
-    """The images' own. A slide file usually states it."""
+    """The images' own, in place of what their files state; 0 if it is unknown."""
 
     region: str | None = None
     """Count only the grains whose middles lie in x1,y1,x2,y2, in pixels."""
@@ -29,7 +29,7 @@ class PredictOptions(SearchOptions):
     """Grains' width in pixels over that in the training files: 1 if the same, 2 if twice."""
 
     training_microns_per_pixel: float | None = None
-    """That of the training files, if the run was not given input.microns_per_pixel."""
+    """That of the training files, if they did not state it and the run was not given it."""
 
 
 @dataclass(frozen=True, kw_only=True)

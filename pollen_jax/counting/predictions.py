@@ -2,25 +2,22 @@
 
 import contextlib
 import csv
-import json
-import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Self
 
-import numpy as np
 from pydantic import BaseModel, ValidationError
 
+from pollen_jax.counting.detection_files import CocoWriter, table_header, table_rows
 from pollen_jax.data.images.frames import ImageFiles
 from pollen_jax.data.images.recordings import Window
-from pollen_jax.detection.calibration import Calibration
+from pollen_jax.detections import Detections
 from pollen_jax.errors import InputError
-from pollen_jax.files import escaped, read_json, require_format, unescaped, write_csv, write_json
-from pollen_jax.structures import INDETERMINATE, Grains, LabelOrigin
-
-if TYPE_CHECKING:  # `report` has no need of Flax and Orbax, which are slow to load.
-    from pollen_jax.detection.detector import Detector
+from pollen_jax.evaluation.counts import CountErrors
+from pollen_jax.evaluation.expected_error import ExpectedError
+from pollen_jax.files import read_json, require_format, unescaped, write_csv, write_json
+from pollen_jax.structures import INDETERMINATE, LabelOrigin
 
 FORMAT = 2
 LIKENESS = "likeness.npy"
@@ -34,7 +31,6 @@ OUTPUTS = (
     "pictures",
     "qupath",
 )
-_EDGES = ("x1", "y1", "x2", "y2")
 
 
 class ImageRecord(BaseModel):
@@ -67,40 +63,13 @@ class Predictions(BaseModel):
     taxa: tuple[str, ...]
     threshold: float
     taxon_thresholds: dict[str, float]
-    validation: dict[str, Any] | None  # `count_errors` on the run's validation data
-    validation_applies: bool = True  # False if the thresholds are not the run's own
-    expected_error: dict[str, float] | None = None  # `low` and `high`
+    validation: CountErrors | None  # on the run's validation data
+    validation_applies: bool = True  # False with other thresholds or settings than validation had
+    expected_error: ExpectedError | None = None
     labels_from: LabelOrigin = "people"  # the run's
     taught: dict[str, int] = {}  # likewise
     warnings: list[str] = []  # those that touch every image
     images: list[ImageRecord]
-
-    @classmethod
-    def describe(
-        cls,
-        detector: "Detector",
-        folder: Path,
-        images: list[ImageRecord],
-        warnings: list[str],
-    ) -> Self:
-        applies = detector.calibration == Calibration.model_validate(
-            detector.notes.get("calibration") or {}
-        )
-        return cls(
-            folder=escaped(folder.resolve()),
-            run=escaped(detector.source),
-            step=detector.notes["step"],
-            taxa=detector.taxa,
-            threshold=detector.calibration.threshold,
-            taxon_thresholds=detector.calibration.taxon_thresholds,
-            validation=detector.notes.get("val_counts"),
-            validation_applies=applies,
-            expected_error=detector.notes.get("expected_error") if applies else None,
-            labels_from=detector.info.labels_from,
-            taught=detector.info.taught,
-            warnings=[*detector.doubts, *warnings],
-            images=images,
-        )
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -123,7 +92,7 @@ class Predictions(BaseModel):
         (usual, count), *_ = used.most_common()
         return f"{min(used)} to {max(used)} pixels, and {usual} in {count} of {used.total()} images"
 
-    def write(self, folder: Path, grains: Iterable[Grains], groups: Sequence[int] = ()) -> None:
+    def write(self, folder: Path, grains: Iterable[Detections], groups: Sequence[int] = ()) -> None:
         """`grains` are those of each image without a problem. They are written as they come.
 
         `groups` has a number for each indeterminate grain among them, or 0 if it is in no group.
@@ -141,80 +110,21 @@ class Predictions(BaseModel):
         counted = [image for image in self.images if not image.problem]
         names = tuple(dict.fromkeys((*self.taxa, INDETERMINATE)))
         with contextlib.ExitStack() as stack:
-            detections_file, counts_file, coco = (
+            detections_file, counts_file, coco_file = (
                 stack.enter_context((folder / name).open("w", encoding="utf-8", newline=""))
                 for name in ("detections.csv", "counts.csv", "coco.json")
             )
             detections, counts = (
                 csv.writer(f, lineterminator="\n") for f in (detections_file, counts_file)
             )
-            detections.writerow(
-                (
-                    *(
-                        "image",
-                        *_EDGES,
-                        "taxon",
-                        "score",
-                        "grain_probability",
-                        "likeliest",
-                        "runner_up",
-                    ),
-                    *(f"sigma_{edge}" for edge in _EDGES),
-                    *(f"p_{taxon}" for taxon in self.taxa),
-                    *("strangeness", "group"),
-                )
-            )
+            detections.writerow(table_header(self.taxa))
             counts.writerow(("image", "taxon", "count"))
-            head = {
-                "images": [
-                    {"id": id_, "file_name": i.name, "width": i.size[0], "height": i.size[1]}
-                    for id_, i in enumerate(counted, start=1)
-                ],
-                "categories": [
-                    {"id": id_, "name": name} for id_, name in enumerate(names, start=1)
-                ],
-            }
-            coco.write(json.dumps({"info": {}, **head, "annotations": []}).removesuffix("]}"))
-            written = 0
+            coco = CocoWriter(coco_file, ((image.name, image.size) for image in counted), names)
             for id_, (image, found) in enumerate(zip(counted, grains, strict=True), start=1):
-                detections.writerows(_rows(image.name, found, next_groups))
+                detections.writerows(table_rows(image.name, found, next_groups))
                 tally = Counter(found.labels)
                 counts.writerows(
                     (image.name, t, tally[t]) for t in names if t in self.taxa or tally[t]
                 )
-                for (x1, y1, x2, y2), taxon, score in zip(
-                    found.boxes.tolist(), found.labels, found.scores, strict=True
-                ):
-                    written += 1
-                    bbox = [round(value, 2) for value in (x1, y1, x2 - x1, y2 - y1)]
-                    annotation = {
-                        "id": written,
-                        "image_id": id_,
-                        "category_id": names.index(taxon) + 1,
-                    }
-                    more = {
-                        "bbox": bbox,
-                        "area": round(bbox[2] * bbox[3], 2),
-                        "iscrowd": 0,
-                        "score": round(score, 6),
-                    }
-                    coco.write(f"{',' * (written > 1)}\n{json.dumps(annotation | more)}")
-            coco.write("]}\n")
-
-
-def _rows(image: str, found: Grains, groups: Iterator[int]) -> Iterable[tuple[Any, ...]]:
-    columns = zip(
-        found.boxes.round(2).tolist(),
-        found.labels,
-        np.column_stack([found.scores, found.grain_probabilities]).round(6).tolist(),
-        zip(found.likeliest, found.runners_up, strict=True),
-        found.box_sigmas.round(2).tolist(),
-        found.probabilities.round(4).tolist(),
-        ["" if math.isnan(value) else round(value, 3) for value in found.strangeness.tolist()],
-        [(next(groups, 0) or "") if taxon == INDETERMINATE else "" for taxon in found.labels],
-        strict=True,
-    )
-    return [
-        (image, *box, taxon, *scores, *names, *sigmas, *p, *rest)
-        for box, taxon, scores, names, sigmas, p, *rest in columns
-    ]
+                coco.add(id_, found)
+            coco.finish()

@@ -77,6 +77,9 @@ class LabelledImages(tfds.core.GeneratorBasedBuilder):
             },
             relabelling=asdict(data.relabelling),
             labels_from=data.labels_from,
+            microns_per_pixel={
+                i.name: i.microns_per_pixel for i in data.images if i.microns_per_pixel
+            },
         )
         return {s: self._generate_examples(data.part(s)) for s in SPLITS if data.part(s).images}
 

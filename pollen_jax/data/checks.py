@@ -26,7 +26,7 @@ _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def checked(data: LabelledSet, problems: Problems) -> LabelledSet:
-    """The set with each image's true size, digest and thumbnail, and with its boxes mended."""
+    """The set with each image's size, digest, thumbnail and pixel size, and its boxes mended."""
     if len(data.taxa) > MAX_TAXA:
         raise InputError(
             f"The labels have {len(data.taxa):,} classes; the limit is {MAX_TAXA:,}. "
@@ -60,7 +60,10 @@ def _look(image: LabelledImage) -> LabelledImage | InputError:
         return error
     digest = hashlib.sha256(pixels.data).hexdigest()[:20]
     size = (pixels.shape[1], pixels.shape[0])
-    return replace(image, size=size, digest=digest, thumbnail=thumbnail(pixels))
+    microns = image.microns_per_pixel or image.picture.microns_per_pixel
+    return replace(
+        image, size=size, digest=digest, thumbnail=thumbnail(pixels), microns_per_pixel=microns
+    )
 
 
 def _size_mismatch(image: LabelledImage, claimed: tuple[int, int]) -> str:

@@ -35,7 +35,7 @@ class DataOptions:
     """A table with the columns image and split, used in place of any other split."""
 
     split_by: Literal["content", "random"] | None = None
-    """Split anew: keeping twins together (the default for unsplit data), or as the paper does."""
+    """Split anew: keeping near-duplicates together (the default), or as the paper does."""
 
     split_seed: int = 0
     """The seed of the split, apart from a run's own."""

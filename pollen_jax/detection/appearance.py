@@ -14,9 +14,12 @@ from pollen_jax.data.images.crops import crops
 from pollen_jax.data.images.frames import scaled_size
 from pollen_jax.data.images.recordings import Window
 from pollen_jax.data.images.slides import WHOLE_PIXELS, Slide, WholeImage
+from pollen_jax.detection.calibration import Calibration
+from pollen_jax.detection.slicer import Region
+from pollen_jax.detections import Detections
 from pollen_jax.ops.boxes import area
-from pollen_jax.runs.folder import Appearance
-from pollen_jax.structures import Floats, Grains, LabelledImage, LabelledSet, corners
+from pollen_jax.runs.records import Appearance
+from pollen_jax.structures import Floats, LabelledImage, LabelledSet, corners
 
 FITTED_IMAGES = 300
 MOST_GRAINS = 50  # of one image, which are enough for a median
@@ -58,11 +61,12 @@ def fit_appearance(train: LabelledSet, seed: int) -> Appearance:
     )
 
 
-def differences(
-    usual: Appearance, slide: Slide, region: Window, scale: float, found: Grains
-) -> list[str]:
-    """A sentence for each way in which this region of a slide is unlike the training images."""
-    background = _background_measures(slide, region)
+def warn_of_unusual_image(
+    usual: Appearance, region: Region, grains: Detections, _: Calibration
+) -> Detections:
+    """Adds a sentence for each way in which the region is unlike the training images."""
+    slide, scale = region.slide, region.scale.factor
+    background = _background_measures(slide, region.bounds)
     below = background < usual.background_low - BACKGROUND_MARGINS
     above = background > usual.background_high + BACKGROUND_MARGINS
     causes = {
@@ -71,7 +75,7 @@ def differences(
         "Its background has another colour than in training.": (below | above)[1:3].any(),
         "Its field has another outline than in training.": (below | above)[3],
     }
-    found = found.select(np.isin(found.likeliest, list(usual.grain_medians)))
+    found = grains.select(np.isin(grains.likeliest, list(usual.grain_medians)))
     if found := found.select(np.arange(len(found))[:: 1 + len(found) // MOST_GRAINS]):
         medians, spreads = (
             np.array([table[taxon] for taxon in found.likeliest])
@@ -86,16 +90,18 @@ def differences(
             "Its grains are less sharp than in training: check the focus.": focus < -1,
             "Its grains have another colour or stain than in training.": max(np.abs(colour)) > 1,
         }
-    return [text for text, holds in causes.items() if holds]
+    return grains.with_warnings(*(text for text, holds in causes.items() if holds))
 
 
-def too_many_strange(found: Grains) -> list[str]:
-    """A sentence, if more grains are strange than false alarms would explain."""
-    strange = int((found.strangeness > 1).sum())
-    by_chance = bdtrc(strange - 1, len(found), USUAL_STRANGE_SHARE) if strange else 1
-    if strange > MOST_STRANGE_SHARE * len(found) and by_chance < UNLIKELY:
-        return ["Many of its grains are unlike every known taxon, so the names are in doubt too."]
-    return []
+def warn_of_strange_grains(_: Region, grains: Detections, __: Calibration) -> Detections:
+    """Adds a sentence if more grains are strange than false alarms would explain."""
+    strange = int((grains.strangeness > 1).sum())
+    by_chance = bdtrc(strange - 1, len(grains), USUAL_STRANGE_SHARE) if strange else 1
+    if strange > MOST_STRANGE_SHARE * len(grains) and by_chance < UNLIKELY:
+        return grains.with_warnings(
+            "Many of its grains are unlike every known taxon, so the names are in doubt too."
+        )
+    return grains
 
 
 def _background_measures(slide: Slide, region: Window) -> Floats:

@@ -1,88 +1,120 @@
-"""Turning the network's scores into probabilities and counts."""
+"""The third part of a detector: from the networks' scores to probabilities, names and counts.
 
-from collections.abc import Sequence
-from typing import Any, Self
+The arithmetic takes NumPy and JAX arrays alike, so the ONNX file is made from this very code.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Generic, NamedTuple, Self
 
 import numpy as np
-from pydantic import BaseModel
 from scipy.special import expit, logit
 
-from pollen_jax.structures import INDETERMINATE, Floats, Grains, Guesses
+from pollen_jax.detections import Detections
+from pollen_jax.runs.records import CalibrationParameters
+from pollen_jax.structures import INDETERMINATE, Array
 
-SURE_TAXON = 0.5  # a grain is indeterminate unless one taxon is likelier than all the others
+SURE_TAXON = 0.5  # A grain is indeterminate unless one taxon is likelier than all the others.
+EXTREME_SCORE = 1e-4  # A score is kept this far from 0 and 1, so that its log odds are finite.
 
 
-class Calibration(BaseModel):
-    """`training.score_fit` fits it. The defaults leave the scores nearly as they are."""
+class Calibrated(NamedTuple, Generic[Array]):
+    grain_probabilities: Array  # [N]
+    probabilities: Array  # [N, K]
+    scores: Array  # [N] that box and likeliest taxon are right
+    strangeness: Array  # [N]
+    classes: Array  # [N] the index of its taxon, or K for an indeterminate grain
+    is_counted: Array  # [N]
 
-    grain_weights: tuple[float, float, float] = (1.0, 0.0, 0.0)  # on `grain_evidence`
-    temperature: float = 1.0  # of the softmax over taxa
-    sigma_factor: float = 1.0
-    threshold: float = 0.5  # on the probability of being a grain
-    taxon_thresholds: dict[str, float] = {}  # for the taxa that need one of their own
-    # Strangeness is a weighted sum of a guess's `distances`, plus the offset. It is 0 for a usual
-    # grain, and past 1 a grain is indeterminate.
-    distance_weights: tuple[float, ...] = ()
-    distance_offset: float = 0.0
 
-    @classmethod
-    def unfitted(cls, has_namer: bool) -> Self:
-        """With a namer, the finder alone says what is a grain: an unknown one has no sure name."""
-        return cls(grain_weights=(0, 1, 0)) if has_namer else cls()
+class Calibration(CalibrationParameters):
+    """The defaults leave the scores nearly as they are."""
+
+    def apply(
+        self, objectness: Array, probabilities: Array, distances: Array, taxa: Sequence[str]
+    ) -> Calibrated[Array]:
+        """Decide on each box whether it counts, and what it is called.
+
+        Args:
+            objectness: [N], the finder's score that the box holds a grain of any taxon.
+            probabilities: [N, K], the namer's for each of `taxa`.
+            distances: [N, M] from the known taxa, with M = 0 if the namer measures none.
+        """
+        xp = objectness.__array_namespace__()
+        log_odds = grain_evidence(objectness, probabilities) @ np.array(self.grain_weights)
+        is_grain = 1 / (1 + xp.exp(-log_odds))
+        probabilities = tempered(probabilities, self.temperature)
+        likeliest, confidence = probabilities.argmax(axis=1), probabilities.max(axis=1)
+        strangeness = self.strangeness(distances)
+        is_named = (confidence >= SURE_TAXON) & ~(strangeness > 1)  # NaN is not strange.
+        thresholds = np.array([self.taxon_thresholds.get(t, self.threshold) for t in taxa])
+        own_threshold = ((likeliest[:, None] == np.arange(len(taxa))) * thresholds).sum(axis=1)
+        return Calibrated(
+            grain_probabilities=is_grain,
+            probabilities=probabilities,
+            scores=is_grain * confidence,
+            strangeness=strangeness,
+            classes=xp.where(is_named, likeliest, len(taxa)),
+            is_counted=is_grain >= own_threshold,
+        )
+
+    def strangeness(self, distances: Array) -> Array:
+        """[N, M] → [N], which is NaN without distances or without weights for them."""
+        if not (self.distance_weights and distances.shape[1]):
+            return distances.__array_namespace__().full(len(distances), np.nan)
+        return distances @ np.array(self.distance_weights, np.float32) + self.distance_offset
+
+    def calibrated(self, named: Detections) -> Detections:
+        """Every one of the namer's detections, however unlikely, in their order."""
+        return self._applied_to(named)[0]
+
+    def grains(self, named: Detections) -> Detections:
+        """Those that count, the surest first."""
+        found, is_counted = self._applied_to(named)
+        order = np.argsort(-found.scores, kind="stable")
+        return found.select(order[is_counted[order]])
+
+    def _applied_to(self, named: Detections) -> tuple[Detections, np.ndarray]:
+        new = self.apply(
+            named.grain_probabilities, named.probabilities, named.distances, named.taxa
+        )
+        found = replace(
+            named,
+            labels=np.array([*named.taxa, INDETERMINATE], object)[new.classes.astype(int)],
+            scores=new.scores,
+            grain_probabilities=new.grain_probabilities,
+            probabilities=new.probabilities,
+            box_sigmas=named.box_sigmas * self.sigma_factor,
+            strangeness=new.strangeness,
+        )
+        return found, new.is_counted
+
+    def with_thresholds(self, threshold: float, by_taxon: Mapping[str, float]) -> Self:
+        return self.model_copy(update={"threshold": threshold, "taxon_thresholds": dict(by_taxon)})
 
     @property
     def lowest_threshold(self) -> float:
         return min([self.threshold, *self.taxon_thresholds.values()])
 
     @property
-    def least_finder_score(self) -> float:
-        """In a run with a namer, a box that scores less than this passes no threshold."""
-        _, slope, offset = self.grain_weights
-        return float(0.99 * expit((logit(np.clip(self.lowest_threshold, 0, 1)) - offset) / slope))
-
-    def strangeness(self, distances: Any) -> Any:
-        """[N, M] → [N]"""
-        return distances @ np.array(self.distance_weights, np.float32) + self.distance_offset
-
-    def uncounted(self, guesses: Guesses, taxa: Sequence[str]) -> Grains:
-        """Every guess as a grain, however unlikely."""
-        is_grain = expit(grain_evidence(guesses.scores) @ self.grain_weights)
-        probabilities = tempered(guesses.scores, self.temperature)
-        likeliest, sureness = probabilities.argmax(axis=1), probabilities.max(axis=1)
-        strangeness = np.full(len(is_grain), np.nan)
-        if self.distance_weights:
-            strangeness = self.strangeness(guesses.distances)
-        is_named = (sureness >= SURE_TAXON) & ~(strangeness > 1)
-        return Grains(
-            boxes=guesses.boxes,
-            scores=is_grain * sureness,
-            labels=np.array([*taxa, INDETERMINATE], object)[np.where(is_named, likeliest, -1)],
-            taxa=tuple(taxa),
-            probabilities=probabilities,
-            grain_probabilities=is_grain,
-            box_sigmas=guesses.sigmas * self.sigma_factor,
-            strangeness=strangeness,
-            features=guesses.features,
-            is_cut=guesses.is_cut,
-        )
-
-    def grains(self, guesses: Guesses, taxa: Sequence[str]) -> Grains:
-        """Those that count, the surest first."""
-        found = self.uncounted(guesses, taxa)
-        found = found.select(np.argsort(-found.scores, kind="stable"))
-        thresholds = [self.taxon_thresholds.get(taxon, self.threshold) for taxon in found.likeliest]
-        return found.select(found.grain_probabilities >= thresholds)
+    def least_objectness(self) -> float:
+        """A box that the finder scores lower passes no threshold, however sure its name is."""
+        of_best_taxon, of_all_taxa, offset = self.grain_weights
+        log_odds = logit(np.clip(self.lowest_threshold, 0, 1))
+        return float(0.99 * expit((log_odds - offset) / (of_best_taxon + of_all_taxa)))
 
 
-def grain_evidence(scores: Floats) -> Floats:
-    """[N, K] → [N, 3]: the log odds of the best taxon and of all together, and a constant."""
-    both = (
-        np.column_stack([scores.max(axis=1), scores.sum(axis=1)]).astype(float).clip(1e-4, 1 - 1e-4)
-    )
-    return np.column_stack([np.log(both / (1 - both)), np.ones(len(scores))])
+def grain_evidence(objectness: Array, probabilities: Array) -> Array:
+    """[N] and [N, K] → [N, 3]: the log odds of the best taxon and of any taxon, and a constant."""
+    xp, any_taxon = objectness.__array_namespace__(), objectness[:, None]
+    best_taxon = any_taxon * probabilities.max(axis=1, keepdims=True)
+    both = xp.concatenate([best_taxon, any_taxon], axis=1).clip(EXTREME_SCORE, 1 - EXTREME_SCORE)
+    return xp.concatenate([xp.log(both / (1 - both)), xp.ones_like(any_taxon)], axis=1)
 
 
-def tempered(scores: Floats, temperature: float) -> Floats:
-    """[N, K] → [N, K], each row adding up to 1."""
-    powers = (scores.astype(float) / scores.max(axis=1, keepdims=True)) ** (1 / temperature)
+def tempered(probabilities: Array, temperature: float) -> Array:
+    """Temperature scaling: [N, K] → [N, K], each row adding up to 1."""
+    xp = probabilities.__array_namespace__()
+    logits = xp.log(probabilities + np.finfo(probabilities.dtype).tiny) / temperature
+    powers = xp.exp(logits - logits.max(axis=1, keepdims=True))
     return powers / powers.sum(axis=1, keepdims=True)

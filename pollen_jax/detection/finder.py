@@ -1,101 +1,82 @@
-"""The RetinaNet under jit: each view of an image, decoding, and non-maximum suppression."""
+"""The first part of a detector: the RetinaNet, run over a slide in tiles, which gives boxes."""
 
 import functools
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from pollen_jax.config import Config
-from pollen_jax.losses.objective import class_loss_for
+from pollen_jax.config import Config, DetectConfig
+from pollen_jax.detection import slicer
+from pollen_jax.detection.finder_network import FinderNetwork, RawPredictions
+from pollen_jax.detection.slicer import Region, Tiling
+from pollen_jax.detections import Detections
+from pollen_jax.errors import InputError
 from pollen_jax.models.layers import Weights
-from pollen_jax.models.retinanet import RetinaNet, forward
-from pollen_jax.ops.anchors import anchors_by_level, neighbouring_anchors
-from pollen_jax.ops.boxes import OFFSET_UNIT, decode, sizes
-from pollen_jax.ops.suppression import suppress_within_taxa, voted
-from pollen_jax.structures import Floats, Guesses, Ints
+from pollen_jax.models.retinanet import PARTS
+from pollen_jax.ops.suppression import suppress, without_fragments
+from pollen_jax.structures import Pixels
 
-_MIRRORS = ((0, 0), (1, 1), (1, 0), (0, 1))  # in x, in y
-_ACROSS = np.array([1, 0, 3, 2])  # a box's edges when x and y change places
+BATCH_PIXELS = {"cpu": 1 << 18, "gpu": 1 << 22}
 
 
-def build_model(config: Config, taxa: int, precision: str = "float32") -> RetinaNet:
-    classes = config.finder_classes(taxa)
-    bias = class_loss_for(config.loss, classes).initial_bias(classes)
-    return RetinaNet(config.model, tuple(bias), precision)
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Finder:
-    """Equal finders share their compiled programs, whatever their weights."""
+    network: FinderNetwork
+    weights: Weights  # on a device
+    classes: tuple[str, ...]  # the taxa, or one class for any grain
+    tiling: Tiling
+    settings: DetectConfig
 
-    config: Config
-    taxa: int
-    precision: str = "float32"
+    @classmethod
+    def of(
+        cls,
+        config: Config,
+        taxa: Sequence[str],
+        weights: Weights,
+        tiling: Tiling,
+        device: jax.Device,
+    ) -> Self:
+        """It runs in float32, so that a count does not depend on the machine that made it."""
+        own = {path: weight for path, weight in weights.items() if path.startswith(PARTS)}
+        network, classes = FinderNetwork.of(config, taxa), config.finder_classes(taxa)
+        return cls(network, jax.device_put(own, device), classes, tiling, config.detect)
 
-    @functools.partial(jax.jit, static_argnums=0)
-    def guess(self, weights: Weights, images: jax.Array) -> Guesses:
-        """Every anchor's guess for `images` [B, H, W, 3], averaged over `detect.views`."""
-        views = self._mirrored_views(weights, images)
-        height, width = images.shape[1:3]
-        if self.config.detect.views == 8:
-            order = _order(self.anchors(width, height)[:, _ACROSS], self.anchors(height, width))
-            for view in self._mirrored_views(weights, images.swapaxes(1, 2)):
-                view = view._replace(
-                    boxes=view.boxes[..., _ACROSS], sigmas=view.sigmas[..., _ACROSS]
-                )
-                views.append(view.at(np.s_[:, order]))
-        mean = jax.tree.map(lambda *arrays: sum(arrays) / len(arrays), *views)
-        if not self.config.detect.box_voting:
-            return mean
-        neighbours = neighbouring_anchors(self.config.model, height, width)
-        vote = jax.vmap(functools.partial(voted, neighbours=neighbours))
-        return mean._replace(boxes=vote(mean.boxes, mean.scores.max(axis=-1)))
+    def search(
+        self, regions: Iterable[Region], batched: bool = True
+    ) -> Iterator[tuple[Region, Detections | InputError]]:
+        """Each region in turn, with its boxes or the reason that it cannot be read.
 
-    @functools.partial(jax.jit, static_argnums=0)
-    def detect(self, weights: Weights, images: jax.Array) -> Guesses:
-        """The survivors of suppression within each class, [B, D]. Unused places score 0."""
+        Boxes are suppressed only within each class, so one grain may have a box under several.
+        """
+        budget = BATCH_PIXELS.get(jax.default_backend(), BATCH_PIXELS["gpu"]) if batched else 0
+        detect = functools.partial(self.network.detect, self.weights)
+        for region, found in slicer.search(regions, self.tiling, detect, self.classes, budget):
+            if isinstance(found, Detections):
+                # Neighbouring tiles both report a grain that lies on their seam.
+                _, classes = np.unique(found.labels, return_inverse=True)
+                overlap = self.settings.suppression_iou
+                found = found.select(suppress(found.boxes, found.scores, overlap, classes))
+            yield region, found
 
-        def one(guesses: Guesses) -> Guesses:
-            anchors, classes, scores = suppress_within_taxa(
-                guesses.boxes, guesses.scores, self.config.detect
-            )
-            kept = guesses.at(anchors)
-            return kept._replace(scores=kept.scores * (scores > 0)[:, None], classes=classes)
+    def distinct(self, found: Detections) -> Detections:
+        """One box for each grain, by suppression across classes, the highest score first."""
+        found = found.select(suppress(found.boxes, found.scores, self.settings.suppression_iou))
+        if not self.settings.drop_fragments:
+            return found
+        return found.select(without_fragments(found.boxes, found.scores, found.is_cut))
 
-        return jax.vmap(one)(self.guess(weights, images))
+    def distinct_in(
+        self, regions: Iterable[Region], batched: bool = True
+    ) -> Iterator[tuple[Region, Detections]]:
+        """For callers that need no names, and that stop at a region that cannot be read."""
+        for region, found in self.search(regions, batched):
+            if isinstance(found, InputError):
+                raise found
+            yield region, self.distinct(found)
 
-    def anchors(self, height: int, width: int) -> Floats:
-        return np.concatenate(anchors_by_level(self.config.model, height, width))
-
-    def _mirrored_views(self, weights: Weights, images: jax.Array) -> list[Guesses]:
-        batch, height, width, _ = images.shape
-        anchors, mirrors = self.anchors(height, width), _MIRRORS[: self.config.detect.views]
-        shown = jnp.concatenate([jnp.flip(images, (1,) * y + (2,) * x) for x, y in mirrors])
-        model = build_model(self.config, self.taxa, self.precision)
-        outputs = forward(model, weights, shown.astype(jnp.float32))
-        guesses = Guesses(
-            boxes=decode(outputs.offsets, jnp.asarray(anchors)),
-            scores=class_loss_for(self.config.loss, self.taxa).scores(outputs.logits),
-            sigmas=jnp.exp(outputs.edge_log_var / 2) * np.tile(sizes(anchors), 2) * OFFSET_UNIT,
-            features=outputs.features.repeat(self.config.model.anchors_per_cell, axis=1),
-        )
-        views = [guesses.at(np.s_[:batch])]
-        for number, (x, y) in enumerate(mirrors[1:], start=1):
-            view = guesses.at(np.s_[number * batch : (number + 1) * batch])
-            # In a mirror, a box's left edge becomes its right one, or its top its bottom.
-            edges = np.array([2 * x, 1 + 2 * y, 2 - 2 * x, 3 - 2 * y])
-            sign, start = np.tile([1 - 2 * x, 1 - 2 * y], 2), np.tile([x * width, y * height], 2)
-            view = view._replace(
-                boxes=start + sign * view.boxes[..., edges], sigmas=view.sigmas[..., edges]
-            )
-            views.append(view.at(np.s_[:, _order(start + sign * anchors[:, edges], anchors)]))
-        return views
-
-
-def _order(moved: Floats, anchors: Floats) -> Ints:
-    """For each anchor, the one of a view that lands on it when the view is turned back."""
-    from scipy.spatial import KDTree  # slow to load, and a single view has no need of it
-
-    return KDTree(moved).query(anchors)[1]
+    def raw_predictions(self, images: Pixels) -> RawPredictions[np.ndarray]:
+        """Every anchor's [B, A], for `images` [B, H, W, 3] that are at the network's own scale."""
+        return jax.tree.map(np.asarray, self.network.predict(self.weights, images))

@@ -48,7 +48,7 @@ def groups_without_taxa(features: Floats) -> Ints:
     return _numbered(vectors, hierarchy.fcluster(tree, count, "maxclust"))
 
 
-def likeness_like(features: Floats) -> Callable[[Floats], Ints]:
+def fit_compression(features: Floats) -> Callable[[Floats], Ints]:
     """A function that shortens features like these [N, D] to a few bytes, for the review page.
 
     A typical grain then lies LIKENESS_UNIT from the mean.

@@ -1,7 +1,9 @@
-"""From what the networks see in a grain to its probabilities and its distances from what is known.
+"""The crop namer's last word on a grain: its probabilities, and its distances from known taxa.
 
-The known arrays have a row for each trained taxon, and then one for each set of examples that
-`teach` has added. A taught row competes with the namer's own choice, by which of them lies nearer.
+A prototype is a mean of embeddings. The arrays in `known` have one for each trained taxon, and
+then one for each set of examples that `teach` has added. A taught prototype competes with the
+network's own choice, by which of the two lies nearer to the grain.
+
 Everything here takes NumPy and JAX arrays alike, so that the ONNX file does the same.
 """
 
@@ -20,8 +22,8 @@ from pollen_jax.detection.strangeness import (
 )
 from pollen_jax.models.layers import Weights
 
-TAUGHT = f"{KNOWN}taught/taxa"  # [rows, K], one-hot: the taxon that each row stands for
-SLACK = f"{KNOWN}taught/slack"  # [rows, M]: how much further than usual its own grains lie
+PROTOTYPE_TAXA = f"{KNOWN}taught/taxa"  # [R, K], one-hot: the taxon of each prototype
+SLACK = f"{KNOWN}taught/slack"  # [R, M]: how much further than usual its own grains lie
 # The namer was tuned to tell only its own taxa apart, so the frozen features say more of a new one.
 SPACE_WEIGHTS: dict[Space, float] = {"tuned": 1, "frozen": 5}
 SIZE_WEIGHT = 1.5
@@ -33,75 +35,79 @@ SHARPNESS = 40.0
 VOTE = f"{KNOWN}frozen/vote"
 
 
-class Seen(NamedTuple):
+class GrainEmbeddings(NamedTuple):
+    """What the networks make of N grains."""
+
     probabilities: Any  # [N, trained taxa]
     log_sizes: Any  # [N]
     tuned: Any  # [N, D] the namer's features
-    frozen: Any  # [N, E] the ViT's, or None in a run without one
+    frozen: Any = None  # [N, E] the ViT's, or None in a run without one
 
     def spaces(self) -> dict[Space, Any]:
         both: dict[Space, Any] = {"tuned": self.tuned, "frozen": self.frozen}
         return {space: features for space, features in both.items() if features is not None}
 
-    def at(self, index: Any) -> "Seen":
-        return Seen(*(None if array is None else array[index] for array in self))
+    def at(self, index: Any) -> "GrainEmbeddings":
+        return GrainEmbeddings(*(None if array is None else array[index] for array in self))
 
     @classmethod
-    def joined(cls, parts: Sequence["Seen"]) -> "Seen":
+    def concatenated(cls, parts: Sequence["GrainEmbeddings"]) -> "GrainEmbeddings":
         return cls(*(None if c[0] is None else np.concatenate(c) for c in zip(*parts, strict=True)))
 
 
-def judged(known: Weights, seen: Seen) -> tuple[Any, Any, Any]:
-    """Probabilities [N, K], distances [N, M] from the likeliest row, and vectors to group by."""
+def classify(known: Weights, grains: GrainEmbeddings) -> tuple[Any, Any, Any]:
+    """Probabilities [N, K], distances [N, M] from the likeliest prototype, and embeddings."""
     if VOTE in known:
-        seen = seen._replace(probabilities=_with_frozen_vote(known, seen))
-    if TAUGHT not in known:
-        return seen.probabilities, *distances_from(known, seen, _one_hot(seen.probabilities))
-    shares = row_shares(seen.probabilities, costs(known, seen))
+        grains = grains._replace(probabilities=_with_frozen_vote(known, grains))
+    if PROTOTYPE_TAXA not in known:
+        return grains.probabilities, *distances_from(known, grains, _one_hot(grains.probabilities))
+    shares = prototype_shares(grains.probabilities, costs(known, grains))
     rows = _one_hot(shares)
-    far, vectors = distances_from(known, seen, rows)
-    return shares @ known[TAUGHT], far - rows @ known[SLACK], vectors
+    distance, vectors = distances_from(known, grains, rows)
+    return shares @ known[PROTOTYPE_TAXA], distance - rows @ known[SLACK], vectors
 
 
-def _with_frozen_vote(known: Weights, seen: Seen) -> Any:
-    xp, trained = seen.tuned.__array_namespace__(), seen.probabilities.shape[1]
-    squares = _squares(known, "frozen", seen.frozen)[:, :trained]
+def _with_frozen_vote(known: Weights, grains: GrainEmbeddings) -> Any:
+    xp, trained = grains.tuned.__array_namespace__(), grains.probabilities.shape[1]
+    squares = _squares(known, "frozen", grains.frozen)[:, :trained]
     nearness = xp.exp(-known[VOTE] * (squares - squares.min(axis=1, keepdims=True)))
-    joint = (seen.probabilities + 1e-12) * nearness
+    joint = (grains.probabilities + 1e-12) * nearness
     return joint / joint.sum(axis=1, keepdims=True)
 
 
 def _squares(known: Weights, space: Space, features: Any) -> Any:
-    """[N, R] The squared distance to each row's mean."""
+    """[N, R] The squared distance to each prototype."""
     points, means = whitened(known, space, features), known[f"{KNOWN}{space}/means"]
     return (points**2).sum(axis=1, keepdims=True) - 2 * points @ means.T + (means**2).sum(axis=1)
 
 
-def distances_from(known: Weights, seen: Seen, rows: Any) -> tuple[Any, Any]:
-    """From each grain's one-hot row [N, R]."""
-    own, vectors = distances(known, "tuned", seen.tuned, rows)
-    columns = [own, size_distances(known, seen.log_sizes, rows)]
-    if seen.frozen is not None:
-        more, vectors = distances(known, "frozen", seen.frozen, rows)
+def distances_from(known: Weights, grains: GrainEmbeddings, rows: Any) -> tuple[Any, Any]:
+    """From each grain's one-hot prototype [N, R]."""
+    own, vectors = distances(known, "tuned", grains.tuned, rows)
+    columns = [own, size_distances(known, grains.log_sizes, rows)]
+    if grains.frozen is not None:
+        more, vectors = distances(known, "frozen", grains.frozen, rows)
         columns.append(more[:, :1])
     return rows.__array_namespace__().concatenate(columns, axis=1), vectors
 
 
-def costs(known: Weights, seen: Seen) -> Any:
-    """[N, R] How badly each grain fits each row."""
-    xp = seen.tuned.__array_namespace__()
+def costs(known: Weights, grains: GrainEmbeddings) -> Any:
+    """[N, R] How badly each grain fits each prototype."""
+    xp = grains.tuned.__array_namespace__()
     usual, spreads = known[f"{KNOWN}sizes"].T
     total = SIZE_WEIGHT * xp.log(
-        1 + ((seen.log_sizes[:, None] - usual) / spreads) ** 2 / COMPONENTS
+        1 + ((grains.log_sizes[:, None] - usual) / spreads) ** 2 / COMPONENTS
     )
-    whole = sum(SPACE_WEIGHTS[space] for space in seen.spaces())
-    for space, features in seen.spaces().items():
+    whole = sum(SPACE_WEIGHTS[space] for space in grains.spaces())
+    for space, features in grains.spaces().items():
         squares = _squares(known, space, features)
         total += SPACE_WEIGHTS[space] / whole * xp.log(xp.maximum(squares, 1e-3))
-    return total - HEAD_START * known[TAUGHT][:, seen.probabilities.shape[1] :].sum(axis=1)
+    return total - HEAD_START * known[PROTOTYPE_TAXA][:, grains.probabilities.shape[1] :].sum(
+        axis=1
+    )
 
 
-def row_shares(probabilities: Any, costs: Any) -> Any:
+def prototype_shares(probabilities: Any, costs: Any) -> Any:
     """The namer's `probabilities` [N, T] and `costs` [N, R] → [N, R], each adding up to 1."""
     xp, trained = probabilities.__array_namespace__(), probabilities.shape[1]
     own = (costs[:, :trained] * _one_hot(probabilities)).sum(axis=1, keepdims=True)

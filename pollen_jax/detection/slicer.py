@@ -1,11 +1,10 @@
 """Searching a slide of any size in tiles of a few fixed sizes, which compile once each."""
 
-import dataclasses
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -13,11 +12,13 @@ from pollen_jax.config import Config
 from pollen_jax.data.images.frames import background_colour, scaled_size
 from pollen_jax.data.images.recordings import Window
 from pollen_jax.data.images.slides import Slide
+from pollen_jax.detection.finder_network import RawPredictions
+from pollen_jax.detection.scale import Scale
+from pollen_jax.detections import Detections
 from pollen_jax.errors import InputError
 from pollen_jax.ops.boxes import centres, sizes
 from pollen_jax.ops.suppression import touches_edge
-from pollen_jax.runs.folder import RunInfo
-from pollen_jax.structures import Floats, Guesses, Pixels
+from pollen_jax.structures import Floats, Ints, Pixels
 
 TILE_SIDE = 640  # at least, in the network's pixels
 # Both tiles keep a grain this close to their seam, in the network's pixels, so that rounding
@@ -30,14 +31,21 @@ CROWDED = (
 )
 
 
+# From tiles [B, H, W, 3] to predictions [B, D] and their classes, the highest score first.
+Detect = Callable[[Pixels], tuple[RawPredictions, Any]]
+
+
 @dataclass(frozen=True, eq=False)
-class Field:
-    """A part of a slide to search. It owns the grains whose middles lie in its region."""
+class Region:
+    """A part of a slide to search. It owns the grains whose middles lie in it."""
 
     slide: Slide
-    scale: float = 1.0  # its grains' size over that in the training files
-    region: Window | None = None  # by default, all
-    warnings: set[str] = dataclasses.field(default_factory=set)  # filled in by `search`
+    scale: Scale = Scale()  # noqa: RUF009 (a tuple)
+    window: Window | None = None  # by default, the whole slide
+
+    @property
+    def bounds(self) -> Window:
+        return self.window or (0, 0, *self.slide.size)
 
 
 class Tile(NamedTuple):
@@ -68,41 +76,56 @@ class Tile(NamedTuple):
         return np.all((middles >= self.core[:2]) & (middles <= self.core[2:]), axis=-1)
 
 
-_Piece = tuple[Field, Tile, Pixels]
+_Piece = tuple[Region, Tile, Pixels]
 
 
+@dataclass(frozen=True)
 class Tiling:
-    def __init__(self, config: Config, info: RunInfo) -> None:
-        assert config.input.scale
-        assert config.input.crop
-        self.scale = config.input.scale
-        # In training, a slide's edge shows as plain background, and only a crop's as the canvas's.
-        # With a border, the network treats grains that the slide's edge cuts as the labels did.
-        self.border = config.detect.border
-        # Mirrored views need anchors that lie symmetrically on the canvas.
-        self._cell = max(32, config.model.strides[-1] if config.detect.views > 1 else 0)
-        self._margin = 0.6 * info.largest_grain * self.scale + 2 * SLACK
-        side = max(TILE_SIDE, 6 * self._margin)
-        self.large = self.canvas_for([max(side, crop) for crop in config.input.crop])
-        usual = self.canvas_for(scaled_size(info.image_sizes[0], self.scale))
-        self.usual = usual if math.prod(usual) <= 2 * math.prod(self.large) else self.large
+    """Lengths are in the network's pixels, but for `largest_grain`."""
 
-    def canvas_for(self, size: "tuple[int, int] | list[float]") -> tuple[int, int]:
-        cells = (math.ceil((side + 2 * self.border) / self._cell) for side in size)
-        width, height = (self._cell * count for count in cells)
+    scale: float  # the network's pixels for one of a training image's
+    # In training, a slide's edge shows as plain background, and only a crop's as the canvas's.
+    # With a border, the network treats grains that the slide's edge cuts as the labels did.
+    border: int
+    cell: int  # A canvas is a whole number of these.
+    largest_grain: float  # in a training image's pixels
+    usual: tuple[int, int] = (0, 0)  # the canvas for an image that fits into it
+    large: tuple[int, int] = (0, 0)  # the canvas for the tiles of any other
+
+    @classmethod
+    def of(cls, config: Config, largest_grain: float, usual_size: tuple[int, int]) -> Self:
+        """`largest_grain` and `usual_size` are in the training images' pixels."""
+        scale, crop = config.input.scale, config.input.crop
+        assert scale, "fit the config to the data first"
+        assert crop
+        # Mirrored views need anchors that lie symmetrically on the canvas.
+        cell = max(32, config.model.strides[-1] if config.detect.views > 1 else 0)
+        tiling = cls(scale, config.detect.border, cell, largest_grain)
+        large = tiling.canvas_for([max(TILE_SIDE, 6 * tiling.margin, side) for side in crop])
+        usual = tiling.canvas_for(scaled_size(usual_size, scale))
+        is_affordable = math.prod(usual) <= 2 * math.prod(large)
+        return replace(tiling, usual=usual if is_affordable else large, large=large)
+
+    @property
+    def margin(self) -> float:
+        """Around a tile's core, so that the tile holds the largest grain whole."""
+        return 0.6 * self.largest_grain * self.scale + 2 * SLACK
+
+    def canvas_for(self, size: Sequence[float]) -> tuple[int, int]:
+        cells = (math.ceil((side + 2 * self.border) / self.cell) for side in size)
+        width, height = (self.cell * count for count in cells)
         return width, height
 
-    def tiles(self, field: Field) -> Iterator[Tile]:
-        scale = self.scale / field.scale
-        region = np.array(field.region or (0, 0, *field.slide.size))
-        margin = math.ceil(self._margin / scale)
-        low = np.maximum(region[:2] - margin, 0)
-        high = np.minimum(region[2:] + margin, field.slide.size)
+    def tiles(self, region: Region) -> Iterator[Tile]:
+        scale, bounds = self.scale / region.scale.factor, np.array(region.bounds)
+        margin = math.ceil(self.margin / scale)
+        low = np.maximum(bounds[:2] - margin, 0)
+        high = np.minimum(bounds[2:] + margin, region.slide.size)
         needed = self.canvas_for(scaled_size(tuple((high - low).tolist()), scale))
         canvas = self.usual if np.less_equal(needed, self.usual).all() else self.large
         reach = (np.array(canvas) - 2 * self.border + 0.49) / scale
         columns, rows = (
-            _spans(low[axis], high[axis], reach[axis], margin, region[axis::2]) for axis in (0, 1)
+            _spans(low[axis], high[axis], reach[axis], margin, bounds[axis::2]) for axis in (0, 1)
         )
         slack = SLACK / scale * np.array([-1, -1, 1, 1])
         for top, bottom, core_top, core_bottom in rows:
@@ -113,56 +136,72 @@ class Tiling:
 
 
 def search(
-    fields: Iterable[Field], tiling: Tiling, detect: Callable[[Pixels], Guesses], batch_pixels: int
-) -> Iterator[tuple[Field, Guesses | InputError]]:
-    """Each field in turn, with its tiles' guesses in its own pixels, or why it cannot be read.
-
-    `detect` takes tiles [B, H, W, 3] and gives guesses [B, D], the highest score first.
-    """
-    errors: dict[Field, InputError] = {}
+    regions: Iterable[Region],
+    tiling: Tiling,
+    detect: Detect,
+    classes: tuple[str, ...],
+    batch_pixels: int,
+) -> Iterator[tuple[Region, Detections | InputError]]:
+    """Each region in turn, with its tiles' boxes in its own pixels, or why it cannot be read."""
+    errors: dict[Region, InputError] = {}
 
     def pieces() -> Iterator[_Piece]:
-        for field in fields:
-            for tile in tiling.tiles(field):
+        for region in regions:
+            for tile in tiling.tiles(region):
                 try:
-                    yield field, tile, tile.read(field.slide)
+                    yield region, tile, tile.read(region.slide)
                 except InputError as error:
-                    errors[field] = error
-                    yield field, tile, np.zeros((*tile.canvas[::-1], 3), np.uint8)
+                    errors[region] = error
+                    yield region, tile, np.zeros((*tile.canvas[::-1], 3), np.uint8)
                     break
 
-    results = _in_batches(pieces(), detect, batch_pixels)
-    for field, own in itertools.groupby(results, lambda pair: pair[0]):
-        joined = Guesses.joined([found for _, found in own])
-        yield field, errors.pop(field, joined)
+    def by_tile() -> Iterator[tuple[Region, Detections]]:
+        for batch, (predictions, indices) in _in_batches(pieces(), detect, batch_pixels):
+            raw, indices = RawPredictions(*map(np.asarray, predictions)), np.asarray(indices)
+            for row, (region, tile, _) in enumerate(batch):
+                yield region, _owned_by(tile, raw.at(row), indices[row], classes)
+
+    for region, own in itertools.groupby(by_tile(), lambda pair: pair[0]):
+        found = Detections.concatenated([found for _, found in own])
+        yield region, errors.pop(region, found)
 
 
 def _in_batches(
-    pieces: Iterator[_Piece], detect: Callable[[Pixels], Guesses], batch_pixels: int
-) -> Iterator[tuple[Field, Guesses]]:
+    pieces: Iterator[_Piece], detect: Detect, batch_pixels: int
+) -> Iterator[tuple[list[_Piece], tuple[RawPredictions, Any]]]:
     """The device works on one batch while the host reads the next and uses the last."""
     running = None
     for canvas, alike in itertools.groupby(pieces, lambda piece: piece[1].canvas):
         size = int(np.clip(batch_pixels // math.prod(canvas), 1, MAX_BATCH))
         while batch := list(itertools.islice(alike, size)):
             started = batch, detect(np.stack([batch[n % len(batch)][2] for n in range(size)]))
-            yield from _owned(*running) if running else ()
+            if running:
+                yield running
             running = started
-    yield from _owned(*running) if running else ()
+    if running:
+        yield running
 
 
-def _owned(batch: list[_Piece], outputs: Guesses) -> Iterator[tuple[Field, Guesses]]:
-    outputs = Guesses(*(None if array is None else np.asarray(array) for array in outputs))
-    for row, (field, tile, _) in enumerate(batch):
-        found = outputs.at(row)
-        if found.class_scores[-1] > 0.5:
-            field.warnings.add(CROWDED)
-        found = found.at(found.class_scores > 0)
-        boxes = tile.to_slide(found.boxes)
-        found = found._replace(
-            boxes=boxes, sigmas=found.sigmas * tile.factors, is_cut=touches_edge(boxes, tile.window)
-        )
-        yield field, found.at(tile.owns(boxes) & (sizes(boxes) > 0.5).all(axis=1))
+def _owned_by(
+    tile: Tile, raw: RawPredictions[Floats], indices: Ints, classes: tuple[str, ...]
+) -> Detections:
+    """From a tile's predictions [D], and the index of the class under which each survived."""
+    scores, boxes = raw.scores[np.arange(len(indices)), indices], tile.to_slide(raw.boxes)
+    is_crowded = scores[-1] > 0.5  # Even its last place went to a likely grain.
+    kept = (scores > 0) & tile.owns(boxes) & (sizes(boxes) > 0.5).all(axis=1)
+    raw, boxes = raw.at(kept), boxes[kept]
+    objectness = raw.scores.sum(axis=1, dtype=float)
+    return Detections.of(
+        boxes,
+        scores[kept],
+        np.array(classes, object)[indices[kept]],
+        taxa=classes,
+        grain_probabilities=objectness,
+        probabilities=raw.scores / objectness[:, None],
+        box_sigmas=raw.sigmas * tile.factors,
+        is_cut=touches_edge(boxes, tile.window),
+        warnings=(CROWDED,) if is_crowded else (),
+    )
 
 
 def _spans(

@@ -9,7 +9,8 @@ import numpy as np
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from pollen_jax.structures import Detections, LabelledImage
+from pollen_jax.detections import Detections
+from pollen_jax.structures import LabelledImage
 
 _NO_SIZE = -1  # outside every range of areas, which is how pycocotools comes to ignore a box
 

@@ -2,12 +2,28 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
 
+from typing_extensions import TypedDict  # Before Python 3.12, pydantic takes only this one.
+
+from pollen_jax.detections import Detections
 from pollen_jax.evaluation.pairing import EXCUSED, pair_up
-from pollen_jax.structures import INDETERMINATE, Detections, LabelledImage
+from pollen_jax.structures import INDETERMINATE, LabelledImage
 
 Confusion = Counter[tuple[str | None, str | None]]  # (labelled as, found as); None for "not at all"
+
+
+class TaxonCounts(TypedDict):
+    labelled: int
+    counted: int
+    right: int
+    error: float | None  # counted over labelled, less 1
+
+
+class CountErrors(TypedDict):
+    grains: int
+    error: float | None
+    indeterminate: int
+    per_class: dict[str, TaxonCounts]
 
 
 def confusion(images: Sequence[LabelledImage], counted: Sequence[Detections]) -> Confusion:
@@ -27,7 +43,7 @@ def confusion(images: Sequence[LabelledImage], counted: Sequence[Detections]) ->
     return cells
 
 
-def count_errors(cells: Confusion) -> dict[str, Any]:
+def count_errors(cells: Confusion) -> CountErrors:
     """`error` is the summed absolute error of the taxa's totals, as a share of the grains.
 
     An indeterminate grain is missing from its taxon's total, and is not charged a second time.
@@ -38,7 +54,7 @@ def count_errors(cells: Confusion) -> dict[str, Any]:
         labelled.update({truth: count} if truth else {})
         counted.update({found: count} if found else {})
     indeterminate = 0 if INDETERMINATE in labelled else counted.pop(INDETERMINATE, 0)
-    per_class = {
+    per_class: dict[str, TaxonCounts] = {
         taxon: {
             "labelled": labelled[taxon],
             "counted": counted[taxon],

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
+from typing_extensions import TypedDict
 
 from pollen_jax.evaluation.counts import Confusion
 from pollen_jax.structures import INDETERMINATE
@@ -14,7 +15,14 @@ DRAWS = 2000
 LEAST_SLIDES, LEAST_GRAINS = 3, 30
 
 
-def expected_error(slides: Sequence[Confusion]) -> dict[str, float] | None:
+class ExpectedError(TypedDict):
+    """The ends of the range, as shares of the grains."""
+
+    low: float
+    high: float
+
+
+def expected_error(slides: Sequence[Confusion]) -> ExpectedError | None:
     """`low` and `high` for 500 new grains like these, or None if there are too few to tell.
 
     Grains of one slide are alike, so the rate of each kind of mistake is drawn by a Bayesian

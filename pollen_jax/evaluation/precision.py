@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pollen_jax.detections import Detections
 from pollen_jax.ops.boxes import iou, share_inside
-from pollen_jax.structures import Detections, Floats, LabelledImage, corners
+from pollen_jax.structures import Floats, LabelledImage, corners
 
 MIN_IOU = 0.5
 

@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from pollen_jax.console import log
+from pollen_jax.detections import Detections
 from pollen_jax.errors import InputError, did_you_mean, some_of
 from pollen_jax.evaluation import figures
 from pollen_jax.evaluation.coco import coco_metrics
 from pollen_jax.evaluation.counts import Confusion, confusion, count_errors
 from pollen_jax.evaluation.precision import Curve, mean_average_precision, precision_curves
 from pollen_jax.files import write_csv, write_json
-from pollen_jax.structures import SPLITS, Detections, LabelledSet
+from pollen_jax.structures import SPLITS, LabelledSet
 
 OUTPUTS = ("scores.json", "per_taxon.csv", "precision_recall.png", "confusion.csv", "confusion.png")
 
@@ -79,7 +80,7 @@ def score(
     counted: Sequence[Detections],
     taxa: Sequence[str],
 ) -> Scores:
-    """`ranked` may hold several guesses a grain, `counted` one. `taxa` are the detector's."""
+    """`ranked` may hold several boxes for a grain, `counted` one. `taxa` are the detector's."""
     curves = precision_curves(data.images, ranked)
     cells = confusion(data.images, counted)
     summary = {

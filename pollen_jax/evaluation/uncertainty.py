@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pollen_jax.detections import Detections
 from pollen_jax.evaluation.pairing import EXCUSED, pair_up
-from pollen_jax.structures import Floats, Grains, LabelledImage, corners
+from pollen_jax.structures import Floats, LabelledImage, corners
 
 BINS = 10
 INTERVAL_LEVEL, INTERVAL_SIGMAS = 0.9, 1.645
@@ -46,7 +47,7 @@ class Outcomes(NamedTuple):
         }
 
 
-def outcomes(images: Sequence[LabelledImage], counted: Sequence[Grains]) -> Outcomes:
+def outcomes(images: Sequence[LabelledImage], counted: Sequence[Detections]) -> Outcomes:
     rows, errors = [], []
     for image, found in zip(images, counted, strict=True):
         partners = pair_up(image, found.boxes, found.scores)

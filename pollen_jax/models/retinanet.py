@@ -15,6 +15,7 @@ from pollen_jax.models.namer import NAMER
 from pollen_jax.models.resnet import ResNet
 
 INITIAL_EDGE_LOG_VAR = -1.0
+PARTS = ("backbone/", "pyramid/", "class_head/", "box_head/")  # Its weights' paths start so.
 
 
 class Outputs(NamedTuple):

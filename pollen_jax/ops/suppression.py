@@ -7,7 +7,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from pollen_jax.config import DetectConfig
 from pollen_jax.ops.boxes import Boxes, area, iou, share_inside, sizes
 from pollen_jax.structures import Floats, Ints
 
@@ -30,14 +29,13 @@ def voted(boxes: jax.Array, scores: jax.Array, neighbours: Ints) -> jax.Array:
 
 
 def suppress_within_taxa(
-    boxes: jax.Array, scores: jax.Array, detect: DetectConfig
+    boxes: jax.Array, scores: jax.Array, min_score: float, max_iou: float, limit: int
 ) -> tuple[jax.Array, jax.Array, jax.Array]:
     """Suppress among one image's `boxes` [A, 4] and `scores` [A, K], under jit.
 
-    Returns the survivors' anchors, taxa and scores, each [D], highest score first. Unused places
-    have a score of 0.
+    Returns the survivors' anchors, taxa and scores, each [limit], highest score first. Unused
+    places have a score of 0.
     """
-    limit = detect.max_detections
     count = min(scores.size, max(MIN_CANDIDATES, CANDIDATES_PER_DETECTION * limit))
     ranked, index = jax.lax.top_k(scores.reshape(-1), count)
     anchors, taxa = jnp.divmod(index, scores.shape[1])
@@ -48,10 +46,10 @@ def suppress_within_taxa(
     def keep_best(loop: Loop) -> Loop:
         alive, kept, found = loop
         best = alive.argmax()
-        same = (taxa == taxa[best]) & (iou(candidates, candidates[best]) > detect.suppression_iou)
+        same = (taxa == taxa[best]) & (iou(candidates, candidates[best]) > max_iou)
         return alive & ~same & (jnp.arange(count) != best), kept.at[found].set(best), found + 1
 
-    start = (ranked > detect.min_score, jnp.zeros(limit, jnp.int32), jnp.int32(0))
+    start = (ranked > min_score, jnp.zeros(limit, jnp.int32), jnp.int32(0))
     _, kept, found = jax.lax.while_loop(lambda s: s[0].any() & (s[2] < limit), keep_best, start)
     return anchors[kept], taxa[kept], jnp.where(jnp.arange(limit) < found, ranked[kept], 0)
 

@@ -5,13 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pollen_jax.detection.calibration import tempered
 from pollen_jax.detection.detector import Detector
-from pollen_jax.detection.labelled_grains import opinions_at_labels
+from pollen_jax.detections import Detections
 from pollen_jax.ops.boxes import iou, share_inside
 from pollen_jax.ops.neighbours import nearest_others, unit_vectors
 from pollen_jax.review.subject import Edges
-from pollen_jax.structures import Box, Grains, LabelledImage, LabelledSet, corners
+from pollen_jax.structures import Box, LabelledImage, LabelledSet, corners
 
 LEAST_SUSPICION = 0.2
 MOST_SUSPECTS = 2000
@@ -32,14 +31,11 @@ class Suspect(NamedTuple):
         return self.label[:4] if self.label else self.suggested_box or (0, 0, 0, 0)
 
 
-def find_suspects(detector: Detector, data: LabelledSet, scale: float | None) -> list[Suspect]:
+def find_suspects(detector: Detector, data: LabelledSet) -> list[Suspect]:
     """The most suspect first, with one reason for each label."""
-    suspects = list(_wrong_taxa(detector, data, scale))
-    for image, found in zip(data.images, detector.search_labelled(data.images, scale), strict=True):
-        guesses = detector.distinct(found)
-        suspects += _wrong_boxes(
-            image, detector.calibration.uncounted(guesses, detector.taxa), detector.taxa
-        )
+    suspects = list(_wrong_taxa(detector, data))
+    for image, candidates in zip(data.images, detector.candidates(data.images), strict=True):
+        suspects += _wrong_boxes(image, detector.calibration.calibrated(candidates.named))
     strongest: dict[tuple[str, Edges], Suspect] = {}
     for suspect in sorted(suspects, key=lambda suspect: -suspect.suspicion):
         if suspect.suspicion >= LEAST_SUSPICION:
@@ -47,17 +43,17 @@ def find_suspects(detector: Detector, data: LabelledSet, scale: float | None) ->
     return list(strongest.values())[:MOST_SUSPECTS]
 
 
-def _wrong_taxa(detector: Detector, data: LabelledSet, scale: float | None) -> Iterator[Suspect]:
+def _wrong_taxa(detector: Detector, data: LabelledSet) -> Iterator[Suspect]:
     """The network may have learnt a wrong label by heart, so the grains that look most like it
     vote too, by their own labels."""
     grains = [(image.name, box) for image in data.images for box in image.grains]
     if not grains:
         return
-    scores, features = opinions_at_labels(detector, data.images, scale)
+    probabilities, embeddings, _ = detector.classify_labelled(data.images)
     taxa = list(dict.fromkeys([*detector.taxa, *data.taxa]))
     labels = np.array([taxa.index(box.taxon) for _, box in grains])
-    beliefs = np.pad(tempered(scores, 1), ((0, 0), (0, len(taxa) - len(detector.taxa))))
-    neighbours = nearest_others(unit_vectors(features))
+    beliefs = np.pad(probabilities, ((0, 0), (0, len(taxa) - len(detector.taxa))))
+    neighbours = nearest_others(unit_vectors(embeddings))
     for (image, box), label, belief, near in zip(grains, labels, beliefs, neighbours, strict=True):
         votes = np.bincount(labels[near], minlength=len(taxa)) / max(len(near), 1)
         belief = (belief + votes) / 2 if label < len(detector.taxa) else votes
@@ -67,7 +63,7 @@ def _wrong_taxa(detector: Detector, data: LabelledSet, scale: float | None) -> I
             yield Suspect(suspicion, image, box, taxa[rival], None, "wrong taxon")
 
 
-def _wrong_boxes(image: LabelledImage, found: Grains, known: tuple[str, ...]) -> Iterator[Suspect]:
+def _wrong_boxes(image: LabelledImage, found: Detections) -> Iterator[Suspect]:
     labelled, claimed = corners(image.boxes), set()
     for index in np.argsort(-found.grain_probabilities):
         box, sureness = found.boxes[index], float(found.grain_probabilities[index])
@@ -93,7 +89,7 @@ def _wrong_boxes(image: LabelledImage, found: Grains, known: tuple[str, ...]) ->
     for index, label in enumerate(image.boxes):
         if (
             label.role == "grain"
-            and label.taxon in known
+            and label.taxon in found.taxa
             and not (iou(found.boxes, labelled[index]) > 0.1).any()
         ):
             yield Suspect(0.5, image.name, label, "", None, "no grain seen")

@@ -7,7 +7,7 @@ import sys
 import tempfile
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,6 +17,8 @@ import orbax.checkpoint as ocp
 
 from pollen_jax.console import log
 from pollen_jax.errors import InputError
+from pollen_jax.runs.migration import arrays_folder, upgraded_metrics
+from pollen_jax.runs.records import Validation
 
 KEPT = 2
 SET_ASIDE = "set_aside"  # beside the series' folders
@@ -26,7 +28,9 @@ ATTEMPTS, PAUSE_SECONDS = 2, 0.5
 class Checkpoint(NamedTuple):
     step: int
     arrays: dict[str, dict[str, np.ndarray]]  # part → path → array
-    notes: dict[str, Any]  # JSON
+    validation: Validation | None = None  # if these very weights were validated
+    log_var: Mapping[str, float] = {}  # the learnt s = log σ², by task
+    unlogged: Sequence[dict[str, float]] = ()  # the metrics of the steps since the last logged line
 
 
 class Checkpoints:
@@ -82,7 +86,7 @@ class Checkpoints:
             lightweight_initialize=True,
             multiprocessing_options=_alone(),
         )
-        notes = {**checkpoint.notes, "checksum": _checksum(checkpoint.arrays)}
+        metadata = _metadata_of(checkpoint)
         try:
             with (
                 _quiet(),
@@ -91,7 +95,7 @@ class Checkpoints:
                 ) as kept,
             ):
                 arrays = ocp.args.PyTreeSave(checkpoint.arrays)
-                kept.save(checkpoint.step, args=arrays, force=True, custom_metadata=notes)
+                kept.save(checkpoint.step, args=arrays, force=True, custom_metadata=metadata)
         except Exception as error:
             raise OSError(
                 f"Cannot save step {checkpoint.step} in {self.folder} ({str(error)[:200]}). If the "
@@ -101,20 +105,35 @@ class Checkpoints:
 
     def _set_aside(self, step: int) -> None:
         """Its work is being done again. It may only have seemed damaged, so it is not removed."""
-        (shelf := self.folder.parent / SET_ASIDE).mkdir(exist_ok=True)
-        place = Path(tempfile.mkdtemp(prefix=f"{self.folder.name}-", dir=shelf)) / str(step)
+        (aside := self.folder.parent / SET_ASIDE).mkdir(exist_ok=True)
+        place = Path(tempfile.mkdtemp(prefix=f"{self.folder.name}-", dir=aside)) / str(step)
         (self.folder / str(step)).rename(place)
         log.info(f"An earlier checkpoint of step {step} is moved to {place}, and may be removed.")
 
 
+def _metadata_of(checkpoint: Checkpoint) -> dict[str, Any]:
+    validation = checkpoint.validation.model_dump(mode="json") if checkpoint.validation else {}
+    return validation | {
+        "log_var": dict(checkpoint.log_var),
+        "unlogged": list(checkpoint.unlogged),
+        "checksum": _checksum(checkpoint.arrays),
+    }
+
+
 def _restored(path: Path, step: int) -> Checkpoint:
-    # In a run of format 1, the arrays lie in the step's folder itself.
-    item = path / "default" if (path / "default").is_dir() else path
-    arrays = ocp.Checkpointer(_handler(), multiprocessing_options=_alone()).restore(item)
-    notes = json.loads((path / "_CHECKPOINT_METADATA").read_bytes())["custom_metadata"]
-    if notes.pop("checksum") != _checksum(arrays):
+    checkpointer = ocp.Checkpointer(_handler(), multiprocessing_options=_alone())
+    arrays = checkpointer.restore(arrays_folder(path))
+    metadata = json.loads((path / "_CHECKPOINT_METADATA").read_bytes())["custom_metadata"]
+    if metadata["checksum"] != _checksum(arrays):
         raise ValueError("its checksum differs")
-    return Checkpoint(step, arrays, notes)
+    is_validated = "calibration" in metadata
+    return Checkpoint(
+        step,
+        arrays,
+        Validation.model_validate(metadata | {"step": step}) if is_validated else None,
+        metadata.get("log_var", {}),
+        tuple(map(upgraded_metrics, metadata.get("unlogged", ()))),
+    )
 
 
 def _alone() -> ocp.options.MultiprocessingOptions:

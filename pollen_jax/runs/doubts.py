@@ -15,13 +15,12 @@ def doubts_about(run: Run, checkpoint: Checkpoint) -> list[str]:
         )
     elif not run.info.finished:
         doubts.append("The model's training has not finished. Run its `train` command again.")
-    score = checkpoint.notes.get("val_map50")
-    if not checkpoint.notes.get("calibration"):
+    if not checkpoint.validation:
         doubts.append(
             "The model was not validated, so its scores are not calibrated, its error is unknown, "
             "and it cannot tell a strange grain."
         )
-    elif score is not None and score < LEAST_MAP50:
+    elif (score := checkpoint.validation.val_map50) < LEAST_MAP50:
         doubts.append(
             f"The model has learnt little, or has diverged: its validation mAP50 is {score:.2f}. "
             "Check its labels, and train it for longer."

@@ -7,49 +7,18 @@ from typing import Any, Literal, Self
 
 import numpy as np
 import safetensors.numpy
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from pollen_jax.config import Config, load_config
 from pollen_jax.errors import InputError
 from pollen_jax.files import read_json, read_text, replacing, require_format, write_json, write_text
 from pollen_jax.runs.checkpoints import Checkpoint, Checkpoints
-from pollen_jax.structures import LabelOrigin, Relabelling
+from pollen_jax.runs.migration import upgraded_config, upgraded_info
+from pollen_jax.runs.records import FORMAT, RunInfo
 
-FORMAT = 2
 VIT_FILE = "features.safetensors"
+BATCH_PICTURE = "batch.jpg"
 Which = Literal["best", "latest"]
-
-
-class Appearance(BaseModel):
-    """The training images, by the measures of `detection.appearance`."""
-
-    background_low: list[float]
-    background_high: list[float]
-    grain_medians: dict[str, list[float]]  # by taxon
-    grain_spreads: dict[str, list[float]]
-
-
-class RunInfo(BaseModel):
-    """run.json"""
-
-    format: int = FORMAT
-    devices: int
-    taxa: tuple[str, ...]
-    data_fingerprint: str
-    relabelling: Relabelling
-    labels_from: LabelOrigin = "people"
-    taught: dict[str, int] = {}  # the number of examples that `teach` has added, by taxon
-    recipes: str = ""  # `config.recipes_digest` of the release that began it
-    started_from: str = ""  # a digest of the file or the run that `model.weights` names
-    train_images: int
-    image_sizes: list[tuple[int, int]]  # the commonest first
-    grain_size: float  # the median side, in the files' pixels
-    largest_grain: float  # the longest side, likewise; in format 1, that which 99 % stay under
-    has_vit: bool = False  # whether strange grains are told by the frozen network in VIT_FILE
-    appearance: Appearance | None = None
-    finished: bool = False
-    diverged: bool = False
-    best: dict[str, Any] = {}  # the best checkpoint's notes, repeated for people to read
 
 
 @dataclass
@@ -70,7 +39,8 @@ class Run:
             info = RunInfo.model_validate(content)
         except ValidationError as error:
             raise InputError(f"{path / 'run.json'} is damaged: {error}") from error
-        return cls(path, load_config(path / "config.yaml"), info)
+        config = upgraded_config(load_config(path / "config.yaml"), info)
+        return cls(path, config, upgraded_info(info))
 
     def write(self) -> None:
         # run.json comes first: it marks the other files as ours.

@@ -20,7 +20,7 @@ _COLUMNS = ("image", "split", "pixels", "layout")
 
 
 @dataclass(frozen=True)
-class Memory:
+class StoredSplits:
     """The splits that images have had."""
 
     rows: tuple[dict[str, str], ...] = ()
@@ -45,7 +45,7 @@ class Memory:
         return {name: split for name, split in known.items() if split}
 
 
-def remember_splits(data: LabelledSet, run: Path, inherited: Memory) -> None:
+def remember_splits(data: LabelledSet, run: Path, inherited: StoredSplits) -> None:
     rows = [(image.name, str(image.split), image.digest, _layout(image)) for image in data.images]
     write_csv(run / OWN, [_COLUMNS, *rows])
     if inherited.rows:
@@ -57,7 +57,7 @@ def remember_splits(data: LabelledSet, run: Path, inherited: Memory) -> None:
 
 def with_remembered_splits(data: LabelledSet, run: Path, asked: str) -> LabelledSet:
     """Give each image that the run knows the split that it had."""
-    if not (known := Memory.of([run]).splits_in(data)):
+    if not (known := StoredSplits.of([run]).splits_in(data)):
         return data
     if moved := [
         i.name

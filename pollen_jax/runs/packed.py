@@ -17,8 +17,10 @@ from pollen_jax.config import Config
 from pollen_jax.errors import InputError
 from pollen_jax.files import replacing
 from pollen_jax.models.layers import Weights
-from pollen_jax.runs.folder import Run, RunInfo
-from pollen_jax.runs.pretrained import imagenet_file, pretrained_backbone
+from pollen_jax.runs.downloads import IMAGENET, published_file
+from pollen_jax.runs.folder import Run
+from pollen_jax.runs.pretrained import pretrained_backbone
+from pollen_jax.runs.records import RunInfo
 
 _STEP = ":step"  # ends the path of a kernel's steps
 
@@ -51,13 +53,19 @@ def pack(run: Run, file: Path) -> None:
         draft.write_bytes(safetensors.numpy.save(tensors, {"facts": json.dumps(facts)}))
 
 
-def unpack(file: Path) -> Unpacked:
+def packed_config(file: Path) -> Config:
+    """Unlike `unpack`, it downloads nothing."""
+    return Config().updated(_facts_in(file)["config"])
+
+
+def _facts_in(file: Path) -> dict[str, Any]:
     with safetensors.safe_open(file, "numpy") as opened:
-        facts: dict[str, Any] = json.loads(opened.metadata()["facts"])
-    config, tensors = Config().updated(facts["config"]), safetensors.numpy.load_file(file)
-    backbone = imagenet_file(
-        config.model.backbone, "keep it in the Hugging Face cache. `fetch quick` does that."
-    )
+        return json.loads(opened.metadata()["facts"])
+
+
+def unpack(file: Path) -> Unpacked:
+    facts, config, tensors = _facts_in(file), packed_config(file), safetensors.numpy.load_file(file)
+    backbone = published_file(IMAGENET[config.model.backbone])
     weights = pretrained_backbone(
         config.model.model_copy(update={"weights": str(backbone)}),
         {path: np.empty(shape) for path, shape in facts["backbone"].items()},

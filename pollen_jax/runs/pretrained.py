@@ -12,9 +12,9 @@ import safetensors.numpy
 from pollen_jax.config import ModelConfig
 from pollen_jax.errors import InputError
 from pollen_jax.models.layers import Weights
+from pollen_jax.runs.downloads import IMAGENET, published_file
 
 BATCH_NORM_EPSILON = 1e-5
-DINOV2 = "facebook/dinov2-small"
 VIT_GRID = 5  # patches across a crop, which makes 70 pixels for DINOv2
 
 # From the names that transformers gives a DINOv2's tensors to those of timm and of its authors.
@@ -58,44 +58,16 @@ def weights_file(config: ModelConfig) -> Path:
         if not file.is_file():
             raise InputError(
                 f"model.weights: {file} is no file. Give a .safetensors file, a run folder, "
-                "'imagenet' to "
-                "download one, or null to start from random weights."
+                "'imagenet' to download one, or null to start from random weights."
             )
         return file
-    return imagenet_file(
-        config.backbone,
-        "pass model.weights=PATH. To start from random weights, which learns far less, pass "
-        "model.weights=null model.frozen_stages=0.",
+    random = "model.weights=null model.frozen_stages=0"
+    if config.backbone not in IMAGENET:
+        raise InputError(f"There are no ImageNet weights for {config.backbone}. Pass {random}.")
+    return published_file(
+        IMAGENET[config.backbone],
+        f"(or start from random weights, which learns far less: {random})",
     )
-
-
-def imagenet_file(backbone: str, way_out: str) -> Path:
-    repository = f"timm/{backbone}.a1_in1k"
-    return cached(repository) or download(repository, way_out)
-
-
-def dinov2_file(way_out: str) -> Path:
-    return cached(DINOV2) or download(DINOV2, way_out)
-
-
-def cached(repository: str) -> Path | None:
-    import huggingface_hub  # It is slow to load, and most commands never need it.
-
-    found = huggingface_hub.try_to_load_from_cache(repository, "model.safetensors")
-    return Path(found) if isinstance(found, str) else None
-
-
-def download(repository: str, way_out: str) -> Path:
-    import huggingface_hub
-
-    try:
-        return Path(huggingface_hub.hf_hub_download(repository, "model.safetensors"))
-    except Exception as error:  # Each version of the hub's client raises its own HTTP library's.
-        raise InputError(
-            f"Cannot download the weights {repository} ({type(error).__name__}). On a machine "
-            f"with network, fetch https://huggingface.co/{repository}/resolve/main/"
-            f"model.safetensors and {way_out}"
-        ) from error
 
 
 def _tensors(file: Path) -> Weights:

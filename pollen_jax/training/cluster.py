@@ -84,7 +84,7 @@ def _on_own_devices(
 
 
 def _in_turn(shares: list[list[Tree]]) -> list[Tree]:
-    """The inverse of dealing items out in turn."""
+    """The inverse of sharing items out round-robin."""
     return [shares[n % len(shares)][n // len(shares)] for n in range(sum(map(len, shares)))]
 
 

@@ -1,6 +1,7 @@
 """Filling in the settings that depend on the data: scale, crop, anchors and surroundings."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -8,9 +9,12 @@ from pollen_jax.config import Config
 from pollen_jax.console import log
 from pollen_jax.data.images.crops import crop, squares
 from pollen_jax.data.images.slides import WholeImage
+from pollen_jax.detection.namers import namer_class
+from pollen_jax.errors import InputError
 from pollen_jax.losses import CLASS_LOSSES
 from pollen_jax.losses.objective import class_loss_for
 from pollen_jax.structures import Floats, LabelledSet, corners
+from pollen_jax.training import label_origin, magnification
 
 SMALLEST_GRAIN_PIXELS = 16  # what the finest level, at a stride of 8, still finds well
 MAX_ENLARGEMENT = 3.0
@@ -25,41 +29,49 @@ _WITH_OUTGROWTHS = {"augment.paste": 0, "namer.surroundings": 3.0}
 
 def fit_to_data(config: Config, train: LabelledSet) -> Config:
     """Set each key that is null because the data decides it."""
-    return _with_surroundings(_with_geometry(_with_usable_namer(config, train), train), train)
+    return _with_surroundings(_with_geometry(with_usable_namer(config, train.taxa), train), train)
 
 
 def fitted_keys(config: Config) -> set[str]:
-    """Those that `fit_to_data` may change."""
+    """Those that `train` may fill in or change to suit the data."""
     values = config.flat()
-    keys = {key for key in (*_SELF_CONTAINED, "model.anchor_sizes") if values[key] is None}
+    nullable = (*_SELF_CONTAINED, "model.anchor_sizes", *label_origin.KEYS, *magnification.KEYS)
+    keys = {key for key in nullable if values[key] is None}
     keys |= (
         {"input.scale", "input.crop"} if None in (config.input.scale, config.input.crop) else set()
     )
-    return keys | ({"namer.grains"} if _cannot_have_namer(config) else set())
+    return keys if _trains_crop_network(config) else keys | {"namer.grains"}
 
 
-def _cannot_have_namer(config: Config) -> bool:
-    """A finder has one class, so its loss must have a background to tell that class from."""
-    loss = CLASS_LOSSES.get(config.loss.classification)
-    return config.has_namer and loss is not None and loss.min_taxa > 1
-
-
-def _with_usable_namer(config: Config, data: LabelledSet) -> Config:
-    class_loss_for(config.loss, len(data.taxa))  # refuses a loss that does not suit the data
-    if not _cannot_have_namer(config):
+def with_usable_namer(config: Config, taxa: Sequence[str]) -> Config:
+    """Set `namer.grains` to 0 where no crop network is trained."""
+    namer_class(config)  # refuses an unknown kind
+    class_loss_for(config.loss, len(taxa))  # refuses a loss that does not suit the data
+    if _trains_crop_network(config):
+        if not config.namer.grains:
+            raise InputError("namer.kind=crop needs examples to learn from: set namer.grains=3.")
         return config
-    log.info(
-        f"The loss '{config.loss.classification}' needs several classes, so the RetinaNet names "
-        "the grains itself, and there is no namer."
-    )
-    return config.updated({"namer.grains": 0})
+    if config.namer.grains and not config.namer.kind:
+        log.info(
+            f"The loss '{config.loss.classification}' needs several classes, so the RetinaNet's "
+            "own head names the grains."
+        )
+    config = config.updated({"namer.grains": 0})
+    class_loss_for(config.loss, len(config.finder_classes(taxa)))
+    return config
+
+
+def _trains_crop_network(config: Config) -> bool:
+    """Beside it the finder has one class, which only a loss with a background class can learn."""
+    loss = CLASS_LOSSES.get(config.loss.classification)
+    return config.namer_kind == "crop" and (loss is None or loss.min_taxa == 1)
 
 
 def _with_surroundings(config: Config, train: LabelledSet) -> Config:
     """Where things grow out of the boxes, such as pollen tubes, the namer must see them, and
     pasting a grain would cut them off."""
     fitted: dict[str, float | None] = {"augment.paste": config.augment.paste}
-    if config.has_namer:
+    if config.namer.grains:
         fitted["namer.surroundings"] = config.namer.surroundings
     if None not in fitted.values():
         return config
@@ -115,7 +127,7 @@ def _with_geometry(config: Config, train: LabelledSet) -> Config:
 def _anchor_sizes(sizes: Floats, config: Config) -> tuple[float, ...]:
     """Start near the small grains, and at least double at each level to reach the large ones."""
     strides, (small, median, large) = config.model.strides, np.quantile(sizes, (0.1, 0.5, 0.98))
-    if config.has_namer:
+    if config.finder_is_class_agnostic:
         # Grains of the usual size must all fall to the finest level, which can part a cluster.
         small = max(small, min(median, 4 * strides[0]))
     first = np.clip(small, 2 * strides[0], 6 * strides[0])

@@ -1,74 +1,65 @@
 """The weights that a run starts from: random heads on pretrained backbones, or another run's."""
 
+import functools
 from collections.abc import Sequence
 from pathlib import Path
 
 import jax
 import numpy as np
 
-from pollen_jax.config import Config
+from pollen_jax.config import ANY_GRAIN, Config
 from pollen_jax.console import log
-from pollen_jax.detection.finder import build_model
+from pollen_jax.detection.finder_network import build_model
 from pollen_jax.detection.general_finder import WEIGHTS
+from pollen_jax.detection.namers import namer_class
 from pollen_jax.errors import InputError
 from pollen_jax.files import digest
 from pollen_jax.models.layers import Weights
 from pollen_jax.models.namer import NAMER, NamerNet, initialise_namer
-from pollen_jax.models.retinanet import initialise
+from pollen_jax.models.retinanet import PARTS, RetinaNet, initialise
+from pollen_jax.runs.downloads import DINOV2, local_file, published_file
 from pollen_jax.runs.folder import Run
 from pollen_jax.runs.packed import unpack
-from pollen_jax.runs.pretrained import (
-    DINOV2,
-    cached,
-    download,
-    pretrained_backbone,
-    pretrained_vit,
-)
-from pollen_jax.structures import LabelOrigin
+from pollen_jax.runs.pretrained import pretrained_backbone, pretrained_vit
 
-_GRAIN, _BACKGROUND = "\0grain", "\0background"  # outputs that no taxon can be called
+_BACKGROUND = "\0background"  # an output that no taxon can be called
 
 
-def weight_shapes(config: Config, taxa: int) -> Weights:
-    return jax.eval_shape(lambda: _random(config, taxa, jax.random.key(0)))
+def weight_shapes(config: Config, taxa: Sequence[str]) -> Weights:
+    return jax.eval_shape(
+        functools.partial(_random, *_networks(config, taxa), ()), jax.random.key(0)
+    )
 
 
-def _random(config: Config, taxa: int, key: jax.Array) -> Weights:
-    weights = initialise(build_model(config, taxa), key)
-    if config.has_namer:
-        weights |= initialise_namer(NamerNet(config.model, taxa), jax.random.fold_in(key, 1))
-    return weights
+def _networks(config: Config, taxa: Sequence[str]) -> tuple[RetinaNet, NamerNet | None]:
+    namer = NamerNet(config.model.architecture, len(taxa)) if config.namer.grains else None
+    return build_model(config, taxa), namer
 
 
-def initial_weights(
-    config: Config, taxa: Sequence[str], labels_from: LabelOrigin = "people"
+@functools.partial(jax.jit, static_argnums=(0, 1, 2))
+def _random(
+    finder: RetinaNet, namer: NamerNet | None, without: tuple[str, ...], key: jax.Array
 ) -> Weights:
+    """The paths in `without` are not drawn, which spares compiling them."""
+    weights = initialise(finder, key)
+    if namer:
+        weights |= initialise_namer(namer, jax.random.fold_in(key, 1))
+    return {path: weight for path, weight in weights.items() if path not in without}
+
+
+def initial_weights(config: Config, taxa: Sequence[str]) -> Weights:
     # This generator compiles several times faster than the default one.
     key = jax.random.key(config.seed, impl="rbg")
     earlier, given = earlier_run(config), {}
     if config.model.weights and not earlier:
-        shapes = weight_shapes(config, len(taxa))
+        shapes = weight_shapes(config, taxa)
         unprefixed = {path.removeprefix(NAMER): shape for path, shape in shapes.items()}
         backbone = pretrained_backbone(config.model, unprefixed)
         given = {p: backbone[p.removeprefix(NAMER)] for p in shapes if "backbone/" in p}
-        if labels_from != "people" and config.model.weights == "imagenet":
-            given |= _general_finder(config, shapes)
-
-    @jax.jit
-    def draw_the_rest(key: jax.Array) -> Weights:
-        return {p: w for p, w in _random(config, len(taxa), key).items() if p not in given}
-
-    weights = {**given, **jax.device_get(draw_the_rest(key))}
+        if config.model.general_finder:
+            given |= unpack(WEIGHTS).weights
+    weights = given | jax.device_get(_random(*_networks(config, taxa), tuple(given), key))
     return _from_run(earlier, weights, config, taxa) if earlier else weights
-
-
-def _general_finder(config: Config, shapes: Weights) -> Weights:
-    """If it fits the network. It has seen the clutter that pictures of single grains lack."""
-    general = unpack(WEIGHTS)
-    fits = config.has_namer and {path: w.shape for path, w in general.weights.items()} == {
-        path: shape.shape for path, shape in shapes.items() if not path.startswith(NAMER)
-    }
-    return general.weights if fits else {}
 
 
 def earlier_run(config: Config) -> Run | None:
@@ -93,10 +84,9 @@ def _from_run(run: Run, fresh: Weights, config: Config, taxa: Sequence[str]) -> 
     old, shapes = run.checkpoint().arrays["weights"], config.model.anchors_per_cell
     weights: Weights = {p: old.get(p, old.get(p.removeprefix(NAMER), w)) for p, w in fresh.items()}
     outputs = [p for p in fresh if p.startswith(("class_head/output/", f"{NAMER}output/"))]
-    finders = ("backbone/", "pyramid/", "class_head/", "box_head/")
     if (
         shapes != run.config.model.anchors_per_cell
-        or {p for p in old if p.startswith(finders)} != {p for p in fresh if p.startswith(finders)}
+        or {p for p in old if p.startswith(PARTS)} != {p for p in fresh if p.startswith(PARTS)}
         or any(weights[p].shape != fresh[p].shape for p in fresh if p not in outputs)
     ):
         raise InputError(
@@ -112,10 +102,8 @@ def _from_run(run: Run, fresh: Weights, config: Config, taxa: Sequence[str]) -> 
         if path.startswith(NAMER):
             weights[path] = _carried_over(old[path], run.info.taxa, fresh[path], taxa, 1)
         else:
-            before, after = (
-                (*([_GRAIN] if settings.has_namer else names), _BACKGROUND)
-                for settings, names in ((run.config, run.info.taxa), (config, taxa))
-            )
+            before = (*run.config.finder_classes(run.info.taxa), _BACKGROUND)
+            after = (*config.finder_classes(taxa), _BACKGROUND)
             weights[path] = _carried_over(old[path], before, fresh[path], after, shapes)
     return weights
 
@@ -129,7 +117,7 @@ def _carried_over(
     for index, name in enumerate(has[: after.shape[-1]]):
         if name in had:
             after[..., index] = before[..., had.index(name)]
-        elif name == _GRAIN:
+        elif name == ANY_GRAIN:
             after[..., index] = before[..., [n != _BACKGROUND for n in had]].mean(axis=-1)
     return after.reshape(fresh.shape)
 
@@ -137,7 +125,7 @@ def _carried_over(
 def initial_vit(config: Config) -> Weights | None:
     """The frozen network that `namer.features` names, rounded as the run will store it."""
     earlier = earlier_run(config)
-    if config.has_namer and config.namer.features == "auto" and earlier and earlier.info.has_vit:
+    if _wants_vit(config) and config.namer.features == "auto" and earlier and earlier.info.has_vit:
         return earlier.vit()
     if not (file := vit_file(config)):
         return None
@@ -145,10 +133,14 @@ def initial_vit(config: Config) -> Weights | None:
     return {path: w.astype(np.float16).astype(np.float32) for path, w in weights.items()}
 
 
+def _wants_vit(config: Config) -> bool:
+    return namer_class(config).uses_frozen_features
+
+
 def vit_file(config: Config) -> Path | None:
-    """`auto` downloads only where `model.weights` does, and goes on without it if that fails."""
-    source, way_out = config.namer.features, "pass namer.features=PATH."
-    if not config.has_namer or source is None or (source == "auto" and not config.model.weights):
+    """`auto` downloads only where `model.weights` does."""
+    source = config.namer.features
+    if not source or not _wants_vit(config) or (source == "auto" and not config.model.weights):
         return None
     if source not in ("auto", "dinov2"):
         if not (file := Path(source).expanduser()).is_file():
@@ -157,17 +149,11 @@ def vit_file(config: Config) -> Path | None:
                 "download one, or null to do without."
             )
         return file
-    if found := cached(DINOV2):
-        return found
-    cause = "To download it, pass namer.features=dinov2."
     if source == "dinov2" or config.model.weights == "imagenet":
-        try:
-            return download(DINOV2, way_out)
-        except InputError as error:
-            if source == "dinov2":
-                raise
-            cause = str(error)
-    log.warning(
-        f"Without DINOv2, strange grains are told less well, by the namer's own features. {cause}"
-    )
-    return None
+        return published_file(DINOV2, "(or do without it, for a weaker model: namer.features=null)")
+    if not (found := local_file(DINOV2)):
+        log.warning(
+            "Without DINOv2, strange grains are told less well, by the namer's own features. To "
+            "download it, pass namer.features=dinov2."
+        )
+    return found

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -11,26 +12,28 @@ import numpy as np
 from pollen_jax.console import log, tell_progress
 from pollen_jax.data.pipeline.batches import Batches
 from pollen_jax.data.pipeline.workers import prefetched, usual_workers
-from pollen_jax.detection.finder import build_model
 from pollen_jax.errors import InputError, Stopped
 from pollen_jax.machine import fastest_precision
 from pollen_jax.models.layers import Weights
 from pollen_jax.runs.checkpoints import Checkpoint
 from pollen_jax.runs.curves import draw_curves
 from pollen_jax.runs.folder import Run
+from pollen_jax.runs.records import Validation
 from pollen_jax.signals import noting_signals
 from pollen_jax.structures import Batch, LabelledSet
 from pollen_jax.training import cluster
 from pollen_jax.training.monitoring import Pace, monitor
-from pollen_jax.training.optimizer import make_optimizer
+from pollen_jax.training.optimizer import Schedule
 from pollen_jax.training.preview import draw_batch
-from pollen_jax.training.progress import taken_up
+from pollen_jax.training.progress import restored_or_initial
 from pollen_jax.training.saving import Writer, to_arrays
 from pollen_jax.training.step import make_step, replicated
 from pollen_jax.training.validation import Validator, is_out_of_patience
 
 MAX_SKIPPED = 20  # steps in a row with a non-finite gradient
-STEPS_AHEAD = 4  # that the host may be of the device
+STEPS_AHEAD = 4  # how far the host may run ahead of the device
+LOSSES = ("box_loss", "class_loss", "namer_loss")
+AVERAGED = ("loss", *LOSSES, "positives", "gradient_norm", "learning_rate")  # in a logged line
 
 
 class Loop:
@@ -42,19 +45,18 @@ class Loop:
         precision = (
             fastest_precision() if self.settings.precision == "auto" else self.settings.precision
         )
-        model = build_model(config, len(data.taxa), precision)
         epoch = math.ceil(len(self.train.images) / self.settings.batch_size)
         self.validate_every = self.settings.validate_every or epoch
-        self.losses = ("box_loss", "class_loss", *["namer_loss"] * config.has_namer)
-        optimizer = make_optimizer(config, epoch)
+        self.schedule = Schedule.of(config, epoch)
 
-        state, progress = taken_up(run, optimizer)
-        self.step, self.unlogged, self.best, self.val_scores = progress
+        state, progress = restored_or_initial(run)
+        self.step, self.best, self.val_scores = progress.step, progress.best, progress.val_scores
+        self.unlogged: list[Mapping[str, Any]] = list(progress.unlogged)  # still on the device
         # This process's last validation, which a checkpoint of the same step keeps.
-        self.validated: dict[str, Any] = {}
+        self.validation: Validation | None = None
         self.validator, self.writer, self.pace = Validator(run, data, vit), Writer(), Pace()
         self.state = replicated(state, jax.devices())
-        self.update = make_step(model, optimizer, config, len(data.taxa), jax.devices())
+        self.update = make_step(config, data.taxa, precision, jax.devices())
         self.described = f"{jax.device_count()} × {jax.devices()[0].device_kind}, {precision}"
 
     @property
@@ -110,7 +112,7 @@ class Loop:
     def _take_step(self, batch: Batch) -> None:
         devices = jax.local_device_count()
         shards = jax.tree.map(lambda array: array.reshape(devices, -1, *array.shape[1:]), batch)
-        self.state, metrics = self.update(self.state, shards)
+        self.state, metrics = self.update(self.state, shards, self.schedule)
         self.step += 1
         self.unlogged.append(metrics)
         # Waiting for an earlier step leaves the device busy, and bounds the queue.
@@ -134,7 +136,9 @@ class Loop:
             MAX_SKIPPED, max(2, self.settings.steps // 2)
         ):
             losses = [
-                f"the {k.replace('_', ' ')}" for k in self.losses if not math.isfinite(worst[k])
+                f"the {key.replace('_', ' ')}"
+                for key in LOSSES
+                if not math.isfinite(worst.get(key, 0))
             ]
             self.run.info.diverged = True
             if cluster.is_first():
@@ -152,10 +156,9 @@ class Loop:
         steps, self.unlogged = self._fetched(), []
         taken = [metrics for metrics in steps if not metrics["skipped_in_a_row"]]
         line: dict[str, Any] = {"step": self.step}
-        for key in ("loss", *self.losses, "positives", "gradient_norm", "learning_rate"):
-            # A checkpoint of format 1 lacks the last two.
-            values = [metrics[key] for metrics in taken if key in metrics]
-            line[key] = float(np.mean(values)) if values else None
+        for key in (key for key in AVERAGED if key in steps[-1]):
+            mean = float(np.mean([metrics[key] for metrics in taken])) if taken else math.nan
+            line[key] = mean if math.isfinite(mean) else None
         line["skipped"] = len(steps) - len(taken)
         line |= {f"log_var_{task}": s for task, s in self._log_var().items()}
         line |= self.pace.measured(self.settings.batch_size)
@@ -175,29 +178,24 @@ class Loop:
     def _validate(self) -> float:
         tell_progress("Testing on the images that were kept back", 0, 0)
         weights = jax.device_get(self.state.weights)
-        notes = self.validator(weights)
-        notes["log_var"] = self._log_var()
-        self.val_scores.append(notes["val_map50"])
-        self.validated = {"step": self.step, **notes}
+        self.validation = new = self.validator(weights, self.step, self._log_var())
+        self.val_scores.append(new.val_map50)
         # Steps that are done again after a kill may find a later best in place already.
-        if (notes["val_map50"], self.step) > (
-            self.best.get("val_map50", -1),
-            self.best.get("step", 0),
-        ):
-            self.best = self.validated
+        if not self.best or (new.val_map50, new.step) > (self.best.val_map50, self.best.step):
+            self.best = new
             if cluster.is_first():
-                best = Checkpoint(self.step, {"weights": weights | self.validator.known}, notes)
+                arrays = {"weights": weights | self.validator.statistics}
+                best = Checkpoint(self.step, arrays, new, new.log_var)
                 self.writer.later(self.run.checkpoints("best").save, best)
-        return notes["val_map50"]
+        return new.val_map50
 
     def _save_latest(self) -> None:
-        notes = {"unlogged": self._fetched(), "log_var": self._log_var()}
+        unlogged, log_var = self._fetched(), self._log_var()
         if cluster.is_first():
-            arrays = to_arrays(self.state)
-            if self.validated.get("step") == self.step:
-                notes |= self.validated
-                arrays["weights"] |= self.validator.known
-            latest = Checkpoint(self.step, arrays, notes)
+            latest = Checkpoint(self.step, to_arrays(self.state), None, log_var, unlogged)
+            if self.validation and self.validation.step == self.step:
+                latest.arrays["weights"] |= self.validator.statistics
+                latest = latest._replace(validation=self.validation)
             self.writer.later(self.run.checkpoints("latest").save, latest)
         self._describe()
 

@@ -1,4 +1,4 @@
-"""Muon (Jordan et al., 2024): momentum whose singular values are evened out, for kernels.
+"""Muon (Jordan et al., 2024): momentum that is orthogonalised by Newton–Schulz iteration.
 
 optax's version works on the whole matrix in every round. This one works on its Gram matrix, which
 for a 3 × 3 layer is a ninth of the size, and that matters on a CPU.
@@ -20,12 +20,12 @@ TINY = 1e-20
 _product = functools.partial(jnp.matmul, precision="highest")
 
 
-def muon(rate: float, weight_decay: float) -> optax.GradientTransformation:
+def muon(rate: jax.typing.ArrayLike, weight_decay: float) -> optax.GradientTransformation:
     return optax.chain(
         optax.trace(MOMENTUM, nesterov=True),
         optax.stateless_with_tree_map(lambda update, _: STEP_RMS * orthogonalised(update)),
         optax.add_decayed_weights(weight_decay),
-        optax.scale(-rate),
+        optax.scale_by_learning_rate(rate),
     )
 
 

@@ -1,9 +1,11 @@
 """The optimiser of the weights and of the two log-variances, which live in its state."""
 
-from typing import Any, NamedTuple
+import functools
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 
 from pollen_jax.config import Config
@@ -15,6 +17,9 @@ from pollen_jax.training.muon import muon
 ADAM_EPSILON = 1e-7  # Keras's; it matters once gradients are clipped to a norm of 0.001
 LOG_VAR_LIMIT = 12.0  # a task without error (one taxon, say) would drive s down for ever
 WARM_UP_SHARE = 0.05
+FIRST_FACTOR, LAST_FACTOR = 0.05, 0.01  # of the cosine schedule, on the rate
+
+Scalar = np.number | jax.Array
 
 
 class SigmaState(NamedTuple):
@@ -50,11 +55,39 @@ def with_log_variances(
     return optax.GradientTransformationExtraArgs(init, update)
 
 
-def make_optimizer(config: Config, steps_per_epoch: int) -> optax.GradientTransformationExtraArgs:
+class Schedule(NamedTuple):
+    """The numbers that runs of one recipe differ in. The step takes them as data, so a new rate or
+    length needs no new compilation."""
+
+    rate: Scalar
+    backbone_rate: Scalar
+    namer_rate: Scalar
+    sigma_rate: Scalar
+    warm_up_steps: Scalar
+    steps: Scalar
+    steps_per_epoch: Scalar
+    averaged_steps: Scalar  # about how many the moving average of the weights spans
+
+    @classmethod
+    def of(cls, config: Config, steps_per_epoch: int) -> Self:
+        settings, steps = config.optimizer, config.train.steps
+        return cls(
+            rate=np.float32(settings.rate),
+            backbone_rate=np.float32(settings.rate * settings.backbone_rate_factor),
+            namer_rate=np.float32(settings.rate * config.namer.rate_factor),
+            sigma_rate=np.float32(settings.sigma_rate),
+            warm_up_steps=np.float32(round(WARM_UP_SHARE * steps)),
+            steps=np.float32(steps),
+            steps_per_epoch=np.int32(steps_per_epoch),
+            averaged_steps=np.float32(max(1, settings.average * steps)),
+        )
+
+
+def make_optimizer(config: Config, schedule: Schedule) -> optax.GradientTransformationExtraArgs:
     """Its `update` also takes the step's loss, as `value`."""
     settings = config.optimizer
 
-    def for_kernels(rate: float) -> optax.GradientTransformation:
+    def for_kernels(rate: Scalar) -> optax.GradientTransformation:
         if settings.kernels == "muon":
             return muon(rate, settings.weight_decay)
         return optax.adamw(rate, eps=ADAM_EPSILON, weight_decay=settings.weight_decay)
@@ -63,19 +96,19 @@ def make_optimizer(config: Config, steps_per_epoch: int) -> optax.GradientTransf
         return {path: _part_of(path) for path in pair[0]}, "sigma"
 
     optimizers = {
-        "backbone": for_kernels(settings.rate * settings.backbone_rate_factor),
-        "heads": for_kernels(settings.rate),
-        "biases": optax.adam(settings.rate, eps=ADAM_EPSILON),
+        "backbone": for_kernels(schedule.backbone_rate),
+        "heads": for_kernels(schedule.rate),
+        "biases": optax.adam(schedule.rate, eps=ADAM_EPSILON),
         # A short memory, since the gradient of s shrinks by orders of magnitude as it settles.
-        "sigma": optax.adam(settings.sigma_rate, b2=0.99, eps=ADAM_EPSILON),
+        "sigma": optax.adam(schedule.sigma_rate, b2=0.99, eps=ADAM_EPSILON),
     }
-    if config.has_namer:
-        optimizers["namer"] = for_kernels(settings.rate * config.namer.rate_factor)
+    if config.namer.grains:
+        optimizers["namer"] = for_kernels(schedule.namer_rate)
     return with_log_variances(
         optax.chain(
             _clip_each_tensor(settings.clip_norm) if settings.clip_norm else optax.identity(),
             optax.partition(optimizers, parts),
-            _schedule(config, steps_per_epoch),
+            _decay(config, schedule),
         )
     )
 
@@ -95,22 +128,24 @@ def _clip_each_tensor(norm: float) -> optax.GradientTransformation:
     )
 
 
-def _schedule(config: Config, steps_per_epoch: int) -> optax.GradientTransformation:
+def _decay(config: Config, schedule: Schedule) -> optax.GradientTransformation:
     if config.optimizer.schedule == "plateau":
         return optax.contrib.reduce_on_plateau(
-            factor=0.1, patience=2, rtol=0.0, atol=1e-4, accumulation_size=steps_per_epoch
+            factor=0.1, patience=2, rtol=0.0, atol=1e-4, accumulation_size=schedule.steps_per_epoch
         )
-    return optax.scale_by_schedule(_cosine(config.train.steps))
+    return optax.scale_by_schedule(functools.partial(_cosine, schedule))
 
 
-def _cosine(steps: int) -> optax.Schedule:
-    warm_up = round(WARM_UP_SHARE * steps)
-    return optax.warmup_cosine_decay_schedule(0.05, 1.0, warm_up, steps, end_value=0.01)
+def _cosine(schedule: Schedule, count: jax.Array) -> jax.Array:
+    """optax's `warmup_cosine_decay_schedule`, which cannot take its lengths as data."""
+    warm_up, decay = schedule.warm_up_steps, schedule.steps - schedule.warm_up_steps
+    rising = (FIRST_FACTOR - 1) * (1 - count / jnp.maximum(warm_up, 1)) + 1
+    cosine = 0.5 * (1 + jnp.cos(jnp.pi * jnp.minimum(count - warm_up, decay) / decay))
+    return jnp.where(count < warm_up, rising, (1 - LAST_FACTOR) * cosine + LAST_FACTOR)
 
 
-def learning_rate(config: Config, state: SigmaState) -> jax.Array:
+def learning_rate(config: Config, schedule: Schedule, state: SigmaState) -> jax.Array:
     """That of the heads' next update."""
-    *_, schedule = state.inner
+    *_, decay = state.inner
     is_plateau = config.optimizer.schedule == "plateau"
-    factor = schedule.scale if is_plateau else _cosine(config.train.steps)(schedule.count)
-    return config.optimizer.rate * factor
+    return schedule.rate * (decay.scale if is_plateau else _cosine(schedule, decay.count))

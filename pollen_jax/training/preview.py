@@ -4,11 +4,12 @@ import jax
 import numpy as np
 
 from pollen_jax.data.pipeline.batches import Batches
+from pollen_jax.detections import Detections
 from pollen_jax.drawing import contact_sheet, with_boxes
 from pollen_jax.files import replacing
 from pollen_jax.ops.warping import render
-from pollen_jax.runs.folder import Run
-from pollen_jax.structures import BACKGROUND, Detections
+from pollen_jax.runs.folder import BATCH_PICTURE, Run
+from pollen_jax.structures import BACKGROUND
 
 CROPS = 4
 CAPTION = 12  # letters of a name that fit under a grain
@@ -23,7 +24,7 @@ def draw_batch(batches: Batches, run: Run) -> None:
     crops = np.asarray(jax.jit(render, static_argnums=(1, 2))(batch, height, width)).astype(
         np.uint8
     )
-    classes = ("grain",) if run.config.has_namer else run.info.taxa
+    classes = run.config.finder_classes(run.info.taxa)
     names = np.array([*classes, "(ignored)", ""], object)  # indexed by IGNORED, too
     zoom, tiles = -(-MIN_SIDE // max(width, height)), []
     for crop, boxes, labels in zip(crops, batch.boxes, batch.labels, strict=True):
@@ -39,7 +40,7 @@ def draw_batch(batches: Batches, run: Run) -> None:
         ]
         with replacing(run.path / "grains.jpg") as draft:
             contact_sheet(named, "The namer's first examples", 8).save(draft, quality=90)
-    with replacing(run.path / "batch.jpg") as draft:
+    with replacing(run.path / BATCH_PICTURE) as draft:
         contact_sheet(tiles, "The first training examples, after augmentation", 2).save(
             draft, quality=90
         )

@@ -7,8 +7,8 @@ from pollen_jax.config import Config, recipes_digest
 from pollen_jax.console import log
 from pollen_jax.errors import InputError, some_of
 from pollen_jax.runs.checkpoints import Checkpoints
-from pollen_jax.runs.folder import FORMAT, Run
-from pollen_jax.runs.membership import INHERITED, OWN, Memory, split_changes
+from pollen_jax.runs.folder import Run
+from pollen_jax.runs.membership import INHERITED, OWN, StoredSplits, split_changes
 from pollen_jax.structures import LabelledSet
 from pollen_jax.training.initial_weights import earlier_run
 
@@ -17,9 +17,9 @@ HARMLESS = (
     *("train.log_every", "train.checkpoint_every", "train.accumulate", "train.workers"),
     *("train.tensorboard", "train.profile"),
 )
-_MAY_CHANGE = ("train.", "detect.", "input.microns_per_pixel", "namer.views", "namer.false_alarms")
+_MAY_CHANGE = ("train.", "detect.", "namer.views", "namer.false_alarms")
 # Their files may have moved. The run goes on recording those that it really started from.
-_READ_ONCE = ("model.weights", "namer.features")
+_READ_ONCE = ("model.weights", "model.general_finder", "namer.features")
 
 
 def resumable(out: Path) -> Run | None:
@@ -42,17 +42,20 @@ def with_recipe_of(old: Run | None, config: Config, own_keys: Collection[str]) -
     return old.config.updated({k: value for k, value in config.flat().items() if k in own_keys})
 
 
-def binding_splits(config: Config, old: Run | None) -> Memory:
+def binding_splits(config: Config, old: Run | None) -> StoredSplits:
     """Those that a run's data must keep: the ones of the runs that its weights come from."""
     if not old:
         earlier = earlier_run(config)
-        return Memory.of([earlier.path] if earlier else [])
-    return Memory.of([old.path], (OWN, INHERITED) if has_old_deal(old) else (INHERITED,))
+        return StoredSplits.of([earlier.path] if earlier else [])
+    return StoredSplits.of(
+        [old.path], (OWN, INHERITED) if old.info.keeps_stored_split else (INHERITED,)
+    )
 
 
-def has_old_deal(run: Run) -> bool:
-    """A run that was begun in format 1 had its split dealt by a rule that is gone."""
-    return not run.info.recipes
+def _may_change(key: str, config: Config) -> bool:
+    if key == "input.microns_per_pixel":
+        return not config.input.resample  # Then it only describes the images.
+    return key.startswith(_MAY_CHANGE) and key != "train.batch_size"
 
 
 def differences(before: Config, after: Config) -> dict[str, str]:
@@ -77,11 +80,7 @@ def resumed(old: Run, new: Run, data: LabelledSet) -> Run:
     too_late = [changed.pop(key) for key in _READ_ONCE if key in changed]
     if new.config.train.steps < max(old.checkpoints("latest").steps(), default=0):
         too_late += [changed.pop("train.steps")] if "train.steps" in changed else []
-    if fixed := [
-        text
-        for key, text in changed.items()
-        if key == "train.batch_size" or not key.startswith(_MAY_CHANGE)
-    ]:
+    if fixed := [text for key, text in changed.items() if not _may_change(key, old.config)]:
         raise InputError(f"{old.path} has another config: {'; '.join(fixed)}. {way_out}")
     if too_late:
         log.warning(
@@ -93,5 +92,6 @@ def resumed(old: Run, new: Run, data: LabelledSet) -> Run:
     if old.info.recipes != recipes_digest():
         log.info(f"{old.path} was begun by another release, and keeps the recipe that it had.")
     config = old.config.updated({key: new.config.flat()[key] for key in changed})
-    facts = {"format": FORMAT, "devices": new.info.devices, "finished": False, "diverged": False}
+    facts: dict[str, object] = {"devices": new.info.devices, "finished": False, "diverged": False}
+    facts["misstated_microns"] = new.info.misstated_microns
     return Run(old.path, config, old.info.model_copy(update=facts))

@@ -2,51 +2,59 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize, minimize_scalar
 
-from pollen_jax.config import Config
 from pollen_jax.detection.calibration import Calibration, grain_evidence, tempered
+from pollen_jax.detections import Detections
 from pollen_jax.evaluation.pairing import EXCUSED, pair_up
 from pollen_jax.evaluation.uncertainty import INTERVAL_LEVEL, INTERVAL_SIGMAS
-from pollen_jax.structures import Floats, Grains, Guesses, Ints, LabelledImage, corners
+from pollen_jax.structures import Floats, Ints, LabelledImage, corners
 
 MIN_GRAINS = 5  # found, for anything to be fitted
 OWN_THRESHOLD_GRAINS = 50  # a taxon with fewer would only fit chance
 MOST_SPREADS = 5  # from usual to strange, in spreads of the middle 80 % of validation grains
-# Far from a half, a threshold would only make false grains stand in for missed ones.
+# Outside 0.25 to 0.75, a low count error would only mean that false boxes cancel missed grains.
 THRESHOLDS = np.linspace(0.25, 0.75, 11).round(2)
 
 
 def fit_calibration(
-    images: Sequence[LabelledImage], guesses: Sequence[Guesses], taxa: Sequence[str], config: Config
+    images: Sequence[LabelledImage],
+    named: Sequence[Detections],
+    default: Calibration,
+    false_alarms: float,
 ) -> Calibration:
-    """`guesses` holds each image's distinct guesses."""
-    unfitted = Calibration.unfitted(config.has_namer)
+    """`named` has each image's uncalibrated detections, one for each grain.
+
+    `false_alarms` is the share of known grains that may pass for strange.
+    """
     partners = [
-        pair_up(i, g.boxes, g.scores.max(axis=1)) for i, g in zip(images, guesses, strict=True)
+        pair_up(image, found.boxes, found.grain_probabilities * found.probabilities.max(axis=1))
+        for image, found in zip(images, named, strict=True)
     ]
-    guesses = [g.at(p != EXCUSED) for g, p in zip(guesses, partners, strict=True)]
+    named = [found.select(p != EXCUSED) for found, p in zip(named, partners, strict=True)]
     partners = [p[p != EXCUSED] for p in partners]
     truths = [image.boxes[n] for image, p in zip(images, partners, strict=True) for n in p[p >= 0]]
     if len(truths) < MIN_GRAINS:
-        return unfitted
-    every = Guesses.joined(guesses)
-    is_grain = np.concatenate(partners) >= 0
-    hits = every.at(is_grain)
-    misfit = np.quantile(np.abs(hits.boxes - corners(truths)) / hits.sigmas, INTERVAL_LEVEL)
+        return default
+    every = Detections.concatenated(named)
+    taxa, is_grain = every.taxa, np.concatenate(partners) >= 0
+    hits, true_taxa = every.select(is_grain), np.array([taxa.index(box.taxon) for box in truths])
+    misfit = np.quantile(np.abs(hits.boxes - corners(truths)) / hits.box_sigmas, INTERVAL_LEVEL)
+    evidence = grain_evidence(every.grain_probabilities, every.probabilities)
+    distance_weights, distance_offset = _strangeness(hits.distances, false_alarms)
     calibration = Calibration(
-        grain_weights=_grain_weights(grain_evidence(every.scores), is_grain, unfitted),
-        temperature=_temperature(hits.scores, np.array([taxa.index(box.taxon) for box in truths])),
+        grain_weights=_grain_weights(evidence, is_grain, default),
+        temperature=_temperature(hits.probabilities, true_taxa),
         sigma_factor=misfit / INTERVAL_SIGMAS,
-        **_strangeness(hits.distances, config.namer.false_alarms),
+        distance_weights=distance_weights,
+        distance_offset=distance_offset,
     )
 
     errors = sum(
-        _count_errors(image, calibration.uncounted(g, taxa))
-        for image, g in zip(images, guesses, strict=True)
+        _count_errors(image, calibration.calibrated(found))
+        for image, found in zip(images, named, strict=True)
     )  # [thresholds, taxa]
     errors = np.asarray(errors)
     labelled = Counter(box.taxon for image in images for box in image.grains)
@@ -57,9 +65,7 @@ def fit_calibration(
         if labelled[taxon] >= OWN_THRESHOLD_GRAINS
         and errors[:, index].min() < errors[shared, index]
     }
-    return calibration.model_copy(
-        update={"threshold": float(THRESHOLDS[shared]), "taxon_thresholds": own}
-    )
+    return calibration.with_thresholds(float(THRESHOLDS[shared]), own)
 
 
 def _grain_weights(
@@ -77,13 +83,13 @@ def _grain_weights(
     return tuple(minimize(cost, default, bounds=[*bounds, (None, None)]).x.tolist())
 
 
-def _strangeness(distances: Floats | None, false_alarms: float) -> dict[str, Any]:
-    """From the `distances` [N, M] of grains of known taxa, which are NaN where unmeasured."""
-    if distances is None or not false_alarms:
-        return {}
+def _strangeness(distances: Floats, false_alarms: float) -> tuple[tuple[float, ...], float]:
+    """Weights and an offset, from known grains' `distances` [N, M], which are NaN if unmeasured."""
+    if not distances.shape[1] or not false_alarms:
+        return (), 0.0
     distances = distances[~np.isnan(distances[:, 0])].astype(float)
     if len(distances) < MIN_GRAINS:
-        return {}
+        return (), 0.0
     # There are no strange grains to learn weights from, so each distance counts alike.
     weights = 1 / np.ptp(np.quantile(distances, (0.1, 0.9), axis=0), axis=0).clip(min=1e-3)
     sums = distances @ weights
@@ -94,19 +100,19 @@ def _strangeness(distances: Floats | None, false_alarms: float) -> dict[str, Any
     reach *= max(1, np.log(2 * false_alarms) / np.log(2 / (len(sums) + 1)))
     # In a small set, one wrong label or stray grain would put the limit beyond anything's reach.
     reach = min(reach, MOST_SPREADS * max(np.ptp(np.quantile(sums, (0.1, 0.9))), 1e-3))
-    return {"distance_weights": tuple(weights / reach), "distance_offset": -usual / reach}
+    return tuple(weights / reach), -usual / reach
 
 
-def _temperature(scores: Floats, truths: Ints) -> float:
+def _temperature(probabilities: Floats, truths: Ints) -> float:
     def cost(log_temperature: float) -> float:
-        right = tempered(scores, np.exp(log_temperature))[np.arange(len(truths)), truths]
+        right = tempered(probabilities, np.exp(log_temperature))[np.arange(len(truths)), truths]
         # The floor keeps one wrong label from deciding.
         return -np.log(right + 1e-3).sum() + log_temperature**2
 
     return float(np.exp(minimize_scalar(cost, bounds=(-2.5, 2)).x))
 
 
-def _count_errors(image: LabelledImage, found: Grains) -> np.ndarray:
+def _count_errors(image: LabelledImage, found: Detections) -> np.ndarray:
     """[thresholds, taxa]: by how many grains this image's count would be off."""
     labelled = Counter(box.taxon for box in image.grains)
     counts = (found.grain_probabilities >= THRESHOLDS[:, None]).astype(int) @ (

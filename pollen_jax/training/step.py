@@ -1,7 +1,7 @@
 """One training step, the same on one device and on many."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -9,16 +9,18 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from pollen_jax.config import Config
-from pollen_jax.losses.objective import LogVar, Sums, naming_objective, objective
+from pollen_jax.config import Config, InputConfig, NamerConfig, OptimizerConfig, TrainConfig
+from pollen_jax.detection.finder_network import build_model
+from pollen_jax.losses import ClassLoss
+from pollen_jax.losses.objective import LogVar, Sums, class_loss_for, naming_objective, objective
 from pollen_jax.models.layers import Weights
 from pollen_jax.models.namer import NAMER, NamerNet, name
-from pollen_jax.models.retinanet import RetinaNet, forward, is_trained
+from pollen_jax.models.retinanet import forward, is_trained
 from pollen_jax.ops.anchors import anchors_by_level
 from pollen_jax.ops.matching import match
 from pollen_jax.ops.warping import render
 from pollen_jax.structures import Batch
-from pollen_jax.training.optimizer import SigmaState, learning_rate
+from pollen_jax.training.optimizer import Schedule, SigmaState, learning_rate, make_optimizer
 
 Metrics = dict[str, jax.Array]
 
@@ -36,39 +38,78 @@ class TrainState(NamedTuple):
         return {**self.frozen, **self.trained, **self.averaged}
 
 
-def initial_state(
-    weights: Weights, config: Config, optimizer: optax.GradientTransformation
-) -> TrainState:
+Step = Callable[[TrainState, Batch, Schedule], tuple[TrainState, Metrics]]
+
+
+def initial_state(weights: Weights, config: Config) -> TrainState:
     trained = {path: w for path, w in weights.items() if is_trained(path, config.model)}
     frozen = {path: w for path, w in weights.items() if path not in trained}
     averaged = dict(trained) if config.optimizer.average else {}
-    return TrainState(trained, frozen, averaged, jax.jit(optimizer.init)(trained), jnp.int32(0))
+    opt_state = _initial_opt_state(_static_part(config), trained)
+    return TrainState(trained, frozen, averaged, opt_state, jnp.int32(0))
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _initial_opt_state(config: Config, trained: Weights) -> SigmaState:
+    return make_optimizer(config, Schedule.of(config, steps_per_epoch=1)).init(trained)
 
 
 def replicated(state: TrainState, devices: list[jax.Device]) -> TrainState:
     """Lay the state out as the step returns it; any other layout costs a second compilation."""
+    own = sum(device.process_index == jax.process_index() for device in devices)
+    return _replicator(tuple(devices))(state, np.zeros(own))
+
+
+@functools.cache
+def _replicator(devices: tuple[jax.Device, ...]) -> Callable[[TrainState, np.ndarray], TrainState]:
     return jax.pmap(
         lambda state, _: state, "devices", in_axes=(None, 0), out_axes=None, devices=devices
-    )(state, np.zeros(sum(d.process_index == jax.process_index() for d in devices)))
+    )
 
 
 def make_step(
-    model: RetinaNet,
-    optimizer: optax.GradientTransformationExtraArgs,
-    config: Config,
-    taxa: int,
-    devices: list[jax.Device],
-) -> Callable[[TrainState, Batch], tuple[TrainState, Metrics]]:
+    config: Config, taxa: Sequence[str], precision: str, devices: Sequence[jax.Device]
+) -> Step:
     """The step takes a batch whose arrays lead with [devices, examples], and consumes its state."""
+    class_loss = class_loss_for(config.loss, len(taxa))
+    return _step_for(_static_part(config), tuple(taxa), precision, tuple(devices), class_loss)
+
+
+def _static_part(config: Config) -> Config:
+    """The keys that shape the step's program, with the defaults for all the others."""
+    optimizer = config.optimizer.model_dump(
+        include={"kernels", "weight_decay", "clip_norm", "schedule"}
+    )
+    return Config(
+        input=InputConfig(crop=config.input.crop),
+        model=config.model.architecture,
+        namer=NamerConfig(
+            kind=config.namer_kind, grains=config.namer.grains, smoothing=config.namer.smoothing
+        ),
+        loss=config.loss,
+        optimizer=OptimizerConfig(**optimizer),
+        train=TrainConfig(batch_size=config.train.batch_size, accumulate=config.train.accumulate),
+    )
+
+
+@functools.lru_cache(maxsize=4)
+def _step_for(
+    config: Config,
+    taxa: tuple[str, ...],
+    precision: str,
+    devices: tuple[jax.Device, ...],
+    _: ClassLoss,  # only for the cache, since a user may put another loss under the same name
+) -> Step:
     assert config.input.crop is not None, "fit the config to the data first"
     width, height = config.input.crop
     levels = anchors_by_level(config.model, height, width)
-    namer, classes = NamerNet(config.model, taxa, model.precision), config.finder_classes(taxa)
+    model, classes = build_model(config, taxa, precision), len(config.finder_classes(taxa))
+    namer = NamerNet(config.model, len(taxa), precision)
     grain_share = 1 / max(1, config.train.batch_size * config.namer.grains)
 
     def is_namers(key: str) -> bool:
         """Of a weight's path, or of a log-variance's task."""
-        return config.has_namer and (key == "class" or key.startswith(NAMER))
+        return config.namer.grains > 0 and (key == "class" or key.startswith(NAMER))
 
     def summed_loss(
         trained: Weights, log_var: LogVar, frozen: Weights, batch: Batch
@@ -90,7 +131,7 @@ def make_step(
             sums = sums._replace(naming=naming, noise=sums.noise + noise)
         return sums.box + sums.classification + sums.naming + sums.noise, sums
 
-    def step(state: TrainState, batch: Batch) -> tuple[TrainState, Metrics]:
+    def step(state: TrainState, batch: Batch, schedule: Schedule) -> tuple[TrainState, Metrics]:
         gradient = functools.partial(
             jax.grad(summed_loss, argnums=(0, 1), has_aux=True),
             *(state.trained, state.opt_state.log_var, state.frozen),
@@ -105,7 +146,7 @@ def make_step(
         )
         loss = (sums.box + sums.classification) * share + sums.naming * grain_share
 
-        updates, opt_state = optimizer.update(
+        updates, opt_state = make_optimizer(config, schedule).update(
             weight_grads, state.opt_state, state.trained, log_var_grads=log_var_grads, value=loss
         )
         norm = optax.tree.norm((weight_grads, log_var_grads))
@@ -116,17 +157,17 @@ def make_step(
             (state.trained, state.opt_state),
         )
         averaged = state.averaged and optax.incremental_update(
-            trained, state.averaged, finite / max(1, config.optimizer.average * config.train.steps)
+            trained, state.averaged, finite / schedule.averaged_steps
         )
         skipped = jnp.where(finite, 0, state.skipped_in_a_row + 1)
         metrics = {
             "loss": loss,
             "box_loss": sums.box * share,
             "class_loss": sums.classification * share,
-            **({"namer_loss": sums.naming * grain_share} if config.has_namer else {}),
+            **({"namer_loss": sums.naming * grain_share} if batch.grains else {}),
             "positives": sums.positives,
             "gradient_norm": norm,
-            "learning_rate": learning_rate(config, state.opt_state),
+            "learning_rate": learning_rate(config, schedule, state.opt_state),
             "log_var_box": opt_state.log_var["box"],
             "log_var_class": opt_state.log_var["class"],
             "skipped_in_a_row": skipped,
@@ -134,7 +175,7 @@ def make_step(
         return TrainState(trained, state.frozen, averaged, opt_state, skipped), metrics
 
     return jax.pmap(
-        step, "devices", in_axes=(None, 0), out_axes=None, donate_argnums=0, devices=devices
+        step, "devices", in_axes=(None, 0, None), out_axes=None, donate_argnums=0, devices=devices
     )
 
 

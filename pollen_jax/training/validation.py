@@ -2,36 +2,33 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
 
 import jax
 import numpy as np
 
-from pollen_jax.config import Config, TrainConfig
+from pollen_jax.config import TrainConfig
 from pollen_jax.console import tracked
-from pollen_jax.data.images.slides import as_slides
 from pollen_jax.detection.calibration import Calibration
 from pollen_jax.detection.detector import Detector
-from pollen_jax.detection.judging import VOTE, Seen
-from pollen_jax.detection.namer import Namer
-from pollen_jax.detection.strangeness import fit_known_sizes, fit_known_taxa
+from pollen_jax.detection.loading import assembled
+from pollen_jax.detection.namers.base import Candidates
+from pollen_jax.detections import Detections
 from pollen_jax.evaluation.counts import Confusion, confusion, count_errors
 from pollen_jax.evaluation.expected_error import expected_error
 from pollen_jax.evaluation.precision import mean_average_precision, precision_curves
 from pollen_jax.models.layers import Weights
 from pollen_jax.runs.folder import Run
-from pollen_jax.structures import Guesses, LabelledImage, LabelledSet, corners
+from pollen_jax.runs.records import CalibrationParameters, Validation, counting_settings
+from pollen_jax.structures import Floats, LabelledImage, LabelledSet, corners
 from pollen_jax.training import cluster
 from pollen_jax.training.score_fit import THRESHOLDS, fit_calibration
 
 FOLDS = 5
 # Strangeness is measured before a threshold is fitted, so for every box that one may let through.
 LENIENT_THRESHOLD = 0.6 * float(THRESHOLDS[0])
-KNOWN_GRAINS = 1000  # that are described, shared evenly among the taxa
+KNOWN_GRAINS = 1000  # that the namer's statistics are fitted to, shared evenly among the taxa
 LEAST_KNOWN_GRAINS = 20  # a taxon, however many taxa there are
-# A folder for each taxon has few examples, or has them from few slides. Even from six pictures a
-# taxon the namer beats the frozen features, so their vote is a small one.
-FROZEN_VOTE = 0.015
 
 
 class Validator:
@@ -39,75 +36,93 @@ class Validator:
         self.run, self.vit, self.images = run, vit, data.part("val").images
         per_taxon = max(LEAST_KNOWN_GRAINS, KNOWN_GRAINS // len(data.taxa))
         self.examples = data.part("train").sample_of_grains(per_taxon, run.config.seed)
-        self.known: Weights = {}  # the arrays that describe the known taxa, as of the last call
+        self.statistics: Weights = {}  # the namer's, as of the last call
 
-    def __call__(self, weights: Weights) -> dict[str, Any]:
-        """A checkpoint's notes."""
-        config, taxa, images = self.run.config, self.run.info.taxa, self.images
-        if config.has_namer and config.namer.false_alarms:
-            self.known |= self._known_taxa(weights)
-        lenient = Calibration.unfitted(config.has_namer)
-        lenient.threshold = LENIENT_THRESHOLD
-        detectors = {
-            device: Detector(config, self.run.info, weights | self.known, lenient, self.vit, device)
+    def __call__(self, weights: Weights, step: int, log_var: dict[str, float]) -> Validation:
+        config, images, first = self.run.config, self.images, jax.local_devices()[0]
+        detectors = self._detectors(weights)
+        if detectors[first].namer.fits_statistics:
+            self.statistics |= self._fitted_statistics(detectors)
+            detectors = self._detectors(weights)
+        candidates = self._candidates(detectors)
+
+        named, default = (
+            [each.named for each in candidates],
+            detectors[first].namer.default_calibration,
+        )
+        calibration = fit_calibration(images, named, default, config.namer.false_alarms)
+        detector = replace(detectors[first], calibration=calibration)
+        curves = precision_curves(images, [detector.ranked(each) for each in candidates])
+        slides = held_out_confusions(images, named, default, config.namer.false_alarms)
+        # Labels that the program made miss the grains that it misses, so they cannot tell.
+        has_true_labels = self.run.info.labels_from == "people"
+        return Validation(
+            step=step,
+            val_map50=mean_average_precision(curves) or 0.0,
+            calibration=CalibrationParameters(**dict(calibration)),
+            val_counts=count_errors(sum(slides, Counter())),
+            expected_error=expected_error(slides) if has_true_labels else None,
+            log_var=log_var,
+            settings=counting_settings(config),
+        )
+
+    def _detectors(self, weights: Weights) -> dict[jax.Device, Detector]:
+        """One on each of this process's devices. A run's own images are all at its scale."""
+        run, weights = self.run, weights | self.statistics
+        return {
+            device: assembled(run.config, run.info, weights, self.vit, device)
+            .with_scale(1, microns_per_pixel=0)
+            .with_thresholds(LENIENT_THRESHOLD, {})
             for device in jax.local_devices()
         }
-        found = cluster.on_all_devices(lambda d, own: detectors[d].search_labelled(own, 1), images)
-        detector = detectors[jax.local_devices()[0]]
-        distinct = [detector.distinct(guesses) for guesses in found]
-        detector.calibration = fit_calibration(images, distinct, taxa, config)
-        curves = precision_curves(images, [detector.ranked(guesses) for guesses in found])
-        slides = held_out_confusions(images, distinct, taxa, config)
-        has_true_labels = self.run.info.labels_from == "people"
-        return {
-            "val_map50": mean_average_precision(curves),
-            "calibration": detector.calibration.model_dump(mode="json"),
-            "val_counts": count_errors(sum(slides, Counter())),
-            # Labels that the program made miss the grains that it misses, so they cannot tell.
-            "expected_error": expected_error(slides) if has_true_labels else None,
-        }
 
-    def _known_taxa(self, weights: Weights) -> Weights:
-        # What a frozen network makes of the grains never changes.
-        vit = None if self.known else self.vit
-
-        def described(device: jax.Device, images: Sequence[LabelledImage]) -> list[Seen]:
-            namer = Namer(self.run.config, self.run.info, weights, vit, device)
-            slides = tracked(as_slides(images), len(images), "Describing grains")
+    def _fitted_statistics(self, detectors: dict[jax.Device, Detector]) -> Weights:
+        def measured(
+            device: jax.Device, images: Sequence[LabelledImage]
+        ) -> list[dict[str, Floats]]:
+            detector = detectors[device]
+            regions = tracked(detector.regions_of(images), len(images), "Describing grains")
+            pairs = zip(images, regions, strict=True)
             return [
-                namer.seen(s, corners(i.grains), 1) for i, s in zip(images, slides, strict=True)
+                detector.namer.measure(region, corners(image.grains)) for image, region in pairs
             ]
 
-        seen, taxa = (
-            Seen.joined(cluster.on_all_devices(described, self.examples)),
-            self.run.info.taxa,
-        )
+        parts = cluster.on_all_devices(measured, self.examples)
+        measures = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        taxa = self.run.info.taxa
         labels = np.array([taxa.index(box.taxon) for i in self.examples for box in i.grains])
-        known = fit_known_sizes(seen.log_sizes, labels, len(taxa))
-        for space, features in seen.spaces().items():
-            # A network that is diverging gives NaN. The loop stops that run with the cause.
-            known |= fit_known_taxa(space, np.nan_to_num(features), labels, len(taxa))
-        if vit and self.run.info.labels_from != "people":
-            known[VOTE] = np.array([FROZEN_VOTE], np.float32)
-        return known
+        return detectors[jax.local_devices()[0]].namer.fit(measures, labels)
+
+    def _candidates(self, detectors: dict[jax.Device, Detector]) -> list[Candidates]:
+        """Only arrays can pass between processes."""
+
+        def as_arrays(device: jax.Device, images: Sequence[LabelledImage]) -> list[list[dict]]:
+            found = detectors[device].candidates(images)
+            return [[part.to_arrays() for part in each] for each in found]
+
+        gathered = cluster.on_all_devices(as_arrays, self.images)
+        return [Candidates(*map(Detections.from_arrays, each)) for each in gathered]
 
 
 def held_out_confusions(
-    images: Sequence[LabelledImage], guesses: Sequence[Guesses], taxa: Sequence[str], config: Config
+    images: Sequence[LabelledImage],
+    named: Sequence[Detections],
+    default: Calibration,
+    false_alarms: float,
 ) -> list[Confusion]:
     """One for each slide, counted under a calibration that was fitted to other slides.
 
-    A slide is a group of images, or else one image.
+    A slide is a group of images, or else one image. The arguments are `fit_calibration`'s.
     """
     _, slides = np.unique([image.group or image.name for image in images], return_inverse=True)
     cells: list[Confusion] = [Counter() for _ in range(slides.max() + 1)]
     for fold in np.unique(slides % FOLDS):
         others = np.flatnonzero(slides % FOLDS != fold).tolist()
         calibration = fit_calibration(
-            [images[n] for n in others], [guesses[n] for n in others], taxa, config
+            [images[n] for n in others], [named[n] for n in others], default, false_alarms
         )
         for n in np.flatnonzero(slides % FOLDS == fold).tolist():
-            cells[slides[n]] += confusion([images[n]], [calibration.grains(guesses[n], taxa)])
+            cells[slides[n]] += confusion([images[n]], [calibration.grains(named[n])])
     return cells
 
 

@@ -13,7 +13,7 @@ from pollen_jax.data.images.frames import ImageFiles
 from pollen_jax.data.images.slides import WholeImage
 from pollen_jax.data.options import DataOptions
 from pollen_jax.data.problems import Problems
-from pollen_jax.detection.detector import Detector
+from pollen_jax.detection.loading import load_detector
 from pollen_jax.drawing import cut_out
 from pollen_jax.errors import some_of
 from pollen_jax.evaluation.scoring import check_names, scored_part
@@ -47,16 +47,16 @@ def audit(
     scale: float | None = None,
     decisions: Sequence[Path] = (),
 ) -> list[Suspect]:
-    detector = Detector.from_run(run)
+    detector = load_detector(run).with_scale(scale)
     labels = unused(out / LABELS) if lies_in(source, out / LABELS) else out / LABELS
     with (
         output_folder(out, (*_OUTPUTS, *[labels.name] * bool(decisions)), source) as draft,
-        open_as_run_names(detector.info.relabelling, source, options) as whole,
+        open_as_run_names(run, source, options) as whole,
     ):
         files = read_files(decisions, out / KEPT)
         data = scored_part(with_remembered_splits(whole, run, split), split)
         check_names(data, detector.taxa, f"The run {run}")
-        suspects = find_suspects(detector, data, scale)
+        suspects = find_suspects(detector, data)
         _write_table(suspects, data, draft)
 
         suspected = {suspect.image for suspect in suspects}
@@ -71,7 +71,7 @@ def audit(
             "pollen-jax audit … --decisions decisions.json",
             dict.fromkeys(data.taxa, "sum"),
             facts=[
-                ("Model", f"{run.resolve().name}, step {detector.notes['step']}"),
+                ("Model", f"{run.resolve().name}, step {detector.provenance.step}"),
                 ("Labels", f"{source.resolve().name}: {found}"),
             ],
         )

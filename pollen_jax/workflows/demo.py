@@ -8,7 +8,7 @@ from pollen_jax.console import log
 from pollen_jax.counting.options import PredictOptions
 from pollen_jax.data.images.drawn import write_slides
 from pollen_jax.data.options import DataOptions
-from pollen_jax.detection.detector import Detector
+from pollen_jax.detection.loading import load_detector
 from pollen_jax.evaluation.scoring import Scores
 from pollen_jax.files import new_folder, output_folder
 from pollen_jax.reports.options import ReportOptions
@@ -42,7 +42,7 @@ def run_demo(out: Path) -> Scores:
     draw_labelled_slides(new, NEW_SLIDES, seed=1)
 
     train(load_config("demo"), data, DataOptions(), run)
-    detector = Detector.from_run(run)
+    detector = load_detector(run)
     scores = evaluate(detector, run, data, DataOptions(), "test", run / "evaluation" / "test")
     predict(detector, [new / "images"], out / "predictions", PredictOptions())
     report(out / "predictions", out / "report", ReportOptions())

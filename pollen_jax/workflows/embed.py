@@ -11,11 +11,12 @@ from pollen_jax.console import log
 from pollen_jax.data.options import DataOptions
 from pollen_jax.data.taxa import LATIN_NAMES
 from pollen_jax.detection.detector import Detector
-from pollen_jax.detection.labelled_grains import opinions_at_labels
+from pollen_jax.detection.loading import load_detector
 from pollen_jax.errors import InputError, needs_extra
 from pollen_jax.evaluation.separation import Separation, draw_separation, separation
 from pollen_jax.files import output_folder, safe_file_name, write_json
 from pollen_jax.ops.neighbours import unit_vectors
+from pollen_jax.runs.folder import Run
 from pollen_jax.structures import LabelledSet, corners
 from pollen_jax.workflows.evaluate import open_for_run
 
@@ -24,20 +25,28 @@ LEAST_GRAINS = 5
 
 
 def embed_runs(
-    runs: Sequence[Path], source: Path, options: DataOptions, split: str, out: Path
+    runs: Sequence[Path],
+    source: Path,
+    options: DataOptions,
+    split: str,
+    out: Path,
+    scale: float | None = None,
 ) -> dict[str, Separation]:
     if not runs:
         raise InputError("Name one run folder or more.")
     names = [safe_file_name(run.resolve().name) for run in runs]
     if len(set(names)) < len(names):
         names = [f"{number}-{name}" for number, name in enumerate(names, start=1)]
-    detectors = dict(zip(names, map(Detector.from_run, runs), strict=True))
-    relabelling = detectors[names[0]].info.relabelling
+    detectors = {
+        name: load_detector(run).with_scale(scale) for name, run in zip(names, runs, strict=True)
+    }
     with (
         output_folder(out, OUTPUTS) as draft,
-        open_for_run(runs[0], relabelling, source, options, split) as data,
+        open_for_run(runs[0], source, options, split) as data,
     ):
-        return embed(detectors, data, draft, LATIN_NAMES if relabelling.subset else {})
+        return embed(
+            detectors, data, draft, LATIN_NAMES if Run.open(runs[0]).info.relabelling.subset else {}
+        )
 
 
 def embed(
@@ -57,7 +66,7 @@ def embed(
     (folder / "embeddings").mkdir()
     vectors, results = {}, {}
     for name, detector in detectors.items():
-        vectors[name] = unit_vectors(opinions_at_labels(detector, data.images, None)[1])
+        vectors[name] = unit_vectors(detector.classify_labelled(data.images).embeddings)
         np.savez(
             folder / "embeddings" / f"{name}.npz", vectors=vectors[name], taxa=taxa, **described
         )

@@ -16,7 +16,7 @@ from pollen_jax.data.fingerprint import fingerprint
 from pollen_jax.data.options import DataOptions
 from pollen_jax.data.problems import Problems
 from pollen_jax.data.taxa import LATIN_NAMES, with_subset
-from pollen_jax.detection.detector import Detector
+from pollen_jax.detection.loading import load_detector
 from pollen_jax.errors import InputError
 from pollen_jax.files import output_folder, read_json, write_json, write_text
 from pollen_jax.machine import require_gpu_if_meant
@@ -24,7 +24,7 @@ from pollen_jax.reports.experiment_tables import tables_of
 from pollen_jax.reports.typesetting import write_tables
 from pollen_jax.runs.experiment_plan import WHOLE, Cell, Plan, load_plan
 from pollen_jax.runs.folder import Run
-from pollen_jax.runs.membership import Memory
+from pollen_jax.runs.membership import StoredSplits
 from pollen_jax.structures import LabelledSet
 from pollen_jax.training.fitting import fitted_keys
 from pollen_jax.training.initial_weights import starting_digest
@@ -32,7 +32,6 @@ from pollen_jax.training.resuming import (
     HARMLESS,
     binding_splits,
     differences,
-    has_old_deal,
     resumable,
     with_recipe_of,
 )
@@ -44,7 +43,7 @@ from pollen_jax.workflows.train import train_on
 FORMAT = 1
 _SPLITS = {
     "random": "a plain random split, as in the paper",
-    "content": "a split that keeps twins together",
+    "content": "a split that keeps near-duplicates together",
     None: "the data's own split",
 }
 
@@ -67,11 +66,11 @@ def run_experiment(
     require_gpu_if_meant()
     begun = {cell.folder(out): run for cell in cells if (run := resumable(cell.folder(out)))}
     cells = [_as_begun(cell, begun, out) for cell in cells]
-    memories = (binding_splits(cell.config, begun.get(cell.folder(out))) for cell in cells)
-    memory = Memory(tuple(row for memory in memories for row in memory.rows))
+    binding = (binding_splits(cell.config, begun.get(cell.folder(out))) for cell in cells)
+    stored = StoredSplits(tuple(row for splits in binding for row in splits.rows))
 
     problems, failures = Problems(), []
-    with open_any(source, options, problems, split=True, recall=memory.splits_in) as whole:
+    with open_any(source, options, problems, split=True, recall=stored.splits_in) as whole:
         problems.settle()
         sets: dict[str, LabelledSet] = {
             s: whole if s == WHOLE else with_subset(whole, s) for s in plan.subsets
@@ -114,7 +113,7 @@ def run_experiment(
         ):
             done = [(cell, found) for cell in cells if (found := result(cell))]
             split = _split_in_words(options, whole)
-            if whole.split_by and any(map(has_old_deal, begun.values())):
+            if whole.split_by and any(run.info.keeps_stored_split for run in begun.values()):
                 split = "the split that its first runs had"
             write_tables(
                 [
@@ -158,7 +157,7 @@ def _other_experiment(folder: Path, difference: str) -> str:
 def _run(cell: Cell, data: LabelledSet, key: str, folder: Path) -> None:
     run = train_on(cell.config, data, folder)
     scores = evaluate_on(
-        Detector.from_run(folder), data.part("test"), "test", folder / "evaluation" / "test"
+        load_detector(folder), data.part("test"), "test", folder / "evaluation" / "test"
     ).summary
     per_epoch = run.info.train_images / cell.config.train.batch_size
     last = run.metrics()[-1]
@@ -188,5 +187,5 @@ def _draw_figure(
         and set(plan.figure) <= first.keys()
         and sum(test.grain_counts().values()) >= embed.LEAST_GRAINS
     ):
-        detectors = {model: Detector.from_run(first[model].folder(out)) for model in plan.figure}
+        detectors = {model: load_detector(first[model].folder(out)) for model in plan.figure}
         embed.embed(detectors, test, draft, {} if subset == WHOLE else LATIN_NAMES)

@@ -3,18 +3,25 @@
 import json
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
+from pollen_jax.data.images.drawn import TYPICAL_WIDTH, draw_slide
 from pollen_jax.data.images.frames import ImageFiles, resized, scaled_size
 from pollen_jax.data.images.slides import WholeImage
 from pollen_jax.detection.calibration import SURE_TAXON
-from pollen_jax.detection.detector import Detector, checked_scale
-from pollen_jax.detection.slicer import Field
+from pollen_jax.detection.detector import Detector
+from pollen_jax.detection.loading import load_detector
+from pollen_jax.detection.scale import Scale, scale_of
+from pollen_jax.detection.slicer import Region
+from pollen_jax.detections import Detections
 from pollen_jax.errors import InputError, needs_extra
 from pollen_jax.files import replacing
-from pollen_jax.structures import INDETERMINATE, Grains, Guesses, Pixels
+from pollen_jax.runs.folder import BATCH_PICTURE, Run
+from pollen_jax.structures import INDETERMINATE, Pixels
 
 FORMAT = 1
 MAX_PIXELS = 30_000_000  # in a frame, and in what the network sees of it
@@ -23,8 +30,17 @@ SCORE_TOLERANCE = 0.02
 STRANGENESS_TOLERANCE = 0.1
 
 
+class _Camera(NamedTuple):
+    size: tuple[int, int]
+    microns_per_pixel: float | None
+
+
 def export(
-    run: Path, out: Path, size: tuple[int, int] | None, scale: float, check: Sequence[Path]
+    path: Path,
+    out: Path,
+    size: tuple[int, int] | None,
+    given_scale: float | None,
+    check: Sequence[Path],
 ) -> tuple[int, float]:
     """Returns how many grains were compared with JAX's, and the largest shift of an edge."""
     with needs_extra("export"):
@@ -32,34 +48,35 @@ def export(
         import onnxruntime
 
         from pollen_jax.export.onnx_graph import detector_graph
-    detector = Detector.from_run(run)
+    run, detector = Run.open(path), load_detector(path).with_scale(given_scale)
     if out.exists() and not _is_ours(out):
         raise InputError(f"{out} exists, and pollen-jax did not write it. Name another file.")
-    frames = [ImageFiles((path,)).read() for path in check]
-    size = size or (
-        (frames[0].shape[1], frames[0].shape[0]) if frames else detector.info.image_sizes[0]
-    )
-    working = scaled_size(size, detector.tiling.scale / checked_scale(scale))
+    files = [ImageFiles((image,)) for image in check]
+    frames = [each.read() for each in files]
+    size = size or (files[0].size() if files else run.info.image_sizes[0])
+    scale = scale_of(_Camera(size, files[0].microns_per_pixel if files else None), detector.scale)
+    working_scale = detector.finder.tiling.scale / scale.factor
+    working = scaled_size(size, working_scale)
     if min(size) < 1 or max(math.prod(size), math.prod(working)) > MAX_PIXELS:
         raise InputError(
             f"A frame of {size[0]} × {size[1]} cannot be exported: the limit is "
             f"{MAX_PIXELS // 10**6} megapixels."
         )
-    for path, frame in zip(check, frames, strict=True):
+    for image, frame in zip(check, frames, strict=True):
         if frame.shape[1::-1] != size:
             raise InputError(
-                f"{path} is not {size[0]} × {size[1]} pixels, the size that is exported."
+                f"{image} is not {size[0]} × {size[1]} pixels, the size that is exported."
             )
-    detector.tiling.usual = detector.tiling.canvas_for(working)  # the frame is one tile
+    detector = _in_one_tile(detector, working)
 
-    model = detector_graph(detector, size, working, scale)
+    model = detector_graph(detector, size, working, scale.factor)
     described = {
         "pollen_jax_format": FORMAT,
         "taxa": [*detector.taxa, INDETERMINATE],
         "image_size": size,
-        "scale": scale,
-        "working_scale": detector.tiling.scale / scale,
-        "microns_per_pixel": (detector.config.input.microns_per_pixel or 0) / scale or None,
+        "scale": scale.factor,
+        "working_scale": working_scale,
+        "microns_per_pixel": scale.microns_per_pixel,
         "threshold": detector.calibration.threshold,
         "taxon_thresholds": detector.calibration.taxon_thresholds,
     }
@@ -71,8 +88,7 @@ def export(
         session = onnxruntime.InferenceSession(draft, providers=["CPUExecutionProvider"])
         shifts = [
             shift
-            for frame in frames
-            or [_trial_frame(run, size, detector.tiling.scale / scale, detector)]
+            for frame in frames or [_trial_frame(run, size, scale.factor)]
             for shift in _compare(session.run(None, {"image": frame}), frame, detector, scale)
         ]
         if not shifts:
@@ -88,43 +104,46 @@ def _is_ours(path: Path) -> bool:
     return path.is_file() and b"pollen_jax_format" in path.read_bytes()
 
 
-def _trial_frame(
-    run: Path, size: tuple[int, int], working_scale: float, detector: Detector
-) -> Pixels:
-    """The run's picture of a training batch has grains of its own kind, and travels with it."""
-    assert detector.config.input.crop
-    if not (run / "batch.jpg").exists():
-        raise InputError(
-            f"{run} has no batch.jpg to check the export on. Give images with --check."
-        )
-    sheet = ImageFiles((run / "batch.jpg",)).read()
-    zoom = sheet.shape[1] / (2 * detector.config.input.crop[0])
-    pixels, _ = resized(sheet, 1 / (max(zoom, 1) * working_scale))
-    return np.ascontiguousarray(
-        np.pad(pixels, ((0, size[1]), (0, size[0]), (0, 0)), "wrap")[: size[1], : size[0]]
-    )
+def _in_one_tile(detector: Detector, working: tuple[int, int]) -> Detector:
+    """As the exported model sees a frame."""
+    tiling = detector.finder.tiling
+    tiling = replace(tiling, usual=tiling.canvas_for(working))
+    return replace(detector, finder=replace(detector.finder, tiling=tiling))
+
+
+def _trial_frame(run: Run, size: tuple[int, int], scale: float) -> Pixels:
+    """Grains of the run's own kind from its picture of a training batch, or else drawn ones."""
+    assert run.config.input.crop
+    assert run.config.input.scale
+    if (run.path / BATCH_PICTURE).exists():
+        picture = ImageFiles((run.path / BATCH_PICTURE,)).read()
+        zoom = max(1, picture.shape[1] / (2 * run.config.input.crop[0]))
+        pixels, _ = resized(picture, scale / (zoom * run.config.input.scale))
+    else:
+        picture, _ = draw_slide(np.random.default_rng(0), grains=12)
+        pixels, _ = resized(picture, scale * run.info.grain_size / TYPICAL_WIDTH)
+    repeated = np.pad(pixels, ((0, size[1]), (0, size[0]), (0, 0)), "wrap")
+    return np.ascontiguousarray(repeated[: size[1], : size[0]])
 
 
 def _compare(
-    outputs: list[np.ndarray], frame: Pixels, detector: Detector, scale: float
+    outputs: list[np.ndarray], frame: Pixels, detector: Detector, scale: Scale
 ) -> list[float]:
     """Both must find the same grains, but for those on the threshold."""
     boxes, scores, labels, probabilities, _ = outputs
     names = np.array([*detector.taxa, INDETERMINATE], object)[labels]
     calibration = detector.calibration
 
-    def with_margin(margin: float) -> Grains:
+    def with_margin(margin: float) -> Detections:
         moved = {taxon: value + margin for taxon, value in calibration.taxon_thresholds.items()}
-        update = {"threshold": calibration.threshold + margin, "taxon_thresholds": moved}
-        detector.calibration = calibration.model_copy(update=update)
-        ((_, guesses),) = detector.search([Field(WholeImage(frame), scale)], batched=False)
-        assert isinstance(guesses, Guesses), "an image that is in memory cannot fail to be read"
-        return detector.grains(guesses)
+        other = detector.with_thresholds(calibration.threshold + margin, moved)
+        ((_, grains),) = other.search([Region(WholeImage(frame), scale)], batched=False)
+        assert isinstance(grains, Detections), "an image in memory cannot fail to be read"
+        return grains
 
     surely, perhaps = with_margin(SCORE_TOLERANCE), with_margin(-SCORE_TOLERANCE)
-    detector.calibration = calibration
 
-    def shifts(found: Grains) -> np.ndarray:
+    def shifts(found: Detections) -> np.ndarray:
         """[JAX's, exported], infinite where the probabilities or the names differ."""
         top = found.probabilities.max(axis=1)
         is_borderline = (abs(found.strangeness - 1) < STRANGENESS_TOLERANCE) | (

@@ -3,6 +3,7 @@
 import contextlib
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from pollen_jax.console import tracked
@@ -12,13 +13,16 @@ from pollen_jax.counting.predictions import Predictions
 from pollen_jax.data.images.frames import ImageFiles
 from pollen_jax.data.images.slides import Slide, open_slide
 from pollen_jax.data.images.stacks import named_fields
-from pollen_jax.detection.diameters import Sighting, sighting_in, usual_diameter
-from pollen_jax.detection.general_finder import GeneralFinder, checked_diameter
-from pollen_jax.detection.slicer import Field
-from pollen_jax.errors import InputError
+from pollen_jax.detection.detector import Detector
+from pollen_jax.detection.diameters import SizeEstimate, estimate_sizes, usual_diameter
+from pollen_jax.detection.finder import Finder
+from pollen_jax.detection.general_finder import general_detector
+from pollen_jax.detection.scale import checked_diameter, pixel_size_of, why_not_pollen
+from pollen_jax.detection.slicer import Region
+from pollen_jax.errors import InputError, about
 
 SAMPLED_IMAGES = 12
-GUESSED_MICRONS, GUESSED_PIXELS = 30, 100  # a grain's width, where none is seen
+GUESSED_MICRONS, GUESSED_PIXELS, LEAST_GUESS = 30, 100, 16  # a grain's width, where none is seen
 NONE_SEEN = (
     "No grain was clear enough to estimate a diameter from, so one was guessed. If the image "
     "holds pollen, give --diameter."
@@ -30,30 +34,39 @@ def find(
 ) -> Predictions:
     """An unreadable image does not stop the rest: its record in the result has a `problem`."""
     given = None if options.diameter is None else checked_diameter(options.diameter)
-    named = named_fields(paths, options.stack_pattern, without=out / "pictures")
-    finder = GeneralFinder(views)
-    sampled = {} if given else dict(_sightings(named, finder))
+    fields = named_fields(paths, options.stack_pattern, without=out / "pictures")
+    detector = general_detector(views).with_scale(microns_per_pixel=options.microns_per_pixel)
+    sampled = {} if given else dict(_sampled_estimates(fields, detector.finder))
     usual = usual_diameter(list(sampled.values()))
 
-    def scaled(name: str, slide: Slide) -> Field:
-        if given:
-            return finder.field_at(slide, given)
-        sighting = sampled.get(name) or sighting_in(slide, finder)
-        if diameter := sighting.diameter_beside(usual) if usual else sighting.diameter:
-            return finder.field_at(slide, diameter)
-        microns = slide.microns_per_pixel
-        guess = GUESSED_MICRONS / microns if microns else min(GUESSED_PIXELS, max(slide.size) / 10)
-        field = finder.field_at(slide, max(guess, 16))
-        field.warnings.add(NONE_SEEN)
-        return field
+    def region_of(name: str, slide: Slide) -> Region:
+        estimate = None if given else sampled.get(name) or estimate_sizes(slide, detector.finder)
+        with about(name):
+            if estimate:
+                return _at_estimated_diameter(detector, slide, estimate, usual)
+            return detector.region_of(slide, given)
 
-    return count(finder, scaled, named, out, options)
+    return count(detector, fields, out, options, region_of, usual)
 
 
-def _sightings(
-    named: dict[str, ImageFiles], finder: GeneralFinder
-) -> Iterator[tuple[str, Sighting]]:
-    sample = list(named.items())[:: math.ceil(len(named) / SAMPLED_IMAGES)]
+def _sampled_estimates(
+    fields: dict[str, ImageFiles], finder: Finder
+) -> Iterator[tuple[str, SizeEstimate]]:
+    sample = list(fields.items())[:: math.ceil(len(fields) / SAMPLED_IMAGES)]
     for name, files in tracked(sample, len(sample), "Estimating the diameter"):
         with contextlib.suppress(InputError):  # It is reported when the image is counted.
-            yield name, sighting_in(open_slide(files), finder)
+            yield name, estimate_sizes(open_slide(files), finder)
+
+
+def _at_estimated_diameter(
+    detector: Detector, slide: Slide, estimate: SizeEstimate, usual: float | None
+) -> Region:
+    microns = pixel_size_of(slide, detector.scale)
+    diameter = estimate.diameter_beside(usual) if usual else estimate.diameter
+    if diameter and usual and microns and why_not_pollen(diameter, microns, detector.scale):
+        diameter = usual  # What stood out in this image was a bubble or a speck.
+    if diameter:
+        return detector.region_of(slide, diameter)
+    guess = GUESSED_MICRONS / microns if microns else min(GUESSED_PIXELS, max(slide.size) / 10)
+    region = detector.region_of(slide, max(guess, LEAST_GUESS))
+    return replace(region, scale=region.scale._replace(warnings=(NONE_SEEN,)))

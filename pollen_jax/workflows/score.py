@@ -13,11 +13,12 @@ from pollen_jax.data.labels.reader import clean_name
 from pollen_jax.data.options import DataOptions
 from pollen_jax.data.problems import Problems
 from pollen_jax.data.tables import Numbers, number, read_rows
+from pollen_jax.detections import Detections
 from pollen_jax.errors import InputError, some_of
 from pollen_jax.evaluation.scoring import OUTPUTS, Scores, check_names, score, scored_part
 from pollen_jax.files import output_folder, read_json
 from pollen_jax.ops.suppression import suppress
-from pollen_jax.structures import INDETERMINATE, Box, Detections, LabelledSet
+from pollen_jax.structures import INDETERMINATE, Box, LabelledSet
 from pollen_jax.workflows.any_data import open_any
 
 SAME_GRAIN_IOU = 0.5

@@ -11,32 +11,36 @@ from typing import NamedTuple
 import numpy as np
 
 from pollen_jax.console import log, tracked
-from pollen_jax.data.composing.mixed_slides import mounted
-from pollen_jax.data.images.slides import Slide, as_slides
+from pollen_jax.data.composing.mixed_slides import on_plain_background
 from pollen_jax.data.options import DataOptions
 from pollen_jax.data.problems import Problems
 from pollen_jax.data.taxa import IGNORE, with_table
-from pollen_jax.detection.detector import Detector, checked_scale
-from pollen_jax.detection.judging import Seen
-from pollen_jax.errors import InputError, some_of
+from pollen_jax.detection.detector import Detector
+from pollen_jax.detection.judging import GrainEmbeddings
+from pollen_jax.detection.loading import load_detector
+from pollen_jax.detection.namers.crop import CropNamer
+from pollen_jax.detection.scale import scale_of
+from pollen_jax.detection.slicer import Region
+from pollen_jax.errors import InputError, about, some_of
 from pollen_jax.files import new_folder, require_new_folder
 from pollen_jax.ops.boxes import sizes
 from pollen_jax.review.applying import applied, read_files
 from pollen_jax.review.counted import read_counted, reopened
 from pollen_jax.runs.checkpoints import Checkpoint
-from pollen_jax.runs.folder import FORMAT, VIT_FILE, Run
-from pollen_jax.runs.membership import Memory, remember_splits
+from pollen_jax.runs.folder import BATCH_PICTURE, VIT_FILE, Run
+from pollen_jax.runs.membership import StoredSplits, remember_splits
 from pollen_jax.structures import INDETERMINATE, Box, LabelledSet, corners
-from pollen_jax.training.teaching import LEAST_EXAMPLES, Lesson, taught
+from pollen_jax.training.teaching import LEAST_EXAMPLES, Lesson, with_prototypes
 from pollen_jax.workflows.any_data import open_any
 
 MOST_EXAMPLES = 200  # of one taxon. More would hardly move their mean.
 
 
-class _Shown(NamedTuple):
-    slide: Slide
+class _Examples(NamedTuple):
+    """Those of one image."""
+
+    region: Region
     grains: list[Box]
-    scale: float
 
 
 def teach(
@@ -49,10 +53,10 @@ def teach(
 ) -> list[Lesson]:
     """Write a copy of the run at `path` that also knows the examples in `source`."""
     require_new_folder(out)
-    run, detector = Run.open(path), Detector.from_run(path)
-    if not (namer := detector.namer) or not namer.known:
+    run, detector = Run.open(path), load_detector(path).with_scale(scale)
+    if not isinstance(namer := detector.namer, CropNamer) or not namer.statistics:
         raise InputError(
-            f"{path} cannot be taught: that takes a run with a namer, which was validated with "
+            f"{path} cannot be taught: that takes a run with a crop namer, validated with "
             "namer.false_alarms above 0. Train one with `quick` or `best`."
         )
     if not namer.vit:
@@ -60,56 +64,63 @@ def teach(
             f"{path} has no frozen features (namer.features), so it may often miss a new taxon. "
             "Check the new run's first counts on the review page."
         )
-    scale = scale if scale is None else checked_scale(scale)
     parts, names, largest = [], [], run.info.largest_grain
-    with _examples(run, source, options, decisions, scale) as (shown, data):
-        for slide, grains, own_scale in shown:
-            parts.append(namer.seen(slide, corners(grains), own_scale))
+    with _examples(run, detector, source, options, decisions) as (examples, data):
+        for region, grains in examples:
+            parts.append(namer.embeddings(region, corners(grains)))
             names += [box.taxon for box in grains]
-            largest = max(largest, round(float(sizes(corners(grains)).max() / own_scale), 1))
+            longest = sizes(corners(grains)).max() / region.scale.factor
+            largest = max(largest, round(float(longest), 1))
     kept = np.isin(names, _learnable(Counter(names), run))
     labels = [name for name, is_kept in zip(names, kept, strict=True) if is_kept]
-    seen = Seen.joined(parts).at(kept)
-    known, taxa, lessons = taught(namer.known, run.info.taxa, seen, labels, detector.calibration)
+    embeddings = GrainEmbeddings.concatenated(parts).at(kept)
+    statistics, taxa, lessons = with_prototypes(
+        namer.statistics, run.info.taxa, embeddings, labels, detector.calibration
+    )
     _warn_of_sizes(lessons, run)
 
     checkpoint = run.checkpoint()
-    notes = checkpoint.notes | {"expected_error": None}
+    validation = checkpoint.validation and checkpoint.validation.model_copy(
+        update={"expected_error": None}
+    )
     relabelling = run.info.relabelling
     if relabelling.table:
         own_names = {lesson.taxon: lesson.taxon for lesson in lessons if lesson.is_new}
         relabelling = replace(relabelling, table=relabelling.table | own_names)
     facts = {
         "relabelling": relabelling,
-        "format": FORMAT,
         "taxa": taxa,
         "taught": dict(Counter(run.info.taught) + Counter(labels)),
         "largest_grain": min(largest, 2 * run.info.largest_grain),
-        "best": {"step": checkpoint.step, **notes},
+        "best": validation,
     }
     with new_folder(out) as draft:
         new = Run(draft, run.config, run.info.model_copy(update=facts))
         new.write()
-        weights = checkpoint.arrays["weights"] | known
-        new.checkpoints("best").save(Checkpoint(checkpoint.step, {"weights": weights}, notes))
-        remember_splits(data, draft, Memory.of([path]))
-        for name in (name for name in (VIT_FILE, "metrics.jsonl") if (path / name).exists()):
+        weights = checkpoint.arrays["weights"] | statistics
+        new.checkpoints("best").save(
+            Checkpoint(checkpoint.step, {"weights": weights}, validation, checkpoint.log_var)
+        )
+        remember_splits(data, draft, StoredSplits.of([path]))
+        for name in (
+            name for name in (VIT_FILE, BATCH_PICTURE, "metrics.jsonl") if (path / name).exists()
+        ):
             shutil.copyfile(path / name, draft / name)
     return lessons
 
 
 @contextlib.contextmanager
 def _examples(
-    run: Run, source: Path, options: DataOptions, decisions: Sequence[Path], scale: float | None
-) -> Iterator[tuple[Iterator[_Shown], LabelledSet]]:
+    run: Run, detector: Detector, source: Path, options: DataOptions, decisions: Sequence[Path]
+) -> Iterator[tuple[Iterator[_Examples], LabelledSet]]:
     """The grains to learn, and the images that a later score must count as training images."""
     if decisions:
-        yield _decided(source, decisions, scale), LabelledSet((), ())
+        yield _decided(detector, source, decisions), LabelledSet((), ())
         return
     if (source / "predictions.json").is_file():
         raise InputError(
-            f"{source} holds a model's guesses. Name its grains on the review page, and pass the "
-            "file that it saves with --decisions."
+            f"{source} holds a model's predictions. Name its grains on the review page, and pass "
+            "the file that it saves with --decisions."
         )
     problems = Problems()
     with open_any(source, options, problems) as data:
@@ -122,14 +133,14 @@ def _examples(
         learnt = [replace(image, split="train") for image in data.images if image.split != "test"]
         data = replace(data, images=tuple(learnt))
         images = data.sample_of_grains(MOST_EXAMPLES, seed=0)
-        images = mounted(images) if data.labels_from == "pictures" else images
-        slides = tracked(as_slides(images), len(images), "Describing grains")
-        pairs = zip(slides, images, strict=True)
-        yield (_Shown(slide, image.grains, scale or 1) for slide, image in pairs), data
+        images = on_plain_background(images) if data.labels_from == "pictures" else images
+        regions = tracked(detector.regions_of(images), len(images), "Describing grains")
+        pairs = zip(regions, images, strict=True)
+        yield (_Examples(region, image.grains) for region, image in pairs), data
 
 
-def _decided(folder: Path, files: Sequence[Path], scale: float | None) -> Iterator[_Shown]:
-    """Only what a person has named, confirmed or added. The model's own guesses teach nothing."""
+def _decided(detector: Detector, folder: Path, files: Sequence[Path]) -> Iterator[_Examples]:
+    """Only what a person has named, confirmed or added. The model's own names teach nothing."""
     predictions, images, subject, _ = read_counted(folder)
     named = [g for g in applied(subject, read_files(files)).grains if g.is_settled]
     by_image: dict[str, list[Box]] = {}
@@ -141,8 +152,10 @@ def _decided(folder: Path, files: Sequence[Path], scale: float | None) -> Iterat
             by_image.setdefault(name, []).append(Box(x1, y1, x2, y2, taxon))
     for image in (image for image in images if image.name in by_image):
         # The scale of `find` is relative to its own finder, and says nothing about this run.
-        own_scale = scale or (image.scale if predictions.run else 1)
-        yield _Shown(reopened(image), by_image[image.name], own_scale)
+        counted_at = image.scale if predictions.run else None
+        with about(image.name):  # Its record has the microns a pixel that the count settled on.
+            scale = scale_of(image, detector.scale, assumed=counted_at)
+        yield _Examples(Region(reopened(image), scale), by_image[image.name])
 
 
 def _learnable(counts: Counter[str], run: Run) -> list[str]:

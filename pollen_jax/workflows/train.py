@@ -4,6 +4,7 @@ import contextlib
 import tempfile
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import jax
@@ -11,7 +12,7 @@ import numpy as np
 
 from pollen_jax.config import Config, recipes_digest
 from pollen_jax.data.checks import checked
-from pollen_jax.data.composing.mixed_slides import with_mixed_slides
+from pollen_jax.data.composing.mixed_slides import mixed_slides
 from pollen_jax.data.fingerprint import fingerprint
 from pollen_jax.data.opening import Recall, split_and_check
 from pollen_jax.data.options import DataOptions
@@ -24,13 +25,16 @@ from pollen_jax.ops.boxes import sizes
 from pollen_jax.review.applying import applied, read_files
 from pollen_jax.review.counted import read_counted
 from pollen_jax.review.labelled import named_images
-from pollen_jax.runs.folder import VIT_FILE, Run, RunInfo
+from pollen_jax.runs.folder import BATCH_PICTURE, VIT_FILE, Run
 from pollen_jax.runs.membership import INHERITED, remember_splits
+from pollen_jax.runs.records import RunInfo
 from pollen_jax.structures import LabelledSet, corners
 from pollen_jax.training import cluster
-from pollen_jax.training.fitting import fit_to_data
+from pollen_jax.training.fitting import fit_to_data, with_usable_namer
 from pollen_jax.training.initial_weights import initial_vit, starting_digest
+from pollen_jax.training.label_origin import with_origin_resolved
 from pollen_jax.training.loop import Loop
+from pollen_jax.training.magnification import at_one_magnification
 from pollen_jax.training.pseudolabels import set_aside
 from pollen_jax.training.resuming import binding_splits, resumable, resumed, with_recipe_of
 from pollen_jax.workflows.any_data import open_any
@@ -42,7 +46,7 @@ _OURS = (
     INHERITED,
     "checkpoints",
     "curves.png",
-    "batch.jpg",
+    BATCH_PICTURE,
     "grains.jpg",
     VIT_FILE,
     *set_aside.OUTPUTS,
@@ -95,18 +99,24 @@ def train_on(config: Config, data: LabelledSet, out: Path) -> Run:
 
 
 def _train(config: Config, data: LabelledSet, out: Path) -> Run:
-    if data.labels_from == "people":
-        return _train_on_slides(config, data, data, out)
-    with tempfile.TemporaryDirectory() as folder:
-        slides = with_mixed_slides(data, Path(folder), config.seed)
-        return _train_on_slides(config, data, slides, out)
-
-
-def _train_on_slides(config: Config, data: LabelledSet, slides: LabelledSet, out: Path) -> Run:
     """`data` is what the user gave, and `slides` what the networks see of it."""
-    like_samples = (slides if data.labels_from == "pictures" else data).part("train")
-    config = fit_to_data(config, like_samples)
-    run = Run(out, config, _describe(data, like_samples))
+    config = with_origin_resolved(with_usable_namer(config, data.taxa), data.labels_from)
+    config, resampled, misstated = at_one_magnification(config, data)
+    with tempfile.TemporaryDirectory() as folder:
+        compose = config.augment.compose
+        originals = () if compose == "replace" else resampled.images
+        mixed = () if compose == "never" else mixed_slides(resampled, Path(folder), config.seed)
+        slides = replace(data, images=originals + mixed)
+        # What is fitted to the images must suit future samples, which are real slides if any are.
+        like_samples = replace(data, images=originals or mixed).part("train")
+        run = Run(out, fit_to_data(config, like_samples), _describe(data, like_samples, misstated))
+        return _start_or_resume(run, data, slides, like_samples)
+
+
+def _start_or_resume(
+    run: Run, data: LabelledSet, slides: LabelledSet, like_samples: LabelledSet
+) -> Run:
+    out, config = run.path, run.config
     taken = [name for name in _OURS if (out / name).exists()]
     if taken and not (out / "run.json").exists():
         raise InputError(f"{out} holds {some_of(taken)}, but is no run. Name another folder.")
@@ -146,7 +156,7 @@ def _locked(out: Path) -> contextlib.AbstractContextManager[None]:
     return locked(out, ".lock") if cluster.is_first() else contextlib.nullcontext()
 
 
-def _describe(data: LabelledSet, train: LabelledSet) -> RunInfo:
+def _describe(data: LabelledSet, train: LabelledSet, misstated: tuple[float, ...]) -> RunInfo:
     sides = sizes(corners([box for image in train.images for box in image.grains]))
     return RunInfo(
         devices=jax.device_count(),
@@ -158,6 +168,7 @@ def _describe(data: LabelledSet, train: LabelledSet) -> RunInfo:
         train_images=len(train.images),
         image_sizes=[size for size, _ in Counter(i.size for i in train.images).most_common(50)],
         grain_size=train.median_grain_size(),
+        misstated_microns=misstated,
         # The bound keeps one absurd box from making every tile huge.
         largest_grain=round(float(min(sides.max(), 3 * np.quantile(sides, 0.99))), 1),
     )

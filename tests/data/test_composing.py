@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from pollen_jax.data.composing.mixed_slides import with_mixed_slides
+from pollen_jax.data.composing.mixed_slides import mixed_slides
 from pollen_jax.data.composing.sprites import cut_out, lay
 from pollen_jax.data.images.frames import ImageFiles
 from pollen_jax.structures import Box, LabelledImage, LabelledSet
@@ -41,7 +41,7 @@ def test_mixed_slides_keep_splits_apart_and_backgrounds_tell_nothing(tmp_path):
     data = LabelledSet(tuple(images), ("a", "b"), labels_from="pictures")
 
     on_red, darkness = Counter(), {split: [] for split in lights}
-    for slide in with_mixed_slides(data, tmp_path, seed=0).images:
+    for slide in mixed_slides(data, tmp_path, seed=0):
         pixels = slide.picture.read().astype(float)
         red, green, blue = np.quantile(pixels, 0.8, axis=(0, 1))
         for x1, y1, x2, y2, taxon, *_ in slide.grains:

@@ -21,13 +21,13 @@ PAIRS = 40
 @pytest.fixture(scope="module")
 def twinned(tmp_path_factory):
     """Slide n and slide n + PAIRS are one field of view, refocused, shifted and recompressed."""
-    folder, rng = tmp_path_factory.mktemp("twins"), np.random.default_rng(0)
+    folder, rng = tmp_path_factory.mktemp("copies"), np.random.default_rng(0)
     rows = [("image", "x1", "y1", "x2", "y2", "taxon", "day")]
     for number in range(PAIRS):
         pixels, boxes = draw_slide(rng, number % 6)
-        twin = np.roll(cv2.GaussianBlur(pixels, (0, 0), 2), (3, -2), axis=(0, 1))
-        twin[:3] = 0
-        for index, picture, shift in ((number, pixels, (0, 0)), (number + PAIRS, twin, (-2, 3))):
+        copy = np.roll(cv2.GaussianBlur(pixels, (0, 0), 2), (3, -2), axis=(0, 1))
+        copy[:3] = 0
+        for index, picture, shift in ((number, pixels, (0, 0)), (number + PAIRS, copy, (-2, 3))):
             Image.fromarray(picture).save(
                 folder / (name := f"d{index % 8}_{index}.jpg"), quality=70
             )
@@ -48,7 +48,7 @@ def parted(splits):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_twins_stay_together_and_shares_hold(twinned, seed):
+def test_near_duplicates_stay_together_and_shares_hold(twinned, seed):
     splits = splits_of(twinned, split_seed=seed)
     assert parted(splits) == 0
     assert 16 <= Counter(splits.values())["test"] <= 28
@@ -67,14 +67,14 @@ def made_up_set(count, taxa):
     return LabelledSet(tuple(images), tuple(map(str, range(taxa))))
 
 
-def dealt(data, seed=0, earlier=None, **options):
+def assigned(data, seed=0, earlier=None, **options):
     split = assign_splits(data, DataOptions(split_seed=seed, **options), Problems(), earlier or {})
     return {image.name: image.split for image in split.images}
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_an_image_keeps_its_split_as_a_set_grows(seed):
-    before, after = (dealt(made_up_set(count, 3), seed) for count in (600, 690))
+    before, after = (assigned(made_up_set(count, 3), seed) for count in (600, 690))
     assert before.items() <= after.items()
     assert 0.2 < Counter(after.values())["test"] / 690 < 0.3
 
@@ -82,21 +82,21 @@ def test_an_image_keeps_its_split_as_a_set_grows(seed):
 @pytest.mark.parametrize("seed", range(10))
 def test_a_rare_taxon_is_trained_on_first_and_then_scored(seed):
     for each, wanted in ((1, {"train"}), (5, {"train", "test"}), (8, set(SPLITS))):
-        splits = dealt(made_up_set(6 * each, 6), seed)
+        splits = assigned(made_up_set(6 * each, 6), seed)
         found = [{splits[f"{n}"] for n in range(taxon, 6 * each, 6)} for taxon in range(6)]
         assert sum(wanted <= own for own in found) >= (6 if each > 1 else 4)
 
 
 @pytest.mark.parametrize("options", [{}, {"split_by": "random"}])
 def test_earlier_splits_hold_against_any_new_deal(options):
-    earlier = dealt(made_up_set(60, 3), seed=1)
-    assert earlier.items() <= dealt(made_up_set(69, 3), 2, earlier, **options).items()
+    earlier = assigned(made_up_set(60, 3), seed=1)
+    assert earlier.items() <= assigned(made_up_set(69, 3), 2, earlier, **options).items()
 
 
 def test_a_given_split_cannot_test_on_what_the_weights_have_seen():
     data = made_up_set(6, 1)
     images = [replace(image, split=SPLITS[n % 3]) for n, image in enumerate(data.images)]
-    splits = dealt(replace(data, images=images), earlier={"0": "test", "1": "train", "2": "val"})
+    splits = assigned(replace(data, images=images), earlier={"0": "test", "1": "train", "2": "val"})
     assert list(splits.values()) == ["train", "train", "val", "train", "val", "test"]
 
 

@@ -1,14 +1,12 @@
-from types import SimpleNamespace
-
 import cv2
 import numpy as np
 import pytest
 
 from pollen_jax.config import load_config
 from pollen_jax.data.images.slides import WholeImage
-from pollen_jax.detection.slicer import Field, Tiling, search
+from pollen_jax.detection.finder_network import RawPredictions
+from pollen_jax.detection.slicer import Region, Tiling, search
 from pollen_jax.ops.suppression import suppress, without_fragments
-from pollen_jax.structures import Guesses
 
 
 @pytest.mark.parametrize("border", [0, 16, 256])
@@ -17,7 +15,7 @@ def test_a_grain_is_whole_in_the_tile_that_owns_it_and_maps_back_to_its_place(se
     rng = np.random.default_rng(seed)
     scale, size = rng.uniform(0.4, 2), rng.integers(100, 1500, 2)
     settings = load_config("quick", [f"input.scale={scale}", f"detect.border={border}"])
-    tiling = Tiling(settings, SimpleNamespace(largest_grain=40, image_sizes=[(640, 480)]))
+    tiling = Tiling.of(settings, largest_grain=40, usual_size=(640, 480))
     # Every other grain lies in the slide's first corner.
     left, top = rng.integers(0, size - 40) * (seed % 2)
     box = np.array([left, top, left + 40, top + 40])
@@ -25,7 +23,7 @@ def test_a_grain_is_whole_in_the_tile_that_owns_it_and_maps_back_to_its_place(se
     pixels[top : top + 40, left : left + 40] = 0
     slide = WholeImage(pixels)
 
-    owners = [tile for tile in tiling.tiles(Field(slide)) if tile.owns(box)]
+    owners = [tile for tile in tiling.tiles(Region(slide)) if tile.owns(box)]
     assert owners
     for tile in owners:
         rows, columns = np.nonzero(tile.read(slide)[..., 0] < 100)
@@ -42,16 +40,16 @@ def dark_shapes(tiles):
         shapes = cv2.connectedComponentsWithStats(np.uint8(tile[..., 0] < 100))[2][1:]
         for n, (x, y, width, height, _) in enumerate(shapes):
             boxes[row, n], scores[row, n] = (x, y, x + width, y + height), 0.9
-    return Guesses(boxes, scores, boxes, boxes, np.zeros((len(tiles), 5), int))
+    return RawPredictions(boxes, scores, boxes, boxes), np.zeros((len(tiles), 5), int)
 
 
 @pytest.mark.parametrize("width", [40, 64, 100, 120])
 def test_a_grain_counts_once_wherever_a_seam_cuts_it_even_if_larger_than_any_in_training(width):
     settings = load_config("quick", ["input.scale=1"])
-    tiling = Tiling(settings, SimpleNamespace(largest_grain=40, image_sizes=[(640, 480)]))
+    tiling = Tiling.of(settings, largest_grain=40, usual_size=(640, 480))
     for left in range(480, 640, 7):
         pixels = np.full((400, 1216, 3), 200, np.uint8)
         pixels[100 : 100 + width, left : left + width] = 0
-        ((_, found),) = search([Field(WholeImage(pixels))], tiling, dark_shapes, 0)
-        found = found.at(suppress(found.boxes, found.class_scores, 0.5))
-        assert without_fragments(found.boxes, found.class_scores, found.is_cut).sum() == 1
+        ((_, found),) = search([Region(WholeImage(pixels))], tiling, dark_shapes, ("grain",), 0)
+        found = found.select(suppress(found.boxes, found.scores, 0.5))
+        assert without_fragments(found.boxes, found.scores, found.is_cut).sum() == 1

@@ -5,12 +5,12 @@ import pytest
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
+from pollen_jax.detections import Detections
 from pollen_jax.evaluation.coco import coco_metrics
 from pollen_jax.evaluation.counts import confusion, count_errors
 from pollen_jax.evaluation.precision import precision_curves
 from pollen_jax.evaluation.uncertainty import Outcomes
 from pollen_jax.files import write_csv
-from pollen_jax.structures import Detections
 from tests.helpers import labelled, noise, pollen_jax, random_boxes, refusal, write_files
 
 HEADER = ("image", "x1", "y1", "x2", "y2", "taxon", "score")

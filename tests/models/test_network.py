@@ -1,12 +1,10 @@
-import huggingface_hub
 import jax
 import numpy as np
 import pytest
 import safetensors.numpy
 
 from pollen_jax.config import load_config
-from pollen_jax.detection.finder import Finder, build_model
-from pollen_jax.errors import InputError
+from pollen_jax.detection.finder_network import FinderNetwork, build_model
 from pollen_jax.models.convolution import PORTABLE, by_products, max_pool, plain
 from pollen_jax.models.retinanet import forward
 from pollen_jax.models.winograd import by_winograd
@@ -58,7 +56,7 @@ def test_products_are_convolution(size, stride, precision, tolerance):
     ],
 )
 def test_backbones_have_their_published_number_of_weights(name, published):
-    shapes = weight_shapes(load_config("paper/sigmoid", [f"model.backbone={name}"]), 2)
+    shapes = weight_shapes(load_config("paper/sigmoid", [f"model.backbone={name}"]), "ab")
     classifier = 1000 * (shapes["pyramid/lateral5/kernel"].shape[2] + 1)
     assert (
         sum(w.size for path, w in shapes.items() if path.startswith("backbone/")) + classifier
@@ -69,7 +67,7 @@ def test_backbones_have_their_published_number_of_weights(name, published):
 def test_a_weights_file_is_transposed_and_its_batch_norm_folded(tmp_path):
     path = tmp_path / "w.safetensors"
     config = load_config("quick", [*TINY, f"model.weights={path}", "namer.grains=0"])
-    shapes, tensors, rng = weight_shapes(config, 2), {}, np.random.default_rng(0)
+    shapes, tensors, rng = weight_shapes(config, "ab"), {}, np.random.default_rng(0)
     for key, shape in shapes.items():
         name = ".".join(key.split("/")[1:-1])
         if key.endswith("kernel"):
@@ -87,16 +85,6 @@ def test_a_weights_file_is_transposed_and_its_batch_norm_folded(tmp_path):
     )
 
 
-def test_weights_that_cannot_be_had_are_an_error_with_a_way_out(monkeypatch):
-    def offline(*_):
-        raise ConnectionError
-
-    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_: None)
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
-    with pytest.raises(InputError, match=r"model\.weights=PATH"):
-        initial_weights(load_config("quick"), ("a", "b"))
-
-
 def test_eight_views_give_the_same_answer_for_a_turned_image():
     overrides = ("detect.views=8", "model.anchor_sizes=[20,50]", "model.anchor_ratios=[0.5,2]")
     config = load_config("quick", [*TINY, *overrides])
@@ -105,7 +93,8 @@ def test_eight_views_give_the_same_answer_for_a_turned_image():
         np.asarray(noise(0, (64, 64))),
     )
     upright, turned = (
-        Finder(config, 2).guess(weights, pixels[None]).at(0) for pixels in (image, np.rot90(image))
+        FinderNetwork.of(config, "ab").predict(weights, pixels[None]).at(0)
+        for pixels in (image, np.rot90(image))
     )
     x1, y1, x2, y2 = turned.boxes.T
     back = np.column_stack([64 - y2, x1, 64 - y1, x2])
@@ -120,7 +109,7 @@ def test_the_accelerators_route_in_bfloat16_is_near_float32(monkeypatch):
     images = np.float32(noise(0, (64, 64)))[None]
 
     def gradient(precision):
-        model = build_model(config, 2, precision)
+        model = build_model(config, "ab", precision)
         return jax.jit(jax.grad(lambda w: (forward(model, w, images).offsets ** 2).sum()))(weights)
 
     exact = gradient("float32")["backbone/conv1/kernel"]

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from pycocotools import mask
 
-from pollen_jax.config import DetectConfig, LossConfig, ModelConfig
+from pollen_jax.config import LossConfig, ModelConfig
 from pollen_jax.ops.anchors import anchors_by_level, neighbouring_anchors
 from pollen_jax.ops.boxes import centres, decode, encode, iou, sizes
 from pollen_jax.ops.matching import match
@@ -103,7 +103,7 @@ def test_both_suppressions_are_the_greedy_one(seed):
         if all(t != taxon or iou(boxes[a], boxes[anchor]) <= 0.5 for a, t in expected):
             expected.append((anchor, taxon))
     anchors, taxa, kept_scores = suppress_within_taxa(
-        jnp.array(boxes), jnp.array(scores), DetectConfig(max_detections=450)
+        jnp.array(boxes), jnp.array(scores), min_score=0.05, max_iou=0.5, limit=450
     )
     assert (
         list(zip(anchors.tolist(), taxa.tolist(), strict=True))[: (kept_scores > 0).sum()]

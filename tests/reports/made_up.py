@@ -3,8 +3,8 @@
 import numpy as np
 
 from pollen_jax.counting.predictions import ImageRecord, Predictions
+from pollen_jax.detections import Detections
 from pollen_jax.files import sampled_digest
-from pollen_jax.structures import Grains
 from tests.helpers import noise
 
 SIZE = (640, 480)
@@ -39,21 +39,9 @@ def write_predictions(folder, counts, warnings=None, groups=(), size=SIZE, shift
             scores = rng.uniform(0.5, 1, len(labels))
             probabilities = (labels[:, None] == np.array(taxa, object)).astype(float)
             boxes = np.hstack([corner, corner + 50])
-            found.append(
-                Grains(
-                    boxes,
-                    scores,
-                    labels,
-                    taxa,
-                    probabilities,
-                    scores,
-                    np.ones_like(boxes),
-                    0 * scores,
-                    boxes[:, :0],
-                    scores < 0,
-                )
-            )
-    validation = {"grains": 200, "error": 0.035, "per_class": {}}
+            measured = {"probabilities": probabilities, "box_sigmas": np.ones_like(boxes)}
+            found.append(Detections.of(boxes, scores, labels, taxa=taxa, **measured))
+    validation = {"grains": 200, "error": 0.035, "indeterminate": 0, "per_class": {}}
     settings = {
         "run": "runs/alpha",
         "step": 9,

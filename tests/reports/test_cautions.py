@@ -18,9 +18,10 @@ BLURRED, DIVERGED = "Its grains are <less> sharp.", "The model's training diverg
 VALIDATION = {
     "grains": 200,
     "error": 0.0,
+    "indeterminate": 0,
     "per_class": {
-        "birch": {"labelled": 100, "counted": 100, "right": 80},
-        "grass": {"labelled": 100, "counted": 100, "right": 99},
+        "birch": {"labelled": 100, "counted": 100, "right": 80, "error": 0.0},
+        "grass": {"labelled": 100, "counted": 100, "right": 99, "error": 0.0},
     },
 }
 

@@ -11,7 +11,7 @@ from pollen_jax.runs.checkpoints import Checkpoint, Checkpoints
 
 def made_up(step):
     rng = np.random.default_rng(step)
-    return Checkpoint(step, {"weights": {f"a/{n}": rng.random(3000) for n in range(30)}}, {})
+    return Checkpoint(step, {"weights": {f"a/{n}": rng.random(3000) for n in range(30)}})
 
 
 @pytest.fixture
@@ -45,8 +45,8 @@ def test_one_that_only_seemed_damaged_is_never_removed(series, monkeypatch, tmp_
     assert series.newest().step == 2
     for step in (3, 4, 5):
         series.save(made_up(10 + step)._replace(step=step))
-    (shelf,) = (tmp_path / "set_aside").iterdir()
-    np.testing.assert_equal(Checkpoints(shelf).newest().arrays, made_up(3).arrays)
+    (aside,) = (tmp_path / "set_aside").iterdir()
+    np.testing.assert_equal(Checkpoints(aside).newest().arrays, made_up(3).arrays)
 
 
 def test_a_run_whose_checkpoints_all_fail_does_not_start_again(series, monkeypatch):

@@ -16,7 +16,7 @@ def test_weights_come_back_within_half_a_step_and_take_under_five_megabytes(tmp_
     path = "backbone/layer2.0/conv1/kernel"
     weights = shipped | {path: rng.uniform(-9, 9, shipped[path].shape).astype(np.float32)}
     run.write()
-    run.checkpoints("best").save(Checkpoint(1, {"weights": weights}, {}))
+    run.checkpoints("best").save(Checkpoint(1, {"weights": weights}))
     packed.pack(run, tmp_path / "finder.safetensors")
     back = packed.unpack(tmp_path / "finder.safetensors").weights
     assert back.keys() == weights.keys()

@@ -43,7 +43,7 @@ def test_a_run_goes_on_with_its_own_recipe(old):
     pollen_jax("train", "demo", "--data", old / "prepared", "--out", old / "run", *settings)
     run = Run.open(old / "run")
     before, last = run.metrics()[-2:]
-    assert (before["step"], last["step"], run.config.has_namer) == (500, 502, False)
+    assert (before["step"], last["step"], run.config.namer_kind) == (500, 502, "head")
     assert last["val_map50"] == pytest.approx(before["val_map50"], abs=0.05)
 
 

@@ -8,12 +8,12 @@ import pytest
 
 from pollen_jax.config import load_config, shipped_configs
 from pollen_jax.data.pipeline.batches import Batches
-from pollen_jax.detection.finder import Finder, build_model
-from pollen_jax.detection.namer import averaged_views
+from pollen_jax.detection.finder_network import FinderNetwork
+from pollen_jax.detection.namers.crop import averaged_views
 from pollen_jax.models.namer import NamerNet
 from pollen_jax.training.fitting import fit_to_data
 from pollen_jax.training.initial_weights import weight_shapes
-from pollen_jax.training.optimizer import make_optimizer
+from pollen_jax.training.optimizer import Schedule
 from pollen_jax.training.step import initial_state, make_step
 from tests.helpers import read
 
@@ -43,19 +43,18 @@ def as_on_a_gpu(monkeypatch):
 @pytest.mark.parametrize("name", ["best", *(n for n in shipped_configs() if "paper/" in n)])
 def test_training_and_detection(name, slides):
     data = read(slides)[0]
-    config, taxa = fit_to_data(load_config(name), data), len(data.taxa)
+    config, taxa = fit_to_data(load_config(name), data), data.taxa
     assert min(config.input.crop) == (416 if name == "best" else 800)
-    weights, optimizer = weight_shapes(config, taxa), make_optimizer(config, 100)
+    weights, schedule = weight_shapes(config, taxa), Schedule.of(config, 100)
     layers = sum(weight.ndim == 4 for weight in weights.values())
-    state = jax.eval_shape(lambda w: initial_state(w, config, optimizer), weights)
+    state = jax.eval_shape(lambda w: initial_state(w, config), weights)
     batch = jax.tree.map(lambda array: array[None], Batches(data, config)[0])
-    model = build_model(config, taxa, "bfloat16")
-    step = make_step(model, optimizer, config, taxa, jax.devices()[:1])
-    assert_suits_a_gpu(lowered(jax.jit(step), state, batch), 2.5 * layers)
+    step = make_step(config, taxa, "bfloat16", jax.devices()[:1])
+    assert_suits_a_gpu(lowered(jax.jit(step), state, batch, schedule), 2.5 * layers)
 
     images = np.zeros((2, *config.input.crop, 3), np.uint8)
-    text = lowered(Finder.detect, Finder(config, taxa), weights, images)
-    if config.has_namer:
+    text = lowered(FinderNetwork.detect, FinderNetwork.of(config, taxa), weights, images)
+    if config.namer.grains:
         crops, sizes = (array[0, 0] for array in batch.grains[:2])
-        text += lowered(averaged_views, NamerNet(config.model, taxa), 8, weights, crops, sizes)
+        text += lowered(averaged_views, NamerNet(config.model, len(taxa)), 8, weights, crops, sizes)
     assert_suits_a_gpu(text, layers)

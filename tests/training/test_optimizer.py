@@ -1,19 +1,20 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 
 from pollen_jax.config import load_config
 from pollen_jax.losses.objective import objective
 from pollen_jax.ops.matching import Targets
 from pollen_jax.training.muon import orthogonalised
-from pollen_jax.training.optimizer import make_optimizer
+from pollen_jax.training.optimizer import Schedule, make_optimizer
 
 WEIGHTS = {"head/kernel": jnp.ones((2, 2))}
 
 
 def moves(config, losses):
-    optimizer = make_optimizer(config, steps_per_epoch=2)
+    optimizer = make_optimizer(config, Schedule.of(config, steps_per_epoch=2))
     state, update, sizes = optimizer.init(WEIGHTS), jax.jit(optimizer.update), []
     for loss in losses:
         updates, state = update(
@@ -34,9 +35,17 @@ def test_the_rate_falls_tenfold_after_two_epochs_without_gain():
     assert sizes == pytest.approx([1e-5] * 7 + [1e-6] * 2, rel=1e-2)
 
 
+@pytest.mark.parametrize("steps", [1, 9, 60])
+def test_the_cosine_schedule_is_optaxs(steps):
+    config = load_config("paper/sigmoid", ["optimizer.schedule=cosine", f"train.steps={steps}"])
+    sizes, _ = moves(config, [1.0] * (steps + 2))
+    factor = optax.warmup_cosine_decay_schedule(0.05, 1.0, round(steps / 20), steps, 0.01)
+    assert sizes == pytest.approx(1e-5 * np.array(factor(np.arange(steps + 2))), rel=1e-3)
+
+
 @pytest.mark.parametrize("shape", [(3, 3, 8, 16), (1, 1, 16, 72)])
 @pytest.mark.parametrize("size", [1e-6, 1e3])
-def test_muon_keeps_the_singular_vectors_and_evens_out_the_values(shape, size):
+def test_muon_keeps_the_singular_vectors_and_makes_the_values_alike(shape, size):
     matrix = np.random.default_rng(0).normal(size=shape).reshape(-1, shape[-1])
     left, _, right = np.linalg.svd(matrix, full_matrices=False)
     uneven = (left * np.geomspace(size, size / 50, 16)) @ right

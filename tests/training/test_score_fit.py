@@ -1,25 +1,27 @@
 import numpy as np
 import pytest
 
-from pollen_jax.config import load_config
-from pollen_jax.structures import Guesses, LabelledImage, corners
+from pollen_jax.detection.namers.base import Namer
+from pollen_jax.detections import Detections
+from pollen_jax.structures import LabelledImage, corners
 from pollen_jax.training.score_fit import fit_calibration
 from pollen_jax.training.validation import held_out_confusions
 from tests.helpers import labelled
 
-CONFIG = load_config("quick", ["namer.false_alarms=0.02"])
+DEFAULT, FALSE_ALARMS = Namer.default_calibration, 0.02
 PLACES = [(30 * n, 0, 30 * n + 20, 20, "a") for n in range(20)]
 
 
-def guesses(scores, rng):
+def named(scores, rng):
     boxes = corners(PLACES)
-    return Guesses(
+    return Detections.of(
         boxes + rng.normal(0, 1, boxes.shape),
-        np.outer(scores, [0.99, 0.01]),
-        np.full(boxes.shape, 0.5),
-        boxes[:, :0],
+        scores,
+        ["a"] * len(boxes),
+        taxa=("a", "b"),
+        probabilities=np.tile([0.99, 0.01], (len(boxes), 1)),
+        box_sigmas=np.full(boxes.shape, 0.5),
         distances=rng.normal(size=(len(boxes), 2)),
-        is_cut=np.zeros(len(boxes), bool),
     )
 
 
@@ -31,13 +33,13 @@ def test_the_fit_finds_the_truth_behind_the_scores():
         for row in chances
     ]
     odds = np.sqrt(chances / (1 - chances)) / 2  # The network is too unsure, and too low.
-    fitted = fit_calibration(images, [guesses(o / (1 + o), rng) for o in odds], "ab", CONFIG)
+    fitted = fit_calibration(images, [named(o / (1 + o), rng) for o in odds], DEFAULT, FALSE_ALARMS)
     assert fitted.grain_weights == pytest.approx((0, 2, 2 * np.log(2)), abs=0.2)
     assert fitted.sigma_factor == pytest.approx(2, abs=0.1)
     assert np.mean(fitted.strangeness(rng.normal(size=(20_000, 2))) > 1) == pytest.approx(
         0.02, abs=0.008
     )
-    on_the_limit = fitted.uncounted(guesses(np.full(20, fitted.least_finder_score), rng), "ab")
+    on_the_limit = fitted.calibrated(named(np.full(20, fitted.least_objectness), rng))
     assert (
         0 < fitted.threshold - on_the_limit.grain_probabilities[0] < 0.03 or fitted.taxon_thresholds
     )
@@ -45,9 +47,9 @@ def test_the_fit_finds_the_truth_behind_the_scores():
 
 def test_one_stray_grain_does_not_blunt_the_check_for_strange_ones():
     rng = np.random.default_rng(0)
-    found = [guesses(np.full(20, 0.9), rng) for _ in range(2)]
+    found = [named(np.full(20, 0.9), rng) for _ in range(2)]
     found[0].distances[0] = 1000
-    fitted = fit_calibration([labelled(*PLACES)] * 2, found, "ab", CONFIG)
+    fitted = fit_calibration([labelled(*PLACES)] * 2, found, DEFAULT, FALSE_ALARMS)
     assert (fitted.strangeness(np.array([[2.0, 2], [20, 20]])) > 1).tolist() == [False, True]
 
 
@@ -55,9 +57,9 @@ def test_false_grains_are_not_let_in_to_make_up_for_missed_ones():
     rng = np.random.default_rng(0)
     unseen = [(x1, 500, x2, 520, "a") for x1, _, x2, _, _ in PLACES[:10]]
     images = [labelled(*PLACES[:9], *unseen, *PLACES[19:] * (n % 2)) for n in range(20)]
-    found = [guesses(np.repeat([0.9, 0.1], [9, 11]), rng) for _ in images]
-    fitted = fit_calibration(images, found, "ab", CONFIG.updated({"namer.false_alarms": 0}))
-    assert len(fitted.grains(found[0], "ab")) == 9
+    found = [named(np.repeat([0.9, 0.1], [9, 11]), rng) for _ in images]
+    fitted = fit_calibration(images, found, DEFAULT, 0)
+    assert len(fitted.grains(found[0])) == 9
 
 
 def test_a_slide_is_counted_by_a_threshold_that_it_did_not_choose():
@@ -66,6 +68,6 @@ def test_a_slide_is_counted_by_a_threshold_that_it_did_not_choose():
     images = [LabelledImage(str(n), None, boxes, group=f"slide {n // 2}") for n in range(6)]
     # The last slide's grains score what the others' debris does.
     levels = [(0.9, 0.3)] * 4 + [(0.3, 0.01)] * 2
-    found = [guesses(np.repeat(pair, 10), rng) for pair in levels]
-    slides = held_out_confusions(images, found, "ab", CONFIG)
+    found = [named(np.repeat(pair, 10), rng) for pair in levels]
+    slides = held_out_confusions(images, found, DEFAULT, FALSE_ALARMS)
     assert (len(slides), slides[-1]["a", None]) == (3, 20)

@@ -19,6 +19,6 @@ def test_planted_strays_are_named_and_few_others(seed):
 
 def test_unsure_boxes_are_judged_by_the_sure_ones_though_they_outnumber_them():
     is_sure = np.arange(60) < 20
-    sizes = np.where(np.arange(60) < 25, 4.0, 3.0)[:, None]
-    reasons = why_stray(sizes, np.zeros(60), np.zeros(60, bool), is_sure)
+    features = np.column_stack([np.ones((60, 2)), np.where(np.arange(60) < 25, 4.0, 3.0)])
+    reasons = why_stray(features, np.zeros(60), np.zeros(60, bool), is_sure)
     assert reasons == [""] * 25 + ["smaller than the rest"] * 35

@@ -86,11 +86,13 @@ def test_a_run_leaves_its_files_and_learns_its_sigmas(unbroken):
 def test_a_validated_checkpoint_is_calibrated_though_it_is_not_the_best(slides, copy):
     run = Run.open(copy)
     best = run.checkpoint("best")
-    run.checkpoints("best").save(best._replace(notes=best.notes | {"val_map50": 1.0}))
+    run.checkpoints("best").save(
+        best._replace(validation=best.validation.model_copy(update={"val_map50": 1.0}))
+    )
     pollen_jax(*command(slides, copy, "train.steps=13"))
     assert run.checkpoint("best").step == best.step
-    assert run.checkpoint("latest").notes["val_map50"] == run.metrics()[-1]["val_map50"]
-    assert "threshold" in run.checkpoint("latest").notes["calibration"]
+    assert run.checkpoint("latest").validation.val_map50 == run.metrics()[-1]["val_map50"]
+    assert load_detector(copy).provenance.step == best.step
 
 
 def test_four_devices_make_the_update_of_one_which_can_go_on_from_it(slides, unbroken, tmp_path):
@@ -127,7 +129,7 @@ def test_two_processes_resume_from_one_step_after_a_kill_while_saving(slides, un
     for process in start_two(slides, [run, stale]):
         assert f"Resuming from step {step} " in finish(process).err
     assert_close(run, unbroken)
-    counts = [Run.open(each).info.best["val_counts"]["grains"] for each in (run, unbroken)]
+    counts = [Run.open(each).info.best.val_counts["grains"] for each in (run, unbroken)]
     assert counts[0] == counts[1]
 
 
@@ -205,7 +207,7 @@ def test_a_diverging_run_stops_with_the_cause_and_finite_state(slides, tmp_path)
     state, lines = state_of(tmp_path), Run.open(tmp_path).metrics()
     assert all(np.isfinite(array).all() for array in jax.tree.leaves(state))
     assert lines[-1]["skipped"] == 2
-    assert "training diverged" in load_detector(tmp_path).doubts[0]
+    assert "training diverged" in load_detector(tmp_path).provenance.doubts[0]
     assert lines[-1]["log_var_box"] == lines[0]["log_var_box"]
 
 

@@ -60,7 +60,7 @@ def test_a_failed_run_loses_no_other_and_the_grid_resumes(slides, tmp_path):
     assert shown == pytest.approx([statistics.mean(values), statistics.stdev(values)], abs=1e-4)
     assert cells["runs", "broken"]["value"] == "0 of 2"
     assert r"sound\_one" in (out / "tables" / "all.tex").read_text()
-    assert "keeps twins together" in (out / "tables" / "all.md").read_text("utf-8")
+    assert "keeps near-duplicates together" in (out / "tables" / "all.md").read_text("utf-8")
     assert "Training" not in pollen_jax(*command, "models={sound_one: quick}").err
 
     tables = (out / "tables" / "all.csv").read_bytes()

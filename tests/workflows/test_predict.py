@@ -13,10 +13,10 @@ from pollen_jax import InputError, load_detector
 from pollen_jax.counting import count, search
 from pollen_jax.data.images import slides as slide_files
 from pollen_jax.data.images.drawn import draw_slide
-from pollen_jax.detection.detector import Detector
+from pollen_jax.detection.calibration import Calibration
+from pollen_jax.detections import Detections
 from pollen_jax.evaluation.counts import confusion
 from pollen_jax.ops.boxes import iou
-from pollen_jax.structures import Detections
 from tests.helpers import labelled, pollen_jax, refusal, rows_of
 
 PIXELS, BOXES = draw_slide(np.random.default_rng(7), 6)
@@ -79,7 +79,7 @@ def test_a_slide_in_tiles_and_blocks_counts_each_grain_once_and_resumes(run, tmp
     assert "--scale 1" in pollen_jax("predict", run, path, "--out", tmp_path / "whole").err
     assert max(missed_and_extra(found_in(tmp_path / "whole"), LARGE_BOXES)) <= 5
 
-    blocks, grains = [], Detector.grains
+    blocks, grains = [], Calibration.grains
 
     def interrupted_once(self, found):
         blocks.append(found)
@@ -87,7 +87,7 @@ def test_a_slide_in_tiles_and_blocks_counts_each_grain_once_and_resumes(run, tmp
             raise KeyboardInterrupt
         return grains(self, found)
 
-    monkeypatch.setattr(Detector, "grains", interrupted_once)
+    monkeypatch.setattr(Calibration, "grains", interrupted_once)
     with pytest.raises(KeyboardInterrupt):
         pollen_jax("predict", run, path, "--out", tmp_path / "resumed")
     pollen_jax("predict", run, path, "--out", tmp_path / "resumed")

@@ -39,12 +39,9 @@ class _Patch(NamedTuple):
         return cut_out(np.asarray(cv2.imdecode(self.jpeg, cv2.IMREAD_COLOR)), self.box)
 
 
-def with_mixed_slides(data: LabelledSet, folder: Path, seed: int) -> LabelledSet:
-    """They join the fields of reference slides, and take the place of pictures of one grain.
-
-    Each split's slides hold only its own grains. They are written into `folder`.
-    """
-    images = [] if data.labels_from == "pictures" else list(data.images)
+def mixed_slides(data: LabelledSet, folder: Path, seed: int) -> tuple[LabelledImage, ...]:
+    """Each split's slides hold only its own grains. They are written into `folder`."""
+    images = []
     sides = sizes(corners([box for i in data.part("train").images for box in i.grains])).max(axis=1)
     diameter = data.part("train").median_grain_size()
     side = math.ceil(max(GRAINS_ACROSS * diameter, 2 * float(np.quantile(sides, 0.99))))
@@ -62,7 +59,7 @@ def with_mixed_slides(data: LabelledSet, folder: Path, seed: int) -> LabelledSet
         ]
         drawn = tracked(in_threads(_Slide.drawn, jobs), len(jobs), "Composing slides")
         images += [replace(image, split=split) for image in drawn]
-    return replace(data, images=tuple(images))
+    return tuple(images)
 
 
 def _patches(part: LabelledSet, per_taxon: int, seed: int) -> list[_Patch]:
@@ -132,14 +129,14 @@ def _free_place(patch: _Patch, plan: _Plan, side: int, rng: Rng) -> Floats | Non
 class _Slide(NamedTuple):
     path: Path
     plan: _Plan
-    lender: _Patch  # of the background's colour
+    background_from: _Patch  # the grain whose own background gives the colour
     side: int
     diameter: float
     rng: Rng
 
     def drawn(self) -> LabelledImage:
         size, rng = (self.side, self.side), self.rng
-        empty = backdrop(size, self.lender.cut_out()[1], rng)
+        empty = backdrop(size, self.background_from.cut_out()[1], rng)
         field, boxes = empty.copy(), []
         litter(field, self.diameter, log_uniform(0.3, 4, rng), rng)
         for patch, middle in self.plan:
@@ -153,9 +150,9 @@ class _Slide(NamedTuple):
         return LabelledImage(self.path.name, ImageFiles((self.path,)), tuple(boxes), size=size)
 
 
-def mounted(images: Sequence[LabelledImage]) -> list[LabelledImage]:
+def on_plain_background(images: Sequence[LabelledImage]) -> list[LabelledImage]:
     """Pictures of one grain, each tight one with plain background around it, as on a slide."""
-    return [_mounted(image) if _is_tight(image) else image for image in images]
+    return [_composited(image) if _is_tight(image) else image for image in images]
 
 
 def _is_tight(image: LabelledImage) -> bool:
@@ -165,20 +162,24 @@ def _is_tight(image: LabelledImage) -> bool:
     return bool(min(*box[:2], *(image.size - box[2:])) < TIGHT * sizes(box).max())
 
 
-def _mounted(image: LabelledImage) -> LabelledImage:
+def _composited(image: LabelledImage) -> LabelledImage:
     (box,) = corners(image.boxes).round()
     margin = math.ceil(sizes(box).max() / 2)
     width, height = (sizes(box) + 2 * margin).astype(int).tolist()
     moved = Box(margin, margin, width - margin, height - margin, *image.boxes[0][4:])
-    picture = _Mount(image.picture, box, (width, height))
+    picture = _Composite(image.picture, box, (width, height))
     return replace(image, picture=picture, boxes=(moved,), size=(width, height))
 
 
 @dataclass(frozen=True, eq=False)
-class _Mount:
+class _Composite:
     picture: Picture
     box: Floats
     size: tuple[int, int]
+
+    @property
+    def microns_per_pixel(self) -> float | None:
+        return self.picture.microns_per_pixel
 
     def read(self) -> Pixels:
         sprite, colour = cut_out(self.picture.read(), self.box)

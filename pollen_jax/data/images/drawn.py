@@ -13,6 +13,7 @@ from pollen_jax.ops.boxes import intersection
 from pollen_jax.structures import Box, Floats, Pixels, corners
 
 SIDE = 256
+TYPICAL_WIDTH = 38  # of a drawn grain, in pixels
 
 # From a grain's own coordinates (along, across; 1 is its radius) to two fields: the distance from
 # its middle, which is 1 on the outline, and how much darker its surface is.

@@ -58,6 +58,10 @@ class ImageFiles:
         series = self.recording().series
         return series.size[::-1] if series.orientation > 4 else series.size
 
+    @property
+    def microns_per_pixel(self) -> float | None:
+        return self.recording().series.microns_per_pixel
+
     def plane_count(self) -> int:
         return sum(len(self.recording(number).planes) for number in range(len(self.paths)))
 

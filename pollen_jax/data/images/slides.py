@@ -26,7 +26,9 @@ class Slide(Protocol):
 
 def as_slides(images: Sequence[LabelledImage]) -> Iterator[Slide]:
     """In order, read a few ahead."""
-    return in_threads(lambda image: WholeImage(image.picture.read()), images)
+    return in_threads(
+        lambda image: WholeImage(image.picture.read(), image.microns_per_pixel), images
+    )
 
 
 def open_slide(files: ImageFiles, plane: int | None = None) -> Slide:

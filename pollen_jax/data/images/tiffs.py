@@ -14,6 +14,7 @@ import tifffile
 
 from pollen_jax.data.images.recordings import Colour, Series, Window, plausible
 from pollen_jax.data.images.tiff_pixels import Level
+from pollen_jax.structures import Pixels
 
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 THUMBNAIL_SHARE = 0.3  # of the largest picture's area
@@ -145,3 +146,9 @@ def _colours(tiff: tifffile.TiffFile, pixels: Element | None) -> list[Colour]:
         return [[code >> shift & 255 for shift in (24, 16, 8)] for code in codes]
     tables = (tiff.imagej_metadata or {}).get("LUTs", ())
     return [table[:, -1].tolist() for table in np.reshape(tables, (-1, 3, 256))]
+
+
+def write_tiff(pixels: Pixels, microns_per_pixel: float, path: Path) -> None:
+    """As OME-TIFF, which holds the microns a pixel exactly."""
+    sizes = {"PhysicalSizeX": microns_per_pixel, "PhysicalSizeY": microns_per_pixel}
+    tifffile.imwrite(path, pixels, photometric="rgb", compression="zlib", ome=True, metadata=sizes)

@@ -19,6 +19,10 @@ class SlidePart:
     files: ImageFiles
     window: Window
 
+    @property
+    def microns_per_pixel(self) -> float | None:
+        return self.files.microns_per_pixel
+
     def read(self) -> Pixels:
         x1, y1, x2, y2 = self.window
         return open_slide(self.files).read(self.window, (x2 - x1, y2 - y1))

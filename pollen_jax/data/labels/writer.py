@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from pollen_jax.console import log, tracked
 from pollen_jax.data.images.frames import ImageFiles
+from pollen_jax.data.images.tiffs import write_tiff
 from pollen_jax.data.labels import FORMATS
 from pollen_jax.data.labels.origin import write_origin
 from pollen_jax.data.splits.given import write_split_table
@@ -43,6 +44,12 @@ def _copied(image: LabelledImage, folder: Path) -> LabelledImage:
     if isinstance(image.picture, ImageFiles) and _is_whole_file(image.picture):
         shutil.copyfile(image.picture.paths[0], folder / name)
         return image
+    if microns := image.microns_per_pixel:  # Of the plain formats, only TIFF states them.
+        name = (
+            name if name.suffix.lower() in (".tif", ".tiff") else name.with_name(f"{name.name}.tif")
+        )
+        write_tiff(image.picture.read(), microns, folder / name)
+        return replace(image, name=str(name))
     content = image.picture.encoded()
     if content.startswith(b"\x89PNG") and name.suffix.lower() != ".png":
         name = name.with_name(f"{name.name}.png")

@@ -34,7 +34,9 @@ class Batches:
         assert config.input.crop
         self.images, self.config = train.images, config
         self.places = np.array_split(np.arange(config.train.batch_size), processes)[process]
-        self.label_of = {taxon: 0 if config.has_namer else n for n, taxon in enumerate(train.taxa)}
+        # To a finder of one class, every taxon is that class.
+        last_class = len(config.finder_classes(train.taxa)) - 1
+        self.label_of = {taxon: min(n, last_class) for n, taxon in enumerate(train.taxa)}
 
         # Shrinking needs a filter against aliasing, and saves transfer; enlarging is the device's.
         self.shrink = min(config.input.scale, 1.0)
@@ -49,7 +51,7 @@ class Batches:
         crops = np.median(sizes.prod(axis=1)) * enlargement**2 / math.prod(config.input.crop)
         self.crops_per_read = int(np.clip(crops // 8, 1, MAX_CROPS_PER_READ))
         self.pools = self._cutouts_by_taxon() if config.augment.paste else []
-        self.grains = GrainBank(train, config) if config.has_namer else None
+        self.grains = GrainBank(train, config) if config.namer.grains else None
         self.visits = np.arange(len(train.images)).repeat(_visits(train) if self.grains else 1)
         self._pass: tuple[int, Ints] = (-1, self.visits)
         self._read: tuple[int, Scene] | None = None

@@ -8,7 +8,7 @@ from scipy.cluster.hierarchy import DisjointSet
 from pollen_jax.data.options import DataOptions
 from pollen_jax.data.problems import Problems
 from pollen_jax.data.splits.near_duplicates import near_duplicate_pairs
-from pollen_jax.data.splits.partition import Group, deal_at_random, deal_by_lot
+from pollen_jax.data.splits.partition import Group, hashed_partition, random_partition
 from pollen_jax.errors import some_of
 from pollen_jax.structures import SPLITS, LabelledImage, LabelledSet
 
@@ -32,9 +32,11 @@ def assign_splits(
     at_random = options.split_by == "random"
     groups = _groups(data.images, by_content=not at_random)
 
-    def dealt(groups: list[Group], shares: dict[str, float]) -> dict[str, str]:
-        hands = (deal_at_random if at_random else deal_by_lot)(groups, shares, options.split_seed)
-        splits = _dealt(groups, hands, list(shares))
+    def assigned(groups: list[Group], shares: dict[str, float]) -> dict[str, str]:
+        parts = (random_partition if at_random else hashed_partition)(
+            groups, shares, options.split_seed
+        )
+        splits = _by_name(groups, parts, list(shares))
         for group in groups:
             if had := {i.name: earlier[i.name] for i in group if earlier.get(i.name) in shares}:
                 first = min(had.values(), key=SPLITS.index)
@@ -44,14 +46,14 @@ def assign_splits(
     if not keeps_own:
         test = TEST_SHARE_OF_FIELDS if data.labels_from in ("fields", "review") else TEST_SHARE
         val = (1 - test) * VAL_SHARE
-        splits = dealt(groups, {"train": 1 - test - val, "test": test, "val": val})
+        splits = assigned(groups, {"train": 1 - test - val, "test": test, "val": val})
         _check_group_sizes(groups, len(data.images), problems)
         data = replace(data, split_by=options.split_by or "content")
     else:
         splits = _own_splits(groups, problems)
         if "val" not in splits.values():
             training = [g for g in groups if all(splits[image.name] == "train" for image in g)]
-            splits |= dealt(training, {"train": 1 - VAL_SHARE, "val": VAL_SHARE})
+            splits |= assigned(training, {"train": 1 - VAL_SHARE, "val": VAL_SHARE})
     data = replace(data, images=tuple(replace(i, split=splits[i.name]) for i in data.images))
     return _without_scores_on_seen(without_copies_across_splits(data, problems), earlier, problems)
 
@@ -114,19 +116,19 @@ def _own_splits(groups: list[Group], problems: Problems) -> dict[str, str]:
         unassigned += [image.name for image in group if not image.split]
     if unassigned:
         problems.warn(
-            f"{len(unassigned)} images are in no split, and join a twin or the training split: "
-            f"{some_of(unassigned)}."
+            f"{len(unassigned)} images are in no split, and join a near-duplicate or the training "
+            f"split: {some_of(unassigned)}."
         )
     return splits
 
 
-def _dealt(groups: list[Group], hands: list[int], splits: list[str]) -> dict[str, str]:
-    """Names → splits. In a tiny set, training (hand 0) gives a group to a split that got none."""
-    for hand in range(1, len(splits)):
-        training = [index for index, held_by in enumerate(hands) if held_by == 0]
-        if hand not in hands and len(training) > 1:
-            hands[min(training, key=lambda i: sum(len(image.boxes) for image in groups[i]))] = hand
-    return {image.name: splits[hand] for g, hand in zip(groups, hands, strict=True) for image in g}
+def _by_name(groups: list[Group], parts: list[int], splits: list[str]) -> dict[str, str]:
+    """Names → splits. In a tiny set, training (index 0) gives a group to a split that got none."""
+    for part in range(1, len(splits)):
+        training = [index for index, own in enumerate(parts) if own == 0]
+        if part not in parts and len(training) > 1:
+            parts[min(training, key=lambda i: sum(len(image.boxes) for image in groups[i]))] = part
+    return {image.name: splits[part] for g, part in zip(groups, parts, strict=True) for image in g}
 
 
 def _check_group_sizes(groups: list[Group], total: int, problems: Problems) -> None:

@@ -1,4 +1,4 @@
-"""Finding images that show the same field of view: refocused, shifted a little or recompressed.
+"""Finding near-duplicates: one field of view refocused, shifted a little or recompressed.
 
 Coarse signatures propose a few neighbours for each image, and so does the pattern of its grains. A
 pair is then aligned, and must show the same thing at its labelled grains, so a shared background
@@ -30,7 +30,7 @@ def thumbnail(pixels: Pixels) -> Pixels:
 
 
 def near_duplicate_pairs(images: Sequence[LabelledImage]) -> list[tuple[int, int]]:
-    """Indices of checked images that are twins; enough pairs to connect each group of them."""
+    """Indices into checked `images`: enough pairs to connect each group of near-duplicates."""
     first_with: dict[str, int] = {}
     copies = [
         (first_with.setdefault(image.digest, i), i)
@@ -42,12 +42,12 @@ def near_duplicate_pairs(images: Sequence[LabelledImage]) -> list[tuple[int, int
         (distinct[min(pair)], distinct[max(pair)])
         for pair in _neighbours([images[i] for i in distinct])
     }
-    twins = [(a, b) for a, b in sorted(candidates) if _are_twins(images[a], images[b])]
+    pairs = [(a, b) for a, b in sorted(candidates) if _are_near_duplicates(images[a], images[b])]
     for first, second, shift in same_patterns([images[i] for i in distinct]):
         a, b = distinct[first], distinct[second]
         if _agree_at_grains(images[a], images[b], (shift * SIDE).round().astype(int)):
-            twins.append((a, b))
-    return [(a, b) for a, b in copies if a != b] + twins
+            pairs.append((a, b))
+    return [(a, b) for a, b in copies if a != b] + pairs
 
 
 def _neighbours(images: Sequence[LabelledImage]) -> Iterator[tuple[int, int]]:
@@ -78,7 +78,7 @@ def _detail(image: LabelledImage, blur: float = 1.5) -> Floats:
     return np.asarray(cv2.GaussianBlur(grey, (0, 0), blur) - cv2.blur(grey, (25, 25)))
 
 
-def _are_twins(first: LabelledImage, second: LabelledImage) -> bool:
+def _are_near_duplicates(first: LabelledImage, second: LabelledImage) -> bool:
     few = max(len(first.boxes), len(second.boxes)) < 3
     taxa = [{box.taxon for box in image.boxes} for image in (first, second)]
     if few and all(taxa) and taxa[0].isdisjoint(taxa[1]):

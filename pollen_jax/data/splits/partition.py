@@ -1,4 +1,4 @@
-"""Dealing groups of images among the splits. A hand is the index of a split; 0 is training."""
+"""Assigning groups of images to splits. Each group gets the index of its split; 0 is training."""
 
 import hashlib
 from collections import Counter
@@ -17,51 +17,51 @@ TRAINING_WEIGHT = 10  # Of a rare taxon, training gets its part first.
 ROUNDS = 3
 
 
-def deal_at_random(groups: list[Group], shares: dict[str, float], seed: int) -> list[int]:
+def random_partition(groups: list[Group], shares: dict[str, float], seed: int) -> list[int]:
     """The paper's split: shuffle and cut. One more image changes all of it."""
     order = np.random.default_rng(seed).permutation(len(groups))
     ends = np.cumsum([len(groups[index]) for index in order])
     # Held-out splits are cut first, so that rounding never takes from the test quarter.
     cuts = np.cumsum([round(share * ends[-1]) for share in list(shares.values())[1:]])
-    hands = np.empty(len(groups), int)
-    hands[order] = (1 + np.searchsorted(cuts, ends)) % len(shares)
-    return hands.tolist()
+    parts = np.empty(len(groups), int)
+    parts[order] = (1 + np.searchsorted(cuts, ends)) % len(shares)
+    return parts.tolist()
 
 
-def deal_by_lot(groups: list[Group], shares: dict[str, float], seed: int) -> list[int]:
-    """Each group draws its split from its own content, so other images do not change it."""
-    lots = np.array([_lot(group, seed) for group in groups])
+def hashed_partition(groups: list[Group], shares: dict[str, float], seed: int) -> list[int]:
+    """A group's split follows from a hash of its content, so adding images does not move it."""
+    hashes = np.array([_hash_of(group, seed) for group in groups])
     portions = np.array(list(shares.values()))
     ends = np.cumsum(portions)
-    hands = np.searchsorted(ends, lots).clip(max=len(shares) - 1)
+    parts = np.searchsorted(ends, hashes).clip(max=len(shares) - 1)
 
     amounts = _amounts(groups)
     taxa = amounts.shape[1] - 1
     floors = np.array([[IMAGE_FLOORS[s], *[TAXON_FLOORS[s]] * taxa] for s in shares])
     floors *= portions[:, None]
-    held = np.array([amounts[hands == hand].sum(axis=0) for hand in range(len(shares))])
+    held = np.array([amounts[parts == part].sum(axis=0) for part in range(len(shares))])
 
     def shortfall(held: Floats) -> float:
         lacking = (1 - held / floors).clip(min=0).sum(axis=1)
         return float(lacking.sum() + (TRAINING_WEIGHT - 1) * lacking[0])
 
     for _ in range(ROUNDS):
-        for hand, column in np.argwhere(held < floors).tolist():
-            holders = np.flatnonzero((amounts[:, column] > 0) & (hands != hand))
-            # Those whose lots nearly fell to this split are taken first, whatever else the set has.
-            middle = ends[hand] - portions[hand] / 2
-            for index in holders[np.argsort(np.abs(lots[holders] - middle))]:
-                if held[hand, column] >= floors[hand, column]:
+        for part, column in np.argwhere(held < floors).tolist():
+            holders = np.flatnonzero((amounts[:, column] > 0) & (parts != part))
+            # Those whose hashes lie nearest to this split's range move first.
+            middle = ends[part] - portions[part] / 2
+            for index in holders[np.argsort(np.abs(hashes[holders] - middle))]:
+                if held[part, column] >= floors[part, column]:
                     break
                 moved = held.copy()
-                moved[hands[index]] -= amounts[index]
-                moved[hand] += amounts[index]
+                moved[parts[index]] -= amounts[index]
+                moved[part] += amounts[index]
                 if shortfall(moved) < shortfall(held) - 1e-6:
-                    held, hands[index] = moved, hand
-    return hands.tolist()
+                    held, parts[index] = moved, part
+    return parts.tolist()
 
 
-def _lot(group: Group, seed: int) -> float:
+def _hash_of(group: Group, seed: int) -> float:
     """From 0 to 1."""
     first = min(group, key=lambda image: image.name)
     key = f"{seed} {first.group or first.digest or first.name}"

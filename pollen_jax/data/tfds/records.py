@@ -47,6 +47,7 @@ class Records:
 class RecordPicture:
     records: Records
     index: int
+    microns_per_pixel: float | None
 
     def read(self) -> Pixels:
         return decode(self.encoded())
@@ -62,12 +63,12 @@ def read_prepared(folder: Path) -> LabelledSet:
     require_array_record()
     try:
         builder = tfds.builder_from_directory(folder)
-        taxa = tuple(metadata["taxa"])
+        taxa, microns = tuple(metadata["taxa"]), metadata.get("microns_per_pixel", {})
         images = [
             image
             for split in SPLITS
             if split in builder.info.splits
-            for image in _images(Records(builder, split), split, taxa)
+            for image in _images(Records(builder, split), split, taxa, microns)
         ]
         images.sort(key=lambda image: image.name)
         relabelling, origin = Relabelling(**metadata["relabelling"]), metadata.get("labels_from")
@@ -76,7 +77,10 @@ def read_prepared(folder: Path) -> LabelledSet:
         raise InputError(f"{folder} is damaged ({error}). Run `prepare` again.") from error
 
 
-def _images(records: Records, split: str, taxa: tuple[str, ...]) -> Iterator[LabelledImage]:
+def _images(
+    records: Records, split: str, taxa: tuple[str, ...], microns: dict[str, float]
+) -> Iterator[LabelledImage]:
+    """`microns` a pixel are by name, for the images whose files stated them."""
     for index in range(len(records)):
         record = records[index]
         name = record["image/filename"].decode()
@@ -93,7 +97,13 @@ def _images(records: Records, split: str, taxa: tuple[str, ...]) -> Iterator[Lab
             Box(x1, y1, x2, y2, taxon, role, origin=f"record {name}")
             for (x1, y1, x2, y2), (taxon, role) in zip(edges.tolist(), kinds, strict=True)
         )
-        digest = record["image/digest"].decode()
+        digest, stated = record["image/digest"].decode(), microns.get(name)
         yield LabelledImage(
-            name, RecordPicture(records, index), boxes, split, (width, height), digest
+            name,
+            RecordPicture(records, index, stated),
+            boxes,
+            split,
+            (width, height),
+            digest,
+            microns_per_pixel=stated,
         )

@@ -6,7 +6,8 @@ import json
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Literal
+from importlib.metadata import version
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 import platformdirs
@@ -17,11 +18,13 @@ from pollen_jax.data.images.frames import background_colour, resized
 from pollen_jax.data.images.slides import as_slides
 from pollen_jax.data.options import DataOptions
 from pollen_jax.data.problems import Problems
-from pollen_jax.detection.diameters import Sighting, sighting_in, usual_diameter
-from pollen_jax.detection.general_finder import THRESHOLD, WEIGHTS, GeneralFinder
-from pollen_jax.errors import InputError, some_of
+from pollen_jax.detection.detector import Detector
+from pollen_jax.detection.diameters import SizeEstimate, estimate_sizes, usual_diameter
+from pollen_jax.detection.general_finder import THRESHOLD, WEIGHTS, general_detector
+from pollen_jax.errors import some_of
 from pollen_jax.files import replacing
 from pollen_jax.ops.boxes import centres, sizes
+from pollen_jax.runs.downloads import DINOV2
 from pollen_jax.structures import (
     PROGRAM_MADE,
     Box,
@@ -61,7 +64,9 @@ def proposed(data: LabelledSet, options: DataOptions, problems: Problems) -> Lab
     Every command must come to the same boxes, and soon, so they are kept in the user's cache.
     """
     kind = options.format if options.format in ("fields", "pictures") else None
-    content = [RULES, kind, [(i.name, i.digest, i.boxes[0].taxon) for i in data.images]]
+    listed = [(i.name, i.digest, i.microns_per_pixel, i.boxes[0].taxon) for i in data.images]
+    # The packed finder holds its backbone's checksum.
+    content = [RULES, version("pollen-jax"), DINOV2.sha256, kind, listed]
     key = hashlib.sha256(WEIGHTS.read_bytes() + json.dumps(content).encode()).hexdigest()[:24]
     kept = CACHE / f"{key}.json"
     try:
@@ -83,25 +88,42 @@ def proposed(data: LabelledSet, options: DataOptions, problems: Problems) -> Lab
     return data
 
 
-def _proposals(images: Sequence[LabelledImage], kind: Kind | None) -> Proposals:
-    finder, by_taxon = GeneralFinder(), dict[str, list[LabelledImage]]()
-    for image in images:
-        by_taxon.setdefault(image.boxes[0].taxon, []).append(image)
-    if kind == "pictures":
-        return _in_pictures(images, finder)
+class _Preparation(NamedTuple):
+    """The images of one taxon at one magnification, whose grains should be equally large."""
 
-    samples = {t: own[:: math.ceil(len(own) / SAMPLED_IMAGES)] for t, own in by_taxon.items()}
-    sightings = {
-        taxon: [sighting_in(slide, finder) for slide in as_slides(sample)]
-        for taxon, sample in tracked(samples.items(), len(samples), "Looking at the folders")
+    taxon: str
+    microns_per_pixel: float | None
+
+    @classmethod
+    def of(cls, image: LabelledImage) -> Self:
+        microns = image.microns_per_pixel
+        return cls(image.boxes[0].taxon, microns and float(f"{microns:.2g}"))
+
+
+def _proposals(images: Sequence[LabelledImage], kind: Kind | None) -> Proposals:
+    # Whether the files' microns a pixel can be believed is for the command to judge.
+    detector = general_detector().with_scale(microns_per_pixel=0)
+    if kind == "pictures":
+        return _in_pictures(images, detector)
+    preparations: dict[_Preparation, list[LabelledImage]] = {}
+    for image in images:
+        preparations.setdefault(_Preparation.of(image), []).append(image)
+
+    samples = {b: own[:: math.ceil(len(own) / SAMPLED_IMAGES)] for b, own in preparations.items()}
+    estimates = {
+        preparation: [estimate_sizes(slide, detector.finder) for slide in as_slides(sample)]
+        for preparation, sample in tracked(samples.items(), len(samples), "Looking at the folders")
     }
-    shares = {t: np.mean(list(map(_is_picture, samples[t], sightings[t]))) for t in samples}
+    shares = {b: np.mean(list(map(_is_picture, samples[b], estimates[b]))) for b in samples}
     are_pictures = not kind and np.mean(list(shares.values())) > 0.5
     if are_pictures:
-        made = _in_pictures(images, finder)
+        made = _in_pictures(images, detector)
     else:
-        made = _in_fields(images, {t: usual_diameter(s) for t, s in sightings.items()}, finder)
-    if not kind and (others := [t for t, share in shares.items() if share == (not are_pictures)]):
+        made = _in_fields(images, {b: usual_diameter(s) for b, s in estimates.items()}, detector)
+    others = sorted(
+        {preparation.taxon for preparation, share in shares.items() if share == (not are_pictures)}
+    )
+    if others and not kind:
         seen = "fields of several grains" if are_pictures else "pictures of single grains"
         made.warnings.append(
             f"The folders of {some_of(others)} seem to hold {seen}, but are read as {made.kind}, "
@@ -110,21 +132,21 @@ def _proposals(images: Sequence[LabelledImage], kind: Kind | None) -> Proposals:
     return made
 
 
-def _is_picture(image: LabelledImage, sighting: Sighting) -> bool:
-    if diameter := sighting.diameter:
+def _is_picture(image: LabelledImage, estimate: SizeEstimate) -> bool:
+    if diameter := estimate.diameter:
         return diameter > PICTURE_FILL * min(image.size)
     return max(image.size) <= SMALL_PICTURE
 
 
 def _in_fields(
-    images: Sequence[LabelledImage], diameters: dict[str, float | None], finder: GeneralFinder
+    images: Sequence[LabelledImage], diameters: dict[_Preparation, float | None], detector: Detector
 ) -> Proposals:
     log.info(f"Finding the grains of {len(images)} fields, which is done only once.")
-    boxes, features, is_cut = _found(images, diameters, finder)
-    every = [box for own in boxes for box in own]
-    taxa, is_sure = np.array([b.taxon for b in every]), np.array([b.role == "grain" for b in every])
-    reasons = iter(why_stray(features, taxa, is_cut, is_sure))
-    boxes = [[kept for box in own if (kept := _judged(box, next(reasons)))] for own in boxes]
+    boxes, features, is_cut = _found(images, diameters, detector)
+    groups = np.repeat([str(_Preparation.of(i)) for i in images], [len(own) for own in boxes])
+    is_sure = np.array([box.role == "grain" for own in boxes for box in own])
+    reasons = iter(why_stray(features, groups, is_cut, is_sure))
+    boxes = [[kept for box in own if (kept := _unless_stray(box, next(reasons)))] for own in boxes]
     warnings = []
     if aside := sum(box.role != "grain" for own in boxes for box in own):
         warnings.append(
@@ -134,7 +156,7 @@ def _in_fields(
     return Proposals(kind="fields", boxes=boxes, warnings=warnings)
 
 
-def _judged(box: Box, why_stray: str) -> Box | None:
+def _unless_stray(box: Box, why_stray: str) -> Box | None:
     """What is both unsure and unlike the slide's pollen is debris, and is learnt as background."""
     if not why_stray:
         return box
@@ -142,7 +164,7 @@ def _judged(box: Box, why_stray: str) -> Box | None:
 
 
 def _found(
-    images: Sequence[LabelledImage], diameters: dict[str, float | None], finder: GeneralFinder
+    images: Sequence[LabelledImage], diameters: dict[_Preparation, float | None], detector: Detector
 ) -> tuple[list[list[Box]], Floats, np.ndarray]:
     """Each image's boxes, and for all of them their features [N, D] and whether they are cut."""
     boxes: list[list[Box]] = []
@@ -150,16 +172,14 @@ def _found(
     slides = tracked(as_slides(images), len(images), "Finding grains")
     for image, slide in zip(images, slides, strict=True):
         taxon = image.boxes[0].taxon
-        if not (diameter := diameters[taxon]):
+        if not (diameter := diameters[_Preparation.of(image)]):
             boxes.append([])
             continue
-        ((_, found),) = finder.search([finder.field_at(slide, diameter)], with_unlikely=True)
-        if isinstance(found, InputError):
-            raise found
+        ((region, found),) = detector.finder.distinct_in([detector.region_of(slide, diameter)])
         # Whole pixels, so that the last digits of another processor seldom change a label.
-        found = found._replace(boxes=found.boxes.round().astype(float))
-        found = found.at((found.class_scores >= THRESHOLD) & (sizes(found.boxes) > 1).all(axis=1))
-        is_sure = found.class_scores >= min(SURE, 0.9 * float(found.class_scores.max(initial=0)))
+        found = replace(found, boxes=found.boxes.round().astype(float))
+        found = found.select((found.scores >= THRESHOLD) & (sizes(found.boxes) > 1).all(axis=1))
+        is_sure = found.scores >= min(SURE, 0.9 * float(found.scores.max(initial=0)))
         boxes.append(
             [
                 Box(x1, y1, x2, y2, taxon, "grain", "proposed by the program")
@@ -168,18 +188,18 @@ def _found(
                 for (x1, y1, x2, y2), sure in zip(found.boxes.tolist(), is_sure, strict=True)
             ]
         )
-        features.append(finder.described(slide, found.boxes))
+        features.append(detector.namer.classify(region, found.boxes).embeddings)
         is_cut.append(found.is_cut)
     if not features:
         return boxes, np.zeros((0, 1)), np.zeros(0, bool)
     return boxes, np.concatenate(features), np.concatenate(is_cut)
 
 
-def _in_pictures(images: Sequence[LabelledImage], finder: GeneralFinder) -> Proposals:
+def _in_pictures(images: Sequence[LabelledImage], detector: Detector) -> Proposals:
     whole = corners([image.boxes[0] for image in images])
     starts = range(0, len(images), PICTURE_BATCH)
     parts = tracked(starts, len(starts), "Finding each picture's grain")
-    found = np.vstack([_main_grains(images[n : n + PICTURE_BATCH], finder) for n in parts])
+    found = np.vstack([_main_grains(images[n : n + PICTURE_BATCH], detector) for n in parts])
     found = np.where(np.isnan(found), whole, found.round().clip(0, whole[:, [2, 3, 2, 3]]))
     are_tight = np.median((sizes(found) / sizes(whole)).min(axis=1)) > TIGHT_FILL
     edges, warnings = whole if are_tight else found, []
@@ -196,7 +216,7 @@ def _in_pictures(images: Sequence[LabelledImage], finder: GeneralFinder) -> Prop
     return Proposals(kind="pictures", boxes=boxes, warnings=warnings)
 
 
-def _main_grains(images: Sequence[LabelledImage], finder: GeneralFinder) -> Floats:
+def _main_grains(images: Sequence[LabelledImage], detector: Detector) -> Floats:
     """[N, 4] The sure, large box near each picture's middle, or NaN where none is found.
 
     Seen too near, an air sac or one cell of a tetrad passes for the grain. So several sizes
@@ -207,9 +227,9 @@ def _main_grains(images: Sequence[LabelledImage], finder: GeneralFinder) -> Floa
     for side in PICTURE_SIDES:
         canvases = np.zeros((PICTURE_BATCH, PICTURE_CANVAS, PICTURE_CANVAS, 3), np.uint8)
         placed = [_centred(p, side, canvas) for p, canvas in zip(pictures, canvases, strict=False)]
-        guesses = finder.finder.guess(finder.weights, canvases)
+        raw = detector.finder.raw_predictions(canvases)
         for n, (offset, factors) in enumerate(placed):
-            boxes, scores = np.asarray(guesses.boxes[n]), np.asarray(guesses.scores[n]).max(axis=1)
+            boxes, scores = raw.boxes[n], raw.scores[n].max(axis=1)
             off_centre = np.linalg.norm(centres(boxes) - PICTURE_CANVAS / 2, axis=1) / side
             fill = (sizes(boxes).max(axis=1) / side).clip(max=1)
             merits = (

@@ -24,10 +24,9 @@ def why_stray(
         own, whole = taxa == taxon, (taxa == taxon) & ~is_cut
         if (usual := whole & is_sure).sum() < LEAST_GRAINS:
             continue
-        if features.shape[1] > 1:
-            looks = unit_vectors(features[:, :-1])
-            gaps = np.linalg.norm(looks - np.median(looks[usual], axis=0), axis=1)
-            reasons[whole & (_deviations(gaps, usual, 1e-6) > DEVIATIONS)] = "looks unlike the rest"
+        looks = unit_vectors(features[:, :-1])
+        gaps = np.linalg.norm(looks - np.median(looks[usual], axis=0), axis=1)
+        reasons[whole & (_deviations(gaps, usual, 1e-6) > DEVIATIONS)] = "looks unlike the rest"
         size = _deviations(features[:, -1], usual, LEAST_SIZE_SPREAD)
         reasons[whole & (size < -DEVIATIONS)] = "smaller than the rest"
         reasons[own & (size > DEVIATIONS)] = "larger than the rest"

@@ -1,0 +1,103 @@
+"""Reading and writing detections. docs/formats.md describes the files that users see."""
+
+import json
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, TextIO
+
+import numpy as np
+
+from pollen_jax.data.labels.geojson import feature_of, write_features
+from pollen_jax.detections import Detections
+from pollen_jax.files import replacing
+from pollen_jax.structures import INDETERMINATE, Box
+
+_EDGES = ("x1", "y1", "x2", "y2")
+
+
+def save(found: Detections, path: Path) -> None:
+    """With nothing rounded, as an .npz file."""
+    arrays: dict[str, Any] = found.to_arrays()
+    with replacing(path) as draft:
+        np.savez(draft, allow_pickle=False, **arrays)
+
+
+def load(path: Path) -> Detections:
+    with np.load(path) as arrays:
+        return Detections.from_arrays(arrays)
+
+
+def table_header(taxa: Sequence[str]) -> tuple[str, ...]:
+    """That of detections.csv."""
+    return (
+        *("image", *_EDGES, "taxon", "score", "grain_probability", "likeliest", "runner_up"),
+        *(f"sigma_{edge}" for edge in _EDGES),
+        *(f"p_{taxon}" for taxon in taxa),
+        *("strangeness", "group"),
+    )
+
+
+def table_rows(image: str, found: Detections, groups: Iterator[int]) -> list[tuple[Any, ...]]:
+    """Each indeterminate grain takes the next of `groups`, where 0 stands for none."""
+    columns = zip(
+        found.boxes.round(2).tolist(),
+        found.labels,
+        np.column_stack([found.scores, found.grain_probabilities]).round(6).tolist(),
+        zip(found.likeliest, found.runners_up, strict=True),
+        found.box_sigmas.round(2).tolist(),
+        found.probabilities.round(4).tolist(),
+        ["" if math.isnan(value) else round(value, 3) for value in found.strangeness.tolist()],
+        [(next(groups, 0) or "") if taxon == INDETERMINATE else "" for taxon in found.labels],
+        strict=True,
+    )
+    return [
+        (image, *box, taxon, *scores, *names, *sigmas, *p, *rest)
+        for box, taxon, scores, names, sigmas, p, *rest in columns
+    ]
+
+
+class CocoWriter:
+    """Writes each image's annotations as they come, so that none is held in memory."""
+
+    def __init__(
+        self, file: TextIO, images: Iterable[tuple[str, tuple[int, int]]], names: Sequence[str]
+    ) -> None:
+        """`images` are names with sizes. Their ids, and those of `names`, count from 1."""
+        self._file, self._names, self._written = file, names, 0
+        head = {
+            "info": {},
+            "images": [
+                {"id": id_, "file_name": name, "width": width, "height": height}
+                for id_, (name, (width, height)) in enumerate(images, start=1)
+            ],
+            "categories": [{"id": id_, "name": name} for id_, name in enumerate(names, start=1)],
+            "annotations": [],
+        }
+        file.write(json.dumps(head).removesuffix("]}"))
+
+    def add(self, image_id: int, found: Detections) -> None:
+        rows = zip(found.boxes.tolist(), found.labels, found.scores.tolist(), strict=True)
+        for (x1, y1, x2, y2), taxon, score in rows:
+            separator, self._written = "," if self._written else "", self._written + 1
+            bbox = [round(value, 2) for value in (x1, y1, x2 - x1, y2 - y1)]
+            annotation = {
+                "id": self._written,
+                "image_id": image_id,
+                "category_id": self._names.index(taxon) + 1,
+                "bbox": bbox,
+                "area": round(bbox[2] * bbox[3], 2),
+                "iscrowd": 0,
+                "score": round(score, 6),
+            }
+            self._file.write(f"{separator}\n{json.dumps(annotation)}")
+
+    def finish(self) -> None:
+        self._file.write("]}\n")
+
+
+def write_geojson(found: Detections, path: Path) -> None:
+    """For QuPath."""
+    rows = zip(found.boxes.round(2).tolist(), found.labels, found.scores.tolist(), strict=True)
+    features = [feature_of(Box(x1, y1, x2, y2, t), score=s) for (x1, y1, x2, y2), t, s in rows]
+    write_features(features, path)

@@ -1,0 +1,46 @@
+"""The paper's namer: the RetinaNet's own class head, which has scored every taxon already."""
+
+from collections.abc import Sequence
+
+import jax
+import numpy as np
+
+from pollen_jax.detection.calibration import Calibration
+from pollen_jax.detection.namers.base import Candidates, Namer, Naming
+from pollen_jax.detection.slicer import Region
+from pollen_jax.detections import Detections
+from pollen_jax.ops.boxes import iou
+from pollen_jax.structures import Floats
+
+
+class HeadNamer(Namer):
+    default_calibration = Calibration()  # A box is as sure as its best taxon.
+
+    def name(self, region: Region, found: Detections, is_likely: np.ndarray) -> Naming[Floats]:
+        none = np.zeros((len(found), 0), np.float32)
+        return Naming(found.probabilities, embeddings=none, distances=none)
+
+    def classify(self, region: Region, boxes: Floats) -> Naming[Floats]:
+        """For each box, the mean of the anchors that predict it, weighted by overlap and score."""
+        finder = self.inputs.finder
+        scores = np.zeros((len(boxes), len(self.taxa)))
+        embeddings = np.zeros((len(boxes), self.inputs.config.model.width))
+        for tile in finder.tiling.tiles(region):
+            if (owned := np.flatnonzero(tile.owns(boxes))).size:
+                raw = finder.raw_predictions(tile.read(region.slide)[None]).at(0)
+                predicted, confidence = tile.to_slide(raw.boxes), raw.scores.max(axis=1) + 1e-3
+                for row in owned:
+                    weights = iou(predicted, boxes[row]) ** 4 * confidence + 1e-30
+                    weights /= weights.sum()
+                    scores[row], embeddings[row] = weights @ raw.scores, weights @ raw.embeddings
+        return Naming(scores / scores.sum(axis=1, keepdims=True), embeddings, scores[:, :0])
+
+    def hypotheses(self, candidates: Candidates, calibration: Calibration) -> Detections:
+        """The finder's own, since its suppression keeps a box for each taxon."""
+        return candidates.found
+
+    def name_crops(
+        self, boxes: jax.Array, finder_scores: jax.Array, crops: Sequence[jax.Array], scale: float
+    ) -> Naming[jax.Array]:
+        probabilities = finder_scores / finder_scores.sum(axis=1, keepdims=True)
+        return Naming(probabilities, embeddings=boxes[:, :0], distances=boxes[:, :0])

@@ -1,0 +1,52 @@
+"""The settings that follow from where a set's labels came from. The rest of training reads only
+the config."""
+
+from pollen_jax.config import Config
+from pollen_jax.detection.general_finder import WEIGHTS
+from pollen_jax.errors import InputError
+from pollen_jax.losses.objective import class_loss_for
+from pollen_jax.runs.packed import packed_config
+from pollen_jax.structures import LabelOrigin
+
+KEYS = ("augment.compose", "model.general_finder", "namer.frozen_vote")
+# On a reference slide the background gives the taxon away, so mixed slides are added. Pictures of
+# single grains are nothing like a slide, so mixed slides replace them.
+_COMPOSE = {"people": "never", "fields": "add", "review": "add", "pictures": "replace"}
+# A folder for each taxon has few examples, or has them from few slides. Even from six pictures a
+# taxon the namer beats the frozen features, so their vote is a small one.
+FROZEN_VOTE = 0.015
+
+
+def with_origin_resolved(config: Config, origin: LabelOrigin) -> Config:
+    """Set those of `KEYS` that are null."""
+    if config.model.general_finder and not _can_start_from_general_finder(config):
+        raise InputError(
+            "model.general_finder=true needs the network of `quick`, with a namer and with "
+            "model.weights=imagenet. Set it to null."
+        )
+    is_program_made = origin != "people"
+    wanted = {
+        "augment.compose": _COMPOSE[origin],
+        # It has seen the clutter that pictures of single grains lack.
+        "model.general_finder": is_program_made and _can_start_from_general_finder(config),
+        "namer.frozen_vote": FROZEN_VOTE if is_program_made and config.namer.grains else 0.0,
+    }
+    values = config.flat()
+    return config.updated({key: wanted[key] for key in KEYS if values[key] is None})
+
+
+def _can_start_from_general_finder(config: Config) -> bool:
+    return (
+        config.model.weights == "imagenet"
+        and config.finder_is_class_agnostic
+        and _layers_of(config) == _layers_of(packed_config(WEIGHTS))
+    )
+
+
+def _layers_of(config: Config) -> tuple[object, ...]:
+    """All that decides the shapes of the weights of a finder of one class."""
+    model, outputs = config.model, len(class_loss_for(config.loss, 1).initial_bias(1))
+    return (
+        *(model.backbone, model.backbone_width, model.top_level, model.width),
+        *(model.head_depth, model.anchors_per_cell, model.edge_sigma, outputs),
+    )
