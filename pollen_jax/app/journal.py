@@ -4,7 +4,8 @@ import os
 import threading
 from pathlib import Path
 
-from pollen_jax.review.decisions import Decision, Decisions, read_decisions
+from pollen_jax.review.decision_files import read_decisions
+from pollen_jax.review.decisions import Decision, Decisions
 
 
 class Journal:
@@ -13,13 +14,12 @@ class Journal:
         self.decisions: list[Decision] = []
         self.length = 0  # in bytes, without a line that a kill or a full disk has cut short
         if path.exists():
-            read = read_decisions(path)
-            assert isinstance(read, list), "only a .json file can have format 1"
-            self.decisions, self.length = read, path.read_bytes().rfind(b"\n") + 1
+            self.decisions = read_decisions(path)
+            self.length = path.read_bytes().rfind(b"\n") + 1
         self._ids = {decision.id for decision in self.decisions}
 
     def append(self, decisions: list[Decision]) -> None:
-        """One that it has already is passed over, so a batch may be sent twice."""
+        """Skips the decisions that it holds already, so a batch may be sent twice."""
         with self._lock:
             if not (new := [d for d in decisions if d.id not in self._ids]):
                 return

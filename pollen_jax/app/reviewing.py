@@ -16,11 +16,11 @@ from pollen_jax.data.images.recordings import Window
 from pollen_jax.data.images.slides import Slide, WholeImage, shrunk
 from pollen_jax.data.images.tiff_pixels import CACHE_BYTES
 from pollen_jax.errors import InputError
-from pollen_jax.review.counted import read_counted
-from pollen_jax.review.decisions import read_decisions
+from pollen_jax.review.decision_files import read_decisions
+from pollen_jax.review.loading import load_predictions
 from pollen_jax.review.outcome import Outcome, outcome_of
-from pollen_jax.review.page_data import Setting, page_data
-from pollen_jax.workflows.report import KEPT, review_setting
+from pollen_jax.review.page_data import PageContext, page_data
+from pollen_jax.workflows.report import APPLIED, review_context
 
 OPEN_BYTES = 800 << 20  # of decoded images
 MOST_READ, MOST_SENT = 80_000_000, 4_200_000  # pixels of one picture
@@ -33,41 +33,42 @@ def _bytes_of(slide: Slide) -> int:
 
 class Reviewing:
     def __init__(self, path: Path, journal: Journal) -> None:
-        self.path, self.journal, self.counted = path, journal, read_counted(path)
-        self.subject = self.counted.subject
+        self.path, self.journal, self.counted = path, journal, load_predictions(path)
+        self.review_set = self.counted.review_set
         cache = cachetools.LRUCache[Any, Slide](OPEN_BYTES, _bytes_of)
         self._slide = cachetools.cached(cache, condition=threading.Condition())(self._open)
         self._reading = threading.Lock()  # Not every format's library can be read by two threads.
 
     def outcome(self) -> Outcome:
         """With the decisions that the command `report` has been given meanwhile."""
-        kept = self.path / "report" / KEPT
-        if kept.exists() and isinstance(applied := read_decisions(kept), list):
-            self.journal.append(applied)
-        return outcome_of(self.subject, list(self.journal.decisions))
+        if (applied := self.path / "report" / APPLIED).exists():
+            self.journal.append(read_decisions(applied))
+        return outcome_of(self.review_set, list(self.journal.decisions))
 
-    def setting(self, settings: Settings, outcome: Outcome, strict: bool = False) -> Setting:
+    def setting(self, settings: Settings, outcome: Outcome, strict: bool = False) -> PageContext:
         """Unless it is `strict`, details that are missing or mistyped are done without."""
         with contextlib.suppress(*[InputError] * (not strict)):
             return self._setting(settings, outcome)
         kind = "counts" if settings.kind == "air" else settings.kind  # Air needs its details.
         return self._setting(settings.model_copy(update={"samples": {}, "kind": kind}), outcome)
 
-    def _setting(self, settings: Settings, outcome: Outcome) -> Setting:
+    def _setting(self, settings: Settings, outcome: Outcome) -> PageContext:
         with (
             tempfile.TemporaryDirectory(prefix=".draft-", dir=self.path) as folder,
             details.as_options(settings, self.counted.predictions, Path(folder)) as options,
         ):
-            return review_setting(self.counted, outcome, options)
+            return review_context(self.counted, outcome, options)
 
     def data(self, settings: Settings) -> dict[str, Any]:
         outcome = self.outcome()
-        return page_data(self.subject, outcome, self.setting(settings, outcome))
+        return page_data(self.review_set, outcome, self.setting(settings, outcome))
 
     def picture(self, number: int, layer: int, window: Window, scale: float) -> bytes:
         """Layer 0 has the focal planes fused."""
         x1, y1, x2, y2 = window
-        image = self.subject.images[number] if 0 <= number < len(self.subject.images) else None
+        image = (
+            self.review_set.images[number] if 0 <= number < len(self.review_set.images) else None
+        )
         if not (
             image
             and 0 <= layer <= image.planes
@@ -83,4 +84,4 @@ class Reviewing:
         return encode_jpeg(pixels, JPEG_QUALITY)
 
     def _open(self, number: int, layer: int) -> Slide:
-        return self.subject.images[number].open(layer - 1 if layer else None)
+        return self.review_set.images[number].open(layer - 1 if layer else None)

@@ -51,7 +51,7 @@ class _Change(BaseModel):
 
 
 class _Picture(BaseModel):
-    count: str
+    digest: str  # of the review set
     image: int
     layer: int
     x1: int
@@ -129,7 +129,7 @@ class Routes:
 
     def picture(self, request: Request) -> Response:
         asked, reviewing = _Picture.model_validate(dict(request.query_params)), self.bench.counted()
-        if asked.count != reviewing.subject.count:
+        if asked.digest != reviewing.review_set.digest:
             raise InputError("There is a newer count.")
         window = asked.x1, asked.y1, asked.x2, asked.y2
         jpeg = reviewing.picture(asked.image, asked.layer, window, asked.scale)
@@ -140,14 +140,14 @@ class Routes:
         later = self.bench.journal.decisions[start:]
         return JSONResponse(
             {
-                "count": self.bench.counted().subject.count,
-                "decisions": [decision.model_dump(exclude_defaults=True) for decision in later],
+                "digest": self.bench.counted().review_set.digest,
+                "decisions": [decision.as_json() for decision in later],
             }
         )
 
     def decide(self, _: Request, body: bytes) -> None:
         decisions = Decisions.model_validate_json(body).decisions
-        check_places(self.bench.counted().subject, decisions)
+        check_places(self.bench.counted().review_set, decisions)
         self.bench.journal.append(decisions)
 
     def file(self, request: Request) -> Response:

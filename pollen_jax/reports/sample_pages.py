@@ -22,7 +22,7 @@ from pollen_jax.reports.options import ReportOptions
 from pollen_jax.reports.sheets.samples import Sample
 from pollen_jax.reports.sizes import is_whole
 from pollen_jax.reports.tallies import POLLEN_SUM, TITLES, Line, Tally
-from pollen_jax.review.counted import reopened
+from pollen_jax.review.loading import reopened
 from pollen_jax.review.outcome import Grain
 from pollen_jax.structures import INDETERMINATE
 
@@ -44,7 +44,7 @@ _METHODS = {
 }
 
 
-class Evidence(NamedTuple):
+class PictureSource(NamedTuple):
     """What the pictures of typical grains are taken from."""
 
     grains: Mapping[str, list[Grain]]  # by image
@@ -55,7 +55,7 @@ def write_sample_pages(
     tally: Tally,
     lines: list[Line],
     facts: Sequence[tuple[str, str]],
-    evidence: Evidence | None,
+    source: PictureSource | None,
     options: ReportOptions,
     folder: Path,
 ) -> None:
@@ -72,7 +72,7 @@ def write_sample_pages(
 
     folder.mkdir()
     alike = Counter(safe_file_name(sample.name).casefold() for sample in samples)
-    pictures = in_threads(lambda s: _typical(s, tally, evidence) if evidence else [], samples)
+    pictures = in_threads(lambda s: _typical(s, tally, source) if source else [], samples)
     pairs = zip(samples, tracked(pictures, len(samples), "Writing the samples' pages"), strict=True)
     for number, (sample, typical) in enumerate(pairs, start=1):
         own = by_sample[sample.name]
@@ -144,7 +144,7 @@ def _table(lines: list[Line], unit: str) -> dict[str, Any]:
     }
 
 
-def _typical(sample: Sample, tally: Tally, evidence: Evidence) -> list[tuple[str, list[str]]]:
+def _typical(sample: Sample, tally: Tally, source: PictureSource) -> list[tuple[str, list[str]]]:
     """For the commonest taxa, whole grains of the middle size, from the fullest few images."""
     counts = tally.counts[sample.name]
     taxa = [t for t, _ in counts.most_common() if t != INDETERMINATE and tally.roles[t] != "debris"]
@@ -152,8 +152,8 @@ def _typical(sample: Sample, tally: Tally, evidence: Evidence) -> list[tuple[str
     whole = {
         name: [
             g
-            for g in evidence.grains.get(name, ())
-            if g.taxon in pictures and is_whole(g, evidence.images[name])
+            for g in source.grains.get(name, ())
+            if g.taxon in pictures and is_whole(g, source.images[name])
         ]
         for name in sample.images
     }
@@ -168,7 +168,7 @@ def _typical(sample: Sample, tally: Tally, evidence: Evidence) -> list[tuple[str
         if not {grain.taxon for grain in candidates} & wanted:
             break
         try:
-            slide = reopened(evidence.images[name])
+            slide = reopened(source.images[name])
             for grain in (g for g in candidates if len(pictures[g.taxon]) < PICTURES_EACH):
                 (pixels,) = crops(slide, np.array([grain.box]), REACH, PICTURE_SIDE)
                 pictures[grain.taxon].append(base64.b64encode(encode_jpeg(pixels, 88)).decode())

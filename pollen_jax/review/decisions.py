@@ -1,18 +1,23 @@
-"""A person's decisions, and the files that hold them.
+"""A person's decisions on grains.
 
 A decision is never changed or removed: a later one names those that it replaces. So two sets merge
-by union, in any order, and an old file cannot undo newer work. page/decisions.js is the twin.
+by union, in any order, and an old file cannot undo newer work. page/decisions.js does the same.
 """
 
 import json
 from collections.abc import Collection, Iterable
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, FiniteFloat, StringConstraints, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    FiniteFloat,
+    StringConstraints,
+    ValidationError,
+    model_validator,
+)
 
-from pollen_jax.errors import InputError
-from pollen_jax.files import read_text, require_format
 from pollen_jax.structures import MAX_NAME
 
 FORMAT = 2
@@ -21,12 +26,15 @@ FiniteEdges = tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
 
 
 class Decision(BaseModel):
+    model_config = ConfigDict(populate_by_name=True)
+
     id: str
     time: int  # in milliseconds since 1970
     replaces: tuple[str, ...] = ()
-    count: str  # `Subject.count` of the grains that the person saw
+    # `ReviewSet.digest` of the items that the person saw
+    review_digest: str = Field(validation_alias="count", serialization_alias="count")
     image: str
-    digest: str = ""  # the image's
+    image_digest: str = Field(default="", validation_alias="digest", serialization_alias="digest")
     about: str  # an item's number, the name of a drawn grain, or "" for a part of the image
     verdict: Literal["grain", "no grain", "checked", "open"]  # The last takes a decision back.
     box: FiniteEdges
@@ -44,6 +52,10 @@ class Decision(BaseModel):
             raise ValueError("the verdict does not suit what it is about")
         return self
 
+    def as_json(self) -> dict[str, Any]:
+        """With the keys that files and the review page have."""
+        return self.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+
 
 class Decisions(BaseModel):
     """decisions.json, or one line of a journal"""
@@ -52,45 +64,8 @@ class Decisions(BaseModel):
     decisions: list[Decision]
 
     def text(self) -> str:
-        listed = self.model_dump(mode="json", exclude_defaults=True)
-        return json.dumps({"format": FORMAT, **listed}, separators=(",", ":"))
-
-
-class Format1(BaseModel):
-    """The whole state of one review. It cannot tell which of two files is the later."""
-
-    class Added(BaseModel):
-        image: str
-        box: FiniteEdges
-        taxon: Annotated[Name, StringConstraints(min_length=1)]
-
-    subject: str
-    taxa: dict[int, Annotated[Name, StringConstraints(min_length=1)] | None] = {}
-    added: list[Added] = []
-    checked_images: list[str] = []
-
-
-def read_decisions(path: Path) -> list[Decision] | Format1:
-    """A journal ends in .jsonl. Its last line is left out if a kill has cut it short."""
-    text = read_text(path)
-    try:
-        if path.suffix == ".jsonl":
-            lines = [_of_our_format(line, path) for line in text.split("\n")[:-1]]
-            return [d for line in lines for d in Decisions.model_validate(line).decisions]
-        content = _of_our_format(text, path)
-        if content["format"] == 1:
-            return Format1.model_validate(content)
-        return Decisions.model_validate(content).decisions
-    except (json.JSONDecodeError, RecursionError, ValidationError) as error:
-        raise InputError(
-            f"{path} is damaged, or is no file of decisions: {fault_in(error)}. Save it from the "
-            "review page again."
-        ) from error
-
-
-def _of_our_format(text: str, path: Path) -> Any:
-    require_format(content := json.loads(text), FORMAT, path)
-    return content
+        decisions = [decision.as_json() for decision in self.decisions]
+        return json.dumps({"format": FORMAT, "decisions": decisions}, separators=(",", ":"))
 
 
 def fault_in(error: Exception) -> str:
@@ -104,7 +79,7 @@ def merged(sets: Iterable[Iterable[Decision]]) -> list[Decision]:
     return list({decision.id: decision for own in sets for decision in own}.values())
 
 
-def standing(decisions: Collection[Decision]) -> list[Decision]:
+def active_decisions(decisions: Collection[Decision]) -> list[Decision]:
     """Those that none of the others replaces, the earliest first."""
     replaced = {id_ for decision in decisions for id_ in decision.replaces}
     left = (d for d in decisions if d.id not in replaced and d.verdict != "open")

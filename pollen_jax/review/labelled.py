@@ -7,22 +7,22 @@ from pollen_jax.console import log
 from pollen_jax.data.labels.large_slides import in_fields
 from pollen_jax.data.problems import Problems
 from pollen_jax.errors import InputError, some_of
-from pollen_jax.review.counted import Counted, unchanged_files
+from pollen_jax.review.loading import LoadedPredictions, unchanged_files
 from pollen_jax.review.outcome import Outcome
 from pollen_jax.structures import INDETERMINATE, Box, LabelledImage, LabelledSet, Role
 
 
-def checked_images(counted: Counted, outcome: Outcome) -> LabelledSet:
+def checked_images(loaded: LoadedPredictions, outcome: Outcome) -> LabelledSet:
     """Those that a person has checked in full. An indeterminate grain is marked as difficult."""
     if disputed := [name for name in outcome.checked if outcome.disputed[name]]:
         log.warning(f"Decisions disagree in {some_of(disputed)}, which the labels leave out.")
-    return _labelled(counted, outcome, set(outcome.checked) - set(disputed), "difficult")
+    return _labelled(loaded, outcome, set(outcome.checked) - set(disputed), "difficult")
 
 
-def named_images(counted: Counted, outcome: Outcome, problems: Problems) -> LabelledSet:
+def named_images(loaded: LoadedPredictions, outcome: Outcome, problems: Problems) -> LabelledSet:
     """Those in which a person has named any grain. The rest of their grains are not learnt."""
     names = {g.image for g in outcome.grains if g.is_settled and g.taxon != INDETERMINATE}
-    data = _labelled(counted, outcome, names | set(outcome.checked), "ignored")
+    data = _labelled(loaded, outcome, names | set(outcome.checked), "ignored")
     if not data.taxa:
         raise InputError("These decisions name no grain. Name some on the review page.")
     images = tuple(field for image in data.images for field in in_fields(image, problems))
@@ -30,7 +30,7 @@ def named_images(counted: Counted, outcome: Outcome, problems: Problems) -> Labe
 
 
 def _labelled(
-    counted: Counted, outcome: Outcome, names: Collection[str], unnamed: Role
+    loaded: LoadedPredictions, outcome: Outcome, names: Collection[str], unnamed: Role
 ) -> LabelledSet:
     boxes: dict[str, list[Box]] = {name: [] for name in names}
     trusted = {name for name in outcome.checked if not outcome.disputed[name]}
@@ -39,7 +39,7 @@ def _labelled(
         box = Box(*grain.box, grain.taxon, "grain" if is_named else unnamed, "the review")
         boxes[grain.image].append(box)
     labelled = []
-    for image in (image for image in counted.images if image.name in boxes):
+    for image in (image for image in loaded.images if image.name in boxes):
         try:
             files = unchanged_files(image)
             if image.region != (0, 0, *image.size):

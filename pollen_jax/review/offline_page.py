@@ -15,12 +15,12 @@ from pollen_jax.data.images.slides import shrunk
 from pollen_jax.errors import InputError, some_of
 from pollen_jax.ops.boxes import area
 from pollen_jax.review.outcome import Outcome
-from pollen_jax.review.page_data import Setting, page_data
-from pollen_jax.review.subject import Shown, Subject
+from pollen_jax.review.page_data import PageContext, page_data
+from pollen_jax.review.review_set import ReviewImage, ReviewSet
 
 PAGE = Path(__file__).with_name("page")
-# A typical grain's width in the pictures, by the pixels that all of them may then have together.
-# 1,500 million make some 150 MB.
+# Pairs of a typical grain's width in the page's pictures, and the most pixels that all pictures may
+# have together at that width. 1,500 million pixels make some 150 MB.
 GRAIN_PIXELS = ((128, 200_000_000), (72, 1_500_000_000), (20, math.inf))
 MOST_PIXELS = 3_000_000_000
 MOST_PLANES = 7
@@ -28,22 +28,26 @@ JPEG_QUALITY = 78
 
 
 def write_page(
-    path: Path, subject: Subject, outcome: Outcome, setting: Setting, figure: Path | None = None
+    path: Path,
+    review_set: ReviewSet,
+    outcome: Outcome,
+    context: PageContext,
+    figure: Path | None = None,
 ) -> None:
     """Grains are cut from the pictures in the browser, so each pixel is stored once."""
-    scale, most_planes = _affordable(subject)
-    data = page_data(subject, outcome, setting)
-    planes = [_planes(image, most_planes) for image in subject.images]
-    for shown, own in zip(data["images"], planes, strict=True):
-        shown["planes"] = max(1, len(own))
+    scale, most_planes = _fit_to_budget(review_set)
+    data = page_data(review_set, outcome, context)
+    planes = [_planes(image, most_planes) for image in review_set.images]
+    for entry, own in zip(data["images"], planes, strict=True):
+        entry["planes"] = max(1, len(own))
     unread: list[str] = []
 
     def encoded(task: tuple[int, int, int | None]) -> list[tuple[str, str]]:
         number, layer, plane = task
-        image = subject.images[number]
+        image = review_set.images[number]
         try:
             slide = image.open(plane)
-            parts = (shrunk(slide, part, scale) for part in subject.parts_of(image))
+            parts = (shrunk(slide, part, scale) for part in review_set.parts_of(image))
             return [
                 (f"picture-{number}-{n}-{layer}", _base64(encode_jpeg(pixels, JPEG_QUALITY)))
                 for n, pixels in enumerate(parts)
@@ -69,14 +73,14 @@ def write_page(
         log.warning(f"The page has no picture of {names}: moved, changed or unreadable.")
 
 
-def _affordable(subject: Subject) -> tuple[float, int]:
+def _fit_to_budget(review_set: ReviewSet) -> tuple[float, int]:
     """The pictures' scale, and the focal planes that an image may have beside its fused picture."""
-    areas = area(np.reshape([image.region for image in subject.images], (-1, 4)).astype(float))
+    areas = area(np.reshape([image.region for image in review_set.images], (-1, 4)).astype(float))
     for most_planes in (MOST_PLANES, 0):
-        layers = [1 + len(_planes(image, most_planes)) for image in subject.images]
+        layers = [1 + len(_planes(image, most_planes)) for image in review_set.images]
         pixels = max(1.0, float(areas @ layers))
         scales = (
-            min(w / subject.typical_width, math.sqrt(most / pixels)) for w, most in GRAIN_PIXELS
+            min(w / review_set.typical_width, math.sqrt(most / pixels)) for w, most in GRAIN_PIXELS
         )
         if pixels * (scale := min(1, max(scales))) ** 2 <= MOST_PIXELS:
             return scale, most_planes
@@ -86,7 +90,7 @@ def _affordable(subject: Subject) -> tuple[float, int]:
     )
 
 
-def _planes(image: Shown, most: int) -> list[int]:
+def _planes(image: ReviewImage, most: int) -> list[int]:
     if image.planes == 1:
         return []
     return np.linspace(0, image.planes - 1, min(most, image.planes)).round().astype(int).tolist()

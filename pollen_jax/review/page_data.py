@@ -7,26 +7,27 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pollen_jax.review.decision_files import earlier_digest
 from pollen_jax.review.outcome import Outcome
-from pollen_jax.review.subject import Subject
+from pollen_jax.review.review_set import ReviewSet
 from pollen_jax.structures import INDETERMINATE
 
 
-class ShownSample(NamedTuple):
+class PageSample(NamedTuple):
     name: str
     images: Sequence[str]
     warnings: Sequence[str] = ()  # those that no decision can change
     least: Mapping[str, int] = {}  # by role, the grains under which the page warns
 
 
-class Setting(NamedTuple):
-    """All that stands around the grains."""
+class PageContext(NamedTuple):
+    """What the page shows beside the grains: its title, samples, warnings and tables."""
 
     title: str
-    command: str  # that takes the decisions
+    command: str  # that the user runs to apply a saved file of decisions
     roles: Mapping[str, str]  # of every taxon
-    samples: Sequence[ShownSample] = ()
-    has_classes: bool = False  # as honey has
+    samples: Sequence[PageSample] = ()
+    has_classes: bool = False  # whether to show honey's frequency classes
     facts: Sequence[tuple[str, str]] = ()
     warnings: Sequence[str] = ()  # those that touch every count
     taxon_warnings: Sequence[tuple[str, str]] = ()
@@ -34,19 +35,20 @@ class Setting(NamedTuple):
     likeness: np.ndarray | None = None  # int8 [items, D]
 
 
-def page_data(subject: Subject, outcome: Outcome, setting: Setting) -> dict[str, Any]:
-    numbers = {image.name: number for number, image in enumerate(subject.images)}
-    owners = {name: n for n, sample in enumerate(setting.samples) for name in sample.images}
-    identity = " ".join(f"{image.name} {image.digest}" for image in subject.images)
-    likeness = b"" if setting.likeness is None else setting.likeness.tobytes()
-    return setting._asdict() | {
-        "count": subject.count,
+def page_data(review_set: ReviewSet, outcome: Outcome, context: PageContext) -> dict[str, Any]:
+    numbers = {image.name: number for number, image in enumerate(review_set.images)}
+    sample_numbers = {name: n for n, sample in enumerate(context.samples) for name in sample.images}
+    names_and_digests = " ".join(f"{image.name} {image.digest}" for image in review_set.images)
+    likeness = b"" if context.likeness is None else context.likeness.tobytes()
+    return context._asdict() | {
+        "digest": review_set.digest,
+        "earlier_digest": earlier_digest(review_set),
         # The browser keeps the decisions of every count of these images under one name.
-        "shelf": hashlib.sha256(identity.encode()).hexdigest()[:16],
-        "is_audit": subject.is_audit,
-        "roles": list(({INDETERMINATE: "sum"} | dict(setting.roles)).items()),
+        "storage_key": hashlib.sha256(names_and_digests.encode()).hexdigest()[:16],
+        "is_audit": review_set.is_audit,
+        "roles": list(({INDETERMINATE: "sum"} | dict(context.roles)).items()),
         "samples": [
-            s._asdict() | {"images": None, "least": dict(s.least)} for s in setting.samples
+            s._asdict() | {"images": None, "least": dict(s.least)} for s in context.samples
         ],
         "likeness": base64.b64encode(likeness).decode(),
         "images": [
@@ -55,16 +57,16 @@ def page_data(subject: Subject, outcome: Outcome, setting: Setting) -> dict[str,
                 "digest": image.digest,
                 "size": image.size,
                 "region": image.region,
-                "parts": subject.parts_of(image),
+                "parts": review_set.parts_of(image),
                 "planes": image.planes,
                 "warning": " ".join(image.warnings),
                 "microns": image.microns_per_pixel,
-                "sample": owners.get(image.name),
+                "sample": sample_numbers.get(image.name),
             }
-            for image in subject.images
+            for image in review_set.images
         ],
-        "items": [(numbers[item.image], *item[1:]) for item in subject.items],
-        "decisions": [d.model_dump(exclude_defaults=True) for d in outcome.decisions],
+        "items": [(numbers[item.image], *item[1:]) for item in review_set.items],
+        "decisions": [decision.as_json() for decision in outcome.decisions],
         "carried": [
             (id_, numbers[image], about) for id_, (image, about) in outcome.carried.items()
         ],

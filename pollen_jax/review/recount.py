@@ -7,8 +7,8 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from pollen_jax.ops.boxes import centres, iou
-from pollen_jax.review.decisions import Decision, standing
-from pollen_jax.review.subject import Shown, Subject, holds_middle
+from pollen_jax.review.decisions import Decision, active_decisions
+from pollen_jax.review.review_set import ReviewImage, ReviewSet, contains_centre
 
 SAME_GRAIN_IOU = 0.4
 # A rejected box was often a second one on a real grain, which must not be lost with it.
@@ -21,36 +21,41 @@ class Place(NamedTuple):
     about: str  # as in a decision
 
 
-def carried_over(subject: Subject, decisions: Sequence[Decision]) -> dict[str, Place]:
-    """By id. A named grain that this count lacks stands as a drawn one.
+def carried_over(review_set: ReviewSet, decisions: Sequence[Decision]) -> dict[str, Place]:
+    """Where each decision on an earlier count belongs in this one, by the decision's id.
 
-    Each earlier count is matched on its own, so that later decisions cannot move a match.
+    A named grain that this count lacks is kept as a drawn one. Each earlier count is matched on
+    its own, so that later decisions cannot move a match.
     """
-    by_digest: dict[str, list[Shown]] = {}
-    for shown in (shown for shown in subject.images if shown.digest):
-        by_digest.setdefault(shown.digest, []).append(shown)
+    by_digest: dict[str, list[ReviewImage]] = {}
+    for image in (image for image in review_set.images if image.digest):
+        by_digest.setdefault(image.digest, []).append(image)
     earlier: dict[tuple[str, str, str], list[Decision]] = {}
-    for decision in (d for d in decisions if d.count != subject.count and d.digest in by_digest):
-        earlier.setdefault((decision.count, decision.image, decision.digest), []).append(decision)
+    for decision in (
+        d for d in decisions if d.review_digest != review_set.digest and d.image_digest in by_digest
+    ):
+        earlier.setdefault(
+            (decision.review_digest, decision.image, decision.image_digest), []
+        ).append(decision)
 
     places = {}
-    for (count, name, digest), own in earlier.items():
+    for (review_digest, name, digest), own in earlier.items():
         if not (image := _image_called(name, by_digest[digest])):
             continue
-        own = standing(own)
-        matches = _matches(list({d.about: d for d in own if d.about}.values()), image, subject)
+        own = active_decisions(own)
+        matches = _matches(list({d.about: d for d in own if d.about}.values()), image, review_set)
         for d in own:
             if d.about in matches:
                 places[d.id] = Place(image.name, str(matches[d.about]))
             elif d.verdict == "checked":
                 places[d.id] = Place(image.name, "")
-            elif d.verdict == "grain" and holds_middle(image.region, d.box):
-                places[d.id] = Place(image.name, f"{count} {d.about}")
+            elif d.verdict == "grain" and contains_centre(image.region, d.box):
+                places[d.id] = Place(image.name, f"{review_digest} {d.about}")
     return places
 
 
-def _image_called(name: str, alike: list[Shown]) -> Shown | None:
-    """`alike` have the right digest: they are copies of one file, or its several fields."""
+def _image_called(name: str, alike: list[ReviewImage]) -> ReviewImage | None:
+    """Chooses among images of one digest, which are copies of one file or its several fields."""
     same = [image for image in alike if image.name == name] or [
         image
         for image in alike
@@ -59,11 +64,16 @@ def _image_called(name: str, alike: list[Shown]) -> Shown | None:
     return next((each[0] for each in (same, alike) if len(each) == 1), None)
 
 
-def _matches(decisions: list[Decision], image: Shown, subject: Subject) -> dict[str, int]:
-    """What each decision is about → an item. Named grains choose first, and none shares an item."""
+def _matches(
+    decisions: list[Decision], image: ReviewImage, review_set: ReviewSet
+) -> dict[str, int]:
+    """Greedy one-to-one matching of each decision's `about` to an item's number.
+
+    Named grains come before rejected ones, and then the higher IoU first.
+    """
     matches: dict[str, int] = {}
     taken = set()
-    for *_, about, number in sorted(_candidates(decisions, image, subject), reverse=True):
+    for *_, about, number in sorted(_candidates(decisions, image, review_set), reverse=True):
         if about not in matches and number not in taken:
             matches[about] = number
             taken.add(number)
@@ -71,23 +81,22 @@ def _matches(decisions: list[Decision], image: Shown, subject: Subject) -> dict[
 
 
 def _candidates(
-    decisions: list[Decision], image: Shown, subject: Subject
+    decisions: list[Decision], image: ReviewImage, review_set: ReviewSet
 ) -> Iterator[tuple[bool, float, str, int]]:
-    items = subject.items
-    numbers = np.array(
-        [n for n in subject.numbers_in[image.name] if items[n].taxon or items[n].reason]
-    )
+    """Whether the decision names a grain, the IoU, its `about`, and the item's number."""
+    items = review_set.items
+    numbers = np.array(review_set.numbers_in[image.name])
     tried = [(d, box) for d in decisions for box in (d.box, d.found) if box]
     if not len(numbers) or not tried:
         return
     boxes, ranks = np.array([box for _, box in tried]), range(1, min(NEIGHBOURS, len(numbers)) + 1)
-    near = numbers[KDTree(centres(subject.boxes[numbers])).query(centres(boxes), list(ranks))[1]]
-    overlaps = iou(boxes[:, None], subject.boxes[near])
+    near = numbers[KDTree(centres(review_set.boxes[numbers])).query(centres(boxes), list(ranks))[1]]
+    overlaps = iou(boxes[:, None], review_set.boxes[near])
     for row, column in np.argwhere(overlaps >= SAME_GRAIN_IOU).tolist():
         decision, number, overlap = tried[row][0], int(near[row, column]), overlaps[row, column]
         if decision.verdict == "grain":
             yield True, overlap, decision.about, number
-        elif subject.is_audit:  # Labels do not move, so only the very same one is meant.
+        elif review_set.is_audit:  # Labels do not move, so only the very same one is meant.
             if overlap > 0.999 and (items[number].taxon or "") == decision.taxon:
                 yield False, overlap, decision.about, number
         elif overlap >= SAME_REJECTED_IOU:

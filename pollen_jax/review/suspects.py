@@ -10,7 +10,7 @@ from pollen_jax.detection.detector import Detector
 from pollen_jax.detection.labelled_grains import opinions_at_labels
 from pollen_jax.ops.boxes import iou, share_inside
 from pollen_jax.ops.neighbours import nearest_others, unit_vectors
-from pollen_jax.review.subject import Edges
+from pollen_jax.review.review_set import Edges
 from pollen_jax.structures import Box, Grains, LabelledImage, LabelledSet, corners
 
 LEAST_SUSPICION = 0.2

@@ -18,19 +18,20 @@ from pollen_jax.drawing import cut_out
 from pollen_jax.errors import some_of
 from pollen_jax.evaluation.scoring import check_names, scored_part
 from pollen_jax.files import lies_in, output_folder, unused, write_csv
-from pollen_jax.review.applying import LABELS, applied, keep, read_files, write_labels
+from pollen_jax.review.applying import LABELS, apply_decisions, save_applied, write_labels
 from pollen_jax.review.corrections import corrected
+from pollen_jax.review.decision_files import DecisionFiles
 from pollen_jax.review.offline_page import write_page
-from pollen_jax.review.page_data import Setting
-from pollen_jax.review.subject import Item, Shown, Subject
+from pollen_jax.review.page_data import PageContext
+from pollen_jax.review.review_set import Item, ReviewImage, ReviewSet
 from pollen_jax.review.suspects import Suspect, find_suspects
 from pollen_jax.runs.membership import with_remembered_splits
 from pollen_jax.structures import LabelledImage, LabelledSet
 from pollen_jax.workflows.any_data import open_any
 from pollen_jax.workflows.evaluate import open_as_run_names
 
-KEPT = "applied_corrections.json"
-_OUTPUTS = ("suspects.csv", "pictures", "review.html", KEPT)
+APPLIED = "applied_corrections.json"
+_OUTPUTS = ("suspects.csv", "pictures", "review.html", APPLIED)
 _HEADER = (
     *("image", "x1", "y1", "x2", "y2", "label", "suggested", "reason"),
     *("suspicion", "picture", "origin"),
@@ -49,24 +50,27 @@ def audit(
 ) -> list[Suspect]:
     detector = Detector.from_run(run)
     labels = unused(out / LABELS) if lies_in(source, out / LABELS) else out / LABELS
+    outputs = (*_OUTPUTS, labels.name) if decisions else _OUTPUTS
     with (
-        output_folder(out, (*_OUTPUTS, *[labels.name] * bool(decisions)), source) as draft,
+        output_folder(out, outputs, source) as draft,
         open_as_run_names(detector.info.relabelling, source, options) as whole,
     ):
-        files = read_files(decisions, out / KEPT)
+        files = DecisionFiles(decisions, out / APPLIED)
         data = scored_part(with_remembered_splits(whole, run, split), split)
         check_names(data, detector.taxa, f"The run {run}")
         suspects = find_suspects(detector, data, scale)
         _write_table(suspects, data, draft)
 
         suspected = {suspect.image for suspect in suspects}
-        decided = {d.digest for own in files.values() if isinstance(own, list) for d in own}
+        decided = files.image_digests()
         images = [i for i in whole.images if i.name in suspected or i.digest in decided]
-        subject = Subject(list(map(_shown, images)), _items(images, suspects), is_audit=True)
-        outcome = applied(subject, files, out / KEPT)
-        keep(outcome, draft / KEPT)
+        review_set = ReviewSet(
+            list(map(_review_image, images)), _items(images, suspects), is_audit=True
+        )
+        outcome = apply_decisions(review_set, files)
+        save_applied(outcome, draft / APPLIED)
         found = f"{len(suspects)} suspects in {len(suspected)} of {len(data.images)} images"
-        setting = Setting(
+        context = PageContext(
             "Labels to look at again",
             "pollen-jax audit … --decisions decisions.json",
             dict.fromkeys(data.taxa, "sum"),
@@ -75,7 +79,7 @@ def audit(
                 ("Labels", f"{source.resolve().name}: {found}"),
             ],
         )
-        write_page(draft / "review.html", subject, outcome, setting)
+        write_page(draft / "review.html", review_set, outcome, context)
         if outcome.disputed:
             log.warning(
                 f"Decisions conflict in {some_of(list(outcome.disputed))}, and the later ones "
@@ -84,14 +88,14 @@ def audit(
         if decisions:
             # Read anew, without the run's taxon table, subset and splits.
             with open_any(source, replace(options, taxa=None, subset=None), Problems()) as own:
-                write_labels(corrected(own, subject, outcome), draft / labels.name, labels)
+                write_labels(corrected(own, review_set, outcome), draft / labels.name, labels)
     return suspects
 
 
-def _shown(image: LabelledImage) -> Shown:
+def _review_image(image: LabelledImage) -> ReviewImage:
     planes = image.picture.plane_count() if isinstance(image.picture, ImageFiles) else 1
     opened = functools.partial(_opened, image)
-    return Shown(image.name, image.digest, image.size, (0, 0, *image.size), opened, planes)
+    return ReviewImage(image.name, image.digest, image.size, (0, 0, *image.size), opened, planes)
 
 
 def _opened(image: LabelledImage, plane: int | None) -> WholeImage:
@@ -124,18 +128,16 @@ def _write_table(suspects: list[Suspect], data: LabelledSet, folder: Path) -> No
 
 
 def _items(images: list[LabelledImage], suspects: list[Suspect]) -> list[Item]:
-    """Every label of these images, and then every suggested box.
-
-    A loose label carries its suggested box itself. The box is listed as well, though it is never
-    shown, because decisions of format 1 count it.
-    """
+    """Every label of these images, and then every missed grain."""
     labels = [(image.name, box) for image in images for box in image.grains]
     items = [Item(name, box[:4], box.taxon, 1.0) for name, box in labels]
     numbers = {label: number for number, label in enumerate(labels)}
     for rank, suspect in enumerate(suspects):
-        if suspect.suggested_box:
-            items.append(Item(suspect.image, suspect.suggested_box, None, 1.0))
-        number = numbers[suspect.image, suspect.label] if suspect.label else -1
+        if suspect.label:
+            number = numbers[suspect.image, suspect.label]
+        else:
+            number = len(items)
+            items.append(Item(suspect.image, suspect.box, None, 1.0))
         items[number] = items[number]._replace(
             score=rank / len(suspects),
             suggestion=suspect.suggested,

@@ -11,7 +11,7 @@ from pollen_jax.reports import figures, summary
 from pollen_jax.reports.agreement import Agreement
 from pollen_jax.reports.cautions import Caution, about_model, about_samples, taxon_errors
 from pollen_jax.reports.options import ReportOptions
-from pollen_jax.reports.sample_pages import Evidence, write_sample_pages
+from pollen_jax.reports.sample_pages import PictureSource, write_sample_pages
 from pollen_jax.reports.seasons import season_tables
 from pollen_jax.reports.sheets.by_eye import read_by_eye
 from pollen_jax.reports.sheets.samples import by_folder, read_samples
@@ -28,47 +28,52 @@ from pollen_jax.reports.tallies import (
     with_details,
 )
 from pollen_jax.reports.tilia import tilia_table
-from pollen_jax.review.applying import LABELS, applied, keep, read_files, write_labels
-from pollen_jax.review.counted import Counted, read_counted
+from pollen_jax.review.applying import LABELS, apply_decisions, save_applied, write_labels
+from pollen_jax.review.decision_files import DecisionFiles
 from pollen_jax.review.labelled import checked_images
+from pollen_jax.review.loading import LoadedPredictions, load_predictions
 from pollen_jax.review.offline_page import write_page
 from pollen_jax.review.outcome import Grain, Outcome
-from pollen_jax.review.page_data import Setting, ShownSample
+from pollen_jax.review.page_data import PageContext, PageSample
 from pollen_jax.structures import INDETERMINATE
 
-KEPT = "applied_decisions.json"
+APPLIED = "applied_decisions.json"
 _TABLES = ("report", "matrix", "about", "sizes", "seasons", "daily", "agreement", "agreement_pairs")
 _OUTPUTS = (
     *(f"{name}.csv" for name in _TABLES),
     *("report.xlsx", "tilia.xlsx", "figure.png", "agreement.png"),
-    *("review.html", "sample_pages", KEPT),
+    *("review.html", "sample_pages", APPLIED),
 )
 MOST_LOGGED = 20  # warnings. The report has them all.
 
 
 def report(folder: Path, out: Path, options: ReportOptions) -> list[Line]:
-    counted = read_counted(folder)
+    loaded = load_predictions(folder)
     with output_folder(out, (*_OUTPUTS, *[LABELS] * bool(options.decisions))) as draft:
-        outcome = applied(counted.subject, read_files(options.decisions, out / KEPT), out / KEPT)
-        keep(outcome, draft / KEPT)
-        lines = _write_report(counted, outcome, options, draft)
+        outcome = apply_decisions(
+            loaded.review_set, DecisionFiles(options.decisions, out / APPLIED)
+        )
+        save_applied(outcome, draft / APPLIED)
+        lines = _write_report(loaded, outcome, options, draft)
         if options.decisions:
-            write_labels(checked_images(counted, outcome), draft / LABELS, out / LABELS)
+            write_labels(checked_images(loaded, outcome), draft / LABELS, out / LABELS)
     return lines
 
 
-def review_setting(counted: Counted, outcome: Outcome, options: ReportOptions) -> Setting:
+def review_context(
+    loaded: LoadedPredictions, outcome: Outcome, options: ReportOptions
+) -> PageContext:
     """For a review without a report. It refuses the sheets that `report` would."""
-    tally = _tally(counted.predictions, outcome, options)
+    tally = _tally(loaded.predictions, outcome, options)
     KINDS[options.kind](tally)
-    return _setting(counted, outcome, tally, options)
+    return _page_context(loaded, outcome, tally, options)
 
 
 def _write_report(
-    counted: Counted, outcome: Outcome, options: ReportOptions, folder: Path
+    loaded: LoadedPredictions, outcome: Outcome, options: ReportOptions, folder: Path
 ) -> list[Line]:
-    predictions, grains = counted.predictions, outcome.grains
-    records = {image.name: image for image in counted.images}
+    predictions, grains = loaded.predictions, outcome.grains
+    records = {image.name: image for image in loaded.images}
     tally = _tally(predictions, outcome, options)
     lines, samples = KINDS[options.kind](tally), tally.sheet.samples
 
@@ -106,13 +111,15 @@ def _write_report(
     figures.draw(options.kind, lines, folder / "figure.png", tally)
     if agreement:
         agreement.draw(folder / "agreement.png")
-    evidence = Evidence(_by_image(grains), records) if options.page else None
-    write_sample_pages(tally, lines, facts, evidence, options, folder / "sample_pages")
+    source = PictureSource(_by_image(grains), records) if options.page else None
+    write_sample_pages(tally, lines, facts, source, options, folder / "sample_pages")
     if options.page:
-        setting = _setting(counted, outcome, tally, options)
+        context = _page_context(loaded, outcome, tally, options)
         table = "The report's table, as it stood when this page was made", summary.readable(lines)
-        setting = setting._replace(tables=[*setting.tables, table])
-        write_page(folder / "review.html", counted.subject, outcome, setting, folder / "figure.png")
+        context = context._replace(tables=[*context.tables, table])
+        write_page(
+            folder / "review.html", loaded.review_set, outcome, context, folder / "figure.png"
+        )
     return lines
 
 
@@ -161,26 +168,28 @@ def _by_image(grains: list[Grain]) -> dict[str, list[Grain]]:
     return by_image
 
 
-def _setting(counted: Counted, outcome: Outcome, tally: Tally, options: ReportOptions) -> Setting:
+def _page_context(
+    loaded: LoadedPredictions, outcome: Outcome, tally: Tally, options: ReportOptions
+) -> PageContext:
     fixed: dict[str | None, list[Caution]] = {}
     for caution in (caution for caution in tally.cautions if not caution.is_live):
         fixed.setdefault(caution.sample, []).append(caution)
     samples = [
-        ShownSample(
+        PageSample(
             s.name, s.images, [c.text for c in fixed.get(s.name, ())], tally.least.get(s.name, {})
         )
         for s in tally.sheet.samples
     ]
-    errors = summary.readable_errors(counted.predictions)
-    return Setting(
+    errors = summary.readable_errors(loaded.predictions)
+    return PageContext(
         TITLES[options.kind],
         "pollen-jax report … --decisions decisions.json",
         tally.roles,
         samples,
         has_classes=options.kind == "honey",
-        facts=[f for f in summary.facts_of(counted.predictions, outcome) if f[0] != "Review"],
+        facts=[f for f in summary.facts_of(loaded.predictions, outcome) if f[0] != "Review"],
         warnings=[c.text for c in fixed.get(None, ()) if not c.taxon],
         taxon_warnings=[(c.taxon, c.text) for c in fixed.get(None, ()) if c.taxon],
         tables=[("Each taxon's misses and false counts in validation", errors)] * bool(errors),
-        likeness=counted.likeness,
+        likeness=loaded.likeness,
     )

@@ -21,8 +21,9 @@ from pollen_jax.detection.judging import Seen
 from pollen_jax.errors import InputError, some_of
 from pollen_jax.files import new_folder, require_new_folder
 from pollen_jax.ops.boxes import sizes
-from pollen_jax.review.applying import applied, read_files
-from pollen_jax.review.counted import read_counted, reopened
+from pollen_jax.review.applying import apply_decisions
+from pollen_jax.review.decision_files import DecisionFiles
+from pollen_jax.review.loading import load_predictions, reopened
 from pollen_jax.runs.checkpoints import Checkpoint
 from pollen_jax.runs.folder import FORMAT, VIT_FILE, Run
 from pollen_jax.runs.membership import Memory, remember_splits
@@ -130,8 +131,8 @@ def _examples(
 
 def _decided(folder: Path, files: Sequence[Path], scale: float | None) -> Iterator[_Shown]:
     """Only what a person has named, confirmed or added. The model's own guesses teach nothing."""
-    predictions, images, subject, _ = read_counted(folder)
-    named = [g for g in applied(subject, read_files(files)).grains if g.is_settled]
+    predictions, images, review_set, _ = load_predictions(folder)
+    named = [g for g in apply_decisions(review_set, DecisionFiles(files)).grains if g.is_settled]
     by_image: dict[str, list[Box]] = {}
     taken: Counter[str] = Counter()
     for index in np.random.default_rng(0).permutation(len(named)):

@@ -21,9 +21,10 @@ from pollen_jax.errors import InputError, some_of
 from pollen_jax.files import locked
 from pollen_jax.machine import require_gpu_if_meant
 from pollen_jax.ops.boxes import sizes
-from pollen_jax.review.applying import applied, read_files
-from pollen_jax.review.counted import read_counted
+from pollen_jax.review.applying import apply_decisions
+from pollen_jax.review.decision_files import DecisionFiles
 from pollen_jax.review.labelled import named_images
+from pollen_jax.review.loading import load_predictions
 from pollen_jax.runs.folder import VIT_FILE, Run, RunInfo
 from pollen_jax.runs.membership import INHERITED, remember_splits
 from pollen_jax.structures import LabelledSet, corners
@@ -82,8 +83,10 @@ def _reviewed(
 ) -> Iterator[LabelledSet]:
     if options != DataOptions(split_by=options.split_by, split_seed=options.split_seed):
         raise InputError("With --decisions, only --split-by and --split-seed apply to the data.")
-    counted = read_counted(folder)
-    data = named_images(counted, applied(counted.subject, read_files(files)), problems)
+    counted = load_predictions(folder)
+    data = named_images(
+        counted, apply_decisions(counted.review_set, DecisionFiles(files)), problems
+    )
     yield split_and_check(checked(data, problems), options, problems, recall)
 
 

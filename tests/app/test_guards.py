@@ -57,8 +57,8 @@ def test_no_file_is_replaced_or_deleted(work):
 
 
 def test_bad_requests_get_a_message(app):
-    count = json.loads(app.ask("grains")[1])["count"]
-    picture = f"picture?count={count}&image=0&layer=0&x1=0&y1=0&y2=9&scale=1&x2="
+    digest = json.loads(app.ask("grains")[1])["digest"]
+    picture = f"picture?digest={digest}&image=0&layer=0&x1=0&y1=0&y2=9&scale=1&x2="
     assert app.ask(f"{picture}9")[0] == 200
     for path, body in (
         (f"{picture}99999", None),

@@ -9,8 +9,9 @@ import pytest
 from pollen_jax.app.folder import WorkingFolder
 from pollen_jax.app.journal import Journal
 from pollen_jax.config import load_config
-from pollen_jax.review.counted import read_counted
-from pollen_jax.review.decisions import Decisions, read_decisions
+from pollen_jax.review.decision_files import read_decisions
+from pollen_jax.review.decisions import Decisions
+from pollen_jax.review.loading import load_predictions
 from pollen_jax.runs.folder import Run
 from tests.app.driving import App, Person, until
 from tests.browser import ReviewPage
@@ -36,8 +37,11 @@ def test_a_killed_app_has_all_that_it_showed(browser, counted):
 
 
 def test_a_line_that_was_cut_short_spoils_no_other(counted):
-    subject, path = read_counted(counted / "counts" / "own").subject, counted / "decisions.jsonl"
-    one, two = decisions_on(subject, {0: None, 1: "Ålnus"})
+    review_set, path = (
+        load_predictions(counted / "counts" / "own").review_set,
+        counted / "decisions.jsonl",
+    )
+    one, two = decisions_on(review_set, {0: None, 1: "Ålnus"})
     Journal(path).append([one])
     whole, line = path.read_bytes(), Decisions(decisions=[two]).text().encode()
     for length in (1, len(line) // 2, len(line)):
@@ -60,9 +64,12 @@ def test_two_tabs_type_into_one_table(browser, app):
 @pytest.mark.slow
 def test_jobs_outlive_the_app_and_go_on_after_the_machine(counted):
     """A model is trained on a review and counts again, and everything is killed on the way."""
-    subject, run = read_counted(counted / "counts" / "own").subject, counted / "runs" / "model-1"
-    names = {number: ("Alnus", "Betula")[number % 2] for number in range(1, len(subject.items))}
-    Journal(counted / "decisions.jsonl").append(decisions_on(subject, {0: None, **names}))
+    review_set, run = (
+        load_predictions(counted / "counts" / "own").review_set,
+        counted / "runs" / "model-1",
+    )
+    names = {number: ("Alnus", "Betula")[number % 2] for number in range(1, len(review_set.items))}
+    Journal(counted / "decisions.jsonl").append(decisions_on(review_set, {0: None, **names}))
     tiny = load_config("demo", [*TINY, "train.steps=30", "train.validate_every=30"])
     (counted / "recipes").mkdir()
     (counted / "recipes" / "tiny.yaml").write_text(tiny.to_yaml())

@@ -12,7 +12,7 @@ from pollen_jax.drawing import with_boxes
 from pollen_jax.files import output_folder
 from pollen_jax.reports.agreement import LEVEL, Pair, bias
 from pollen_jax.reports.seasons import season
-from pollen_jax.review.counted import read_counted
+from pollen_jax.review.loading import load_predictions
 from pollen_jax.structures import Detections
 from tests.helpers import noise, pollen_jax, refusal, rows_of, write_files
 from tests.reports.made_up import SIZE, write_predictions
@@ -151,9 +151,9 @@ def test_a_cut_off_table_is_refused(tmp_path, kept):
 
 
 def decisions_for(folder, **content):
-    subject = read_counted(folder).subject.count
+    digest = load_predictions(folder).review_set.digest
     (file := folder.parent / "d.json").write_text(
-        json.dumps({"format": 1, "subject": subject, **content})
+        json.dumps({"format": 1, "subject": digest, **content})
     )
     return "--decisions", file
 

@@ -2,34 +2,34 @@
 
 import itertools
 
-from pollen_jax.review.counted import read_counted
 from pollen_jax.review.decisions import Decision, Decisions
+from pollen_jax.review.loading import load_predictions
 from tests.helpers import pollen_jax, rows_of
 
 _clock = itertools.count(1)
 
 
-def decision(subject, image, about, verdict, box, taxon="", **more):
-    time, digest = next(_clock), subject.by_name[image].digest
-    place = {"count": subject.count, "image": image, "digest": digest, "about": about}
+def decision(review_set, image, about, verdict, box, taxon="", **more):
+    time, image_digest = next(_clock), review_set.by_name[image].digest
+    place = {"count": review_set.digest, "image": image, "digest": image_digest, "about": about}
     return Decision(
         id=f"d{time}", time=time, verdict=verdict, box=box, taxon=taxon, **place, **more
     )
 
 
-def decisions_on(subject, taxa):
+def decisions_on(review_set, taxa):
     """`taxa` are by the items' numbers, and None rejects."""
-    pairs = ((number, subject.items[number], taxon) for number, taxon in taxa.items())
+    pairs = ((number, review_set.items[number], taxon) for number, taxon in taxa.items())
     return [
-        decision(subject, i.image, str(n), "grain" if t else "no grain", i.box, t or i.taxon)
+        decision(review_set, i.image, str(n), "grain" if t else "no grain", i.box, t or i.taxon)
         for n, i, t in pairs
     ]
 
 
 def write_decisions(folder, path, taxa, checked=()):
-    subject = read_counted(folder).subject
-    checks = [decision(subject, n, "", "checked", subject.by_name[n].region) for n in checked]
-    path.write_text(Decisions(decisions=[*decisions_on(subject, taxa), *checks]).text())
+    review_set = load_predictions(folder).review_set
+    checks = [decision(review_set, n, "", "checked", review_set.by_name[n].region) for n in checked]
+    path.write_text(Decisions(decisions=[*decisions_on(review_set, taxa), *checks]).text())
     return path
 
 

@@ -5,10 +5,10 @@ import shutil
 
 import pytest
 
-from pollen_jax.review.counted import read_counted
 from pollen_jax.review.decisions import Decisions
+from pollen_jax.review.loading import load_predictions
 from pollen_jax.review.outcome import outcome_of
-from pollen_jax.review.subject import Item, Shown, Subject
+from pollen_jax.review.review_set import Item, ReviewImage, ReviewSet
 from tests.helpers import boxes_of, pollen_jax, refusal, rows_of
 from tests.reports.made_up import write_predictions
 from tests.review.decided import counts_in, decision, decisions_on, reported, write_decisions
@@ -58,9 +58,9 @@ def test_a_conflict_is_counted_once_named_in_the_report_and_kept_out_of_the_labe
 
 
 def test_a_later_file_of_format_1_takes_the_place_of_an_earlier_one(found, tmp_path):
-    file, subject = tmp_path / "decisions.json", read_counted(found).subject.count
+    file, digest = tmp_path / "decisions.json", load_predictions(found).review_set.digest
     for taxa, left in (({0: None, 1: None, 2: "y"}, {"y": 3}), ({2: None}, {"x": 2, "y": 2})):
-        file.write_text(json.dumps({"format": 1, "subject": subject, "taxa": taxa}))
+        file.write_text(json.dumps({"format": 1, "subject": digest, "taxa": taxa}))
         assert counts_in(reported(found, file)) == {("s", t): n for t, n in left.items()}
 
 
@@ -80,13 +80,17 @@ def test_a_recount_keeps_the_decisions_though_boxes_and_names_have_moved(found, 
     ]
 
 
-def subject_with(*lefts):
-    shown = Shown("a.jpg", "digest", (500, 100), (0, 0, 500, 100), None)
-    return Subject([shown], [Item("a.jpg", (x, 0, x + 50, 50), "x", 1) for x in lefts])
+def review_set_with(*lefts):
+    image = ReviewImage("a.jpg", "digest", (500, 100), (0, 0, 500, 100), None)
+    return ReviewSet([image], [Item("a.jpg", (x, 0, x + 50, 50), "x", 1) for x in lefts])
 
 
-def test_what_a_recount_misses_stays_and_a_rejected_twin_takes_no_grain_with_it():
-    first, second, third = subject_with(0, 100, 118), subject_with(102, 301), subject_with(1, 300)
+def test_what_a_recount_misses_stays_and_a_rejected_duplicate_takes_no_grain_with_it():
+    first, second, third = (
+        review_set_with(0, 100, 118),
+        review_set_with(102, 301),
+        review_set_with(1, 300),
+    )
     drawn = decision(first, "a.jpg", "drawn 1", "grain", (300, 0, 350, 50), "drawn")
     made = [*decisions_on(first, {0: "named", 2: None}), drawn]
     grains = outcome_of(second, made).grains
@@ -119,7 +123,7 @@ def test_a_damaged_file_gets_one_plain_line(found, tmp_path, spoil):
 
 
 def test_a_journal_is_read_up_to_where_a_kill_has_cut_it(found, tmp_path):
-    subject = read_counted(found).subject
-    lines = [Decisions(decisions=decisions_on(subject, {n: None})).text() for n in range(3)]
+    review_set = load_predictions(found).review_set
+    lines = [Decisions(decisions=decisions_on(review_set, {n: None})).text() for n in range(3)]
     (file := tmp_path / "decisions.jsonl").write_text("\n".join(lines)[:-9])
     assert counts_in(reported(found, file)) == {("s", "x"): 1, ("s", "y"): 2}

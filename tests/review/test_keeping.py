@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from pollen_jax.review.counted import read_counted
+from pollen_jax.review.loading import load_predictions
 from tests.browser import MAY_LEAVE, ReviewPage
 from tests.helpers import pollen_jax
 from tests.reports.made_up import write_predictions
@@ -59,7 +59,7 @@ def test_two_tabs_add_up_and_undo_leaves_the_others_work(browser, page):
 
 
 def test_a_colleagues_page_and_file_join_my_work_and_a_conflict_is_asked(page, found, tmp_path):
-    first = min(range(34), key=lambda n: read_counted(found).subject.items[n].score)
+    first = min(range(34), key=lambda n: load_predictions(found).review_set.items[n].score)
     page.press("x", "x")
     mine = page.save(tmp_path / "mine.json")
     theirs = write_decisions(found, tmp_path / "theirs.json", {first: "theirs"})
@@ -123,12 +123,12 @@ def test_a_damaged_or_foreign_file_changes_nothing(page, found, tmp_path):
 
 
 def test_what_a_page_of_format_1_left_in_the_browser_is_taken_up(page, found, tmp_path):
-    count = read_counted(found).subject.count
+    digest = load_predictions(found).review_set.digest
     added = [{"image": "s/a.jpg", "box": EMPTY, "taxon": "new"}] * 2
-    old = {"format": 1, "subject": count, "taxa": {0: None, 1: "y"}, "added": added}
+    old = {"format": 1, "subject": digest, "taxa": {0: None, 1: "y"}, "added": added}
     old["checked_images"] = ["t/c.jpg"]
     (file := tmp_path / "old.json").write_text(json.dumps(old))
-    stored = [f"pollen-jax {count}", json.dumps({"decisions": old})]
+    stored = [f"pollen-jax {digest}", json.dumps({"decisions": old})]
     page.tab.evaluate("([key, text]) => localStorage.setItem(key, text)", stored)
     page.reload()
     assert "4 of 36 reviewed · 1 of 3" in page.text("#progress")
@@ -151,7 +151,7 @@ def test_unsaved_work_on_an_earlier_count_is_offered(page, found, tmp_path):
 @pytest.mark.parametrize("seed", range(3))
 def test_random_work_in_two_tabs_ends_in_the_reports_counts(browser, page, found, tmp_path, seed):
     """Each tab works on its own sample, so a plain model of its decisions knows the truth."""
-    rng, files, items = random.Random(seed), [], read_counted(found).subject.items
+    rng, files, items = random.Random(seed), [], load_predictions(found).review_set.items
     tabs = {"s": page, "t": ReviewPage(browser, page.tab.url)}
     truth, undoable = {}, {"s": [], "t": []}
     for sample, tab in tabs.items():

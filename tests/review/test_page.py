@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import tifffile
 
-from pollen_jax.review.counted import read_counted
-from pollen_jax.review.decisions import read_decisions
+from pollen_jax.review.decision_files import read_decisions
+from pollen_jax.review.loading import load_predictions
 from tests.browser import FAULTS_OF_LAYOUT, ReviewPage, serious_findings
 from tests.helpers import boxes_of, pollen_jax, read, rows_of
 from tests.reports.made_up import write_predictions
@@ -64,7 +64,7 @@ def test_three_corrections_change_the_tables_by_exactly_those(browser, demo, tmp
 def test_deciding_on_a_box_in_the_image_stays_there(review, tmp_path):
     page = review({f"{n}.jpg": {"x": 1} for n in range(6)})
     page.press("h")
-    name, items = page.text("#image-name"), read_counted(tmp_path / "found").subject.items
+    name, items = page.text("#image-name"), load_predictions(tmp_path / "found").review_set.items
     page.click(*middle_of(next(item for item in items if item.image == name)))
     page.press("x")
     assert page.text("#image-name") == name
@@ -121,7 +121,7 @@ def test_keys_work_on_other_layouts(review, key, code):
 
 def test_a_box_over_a_counted_grain_is_asked_about_and_boxes_move_and_resize(review, tmp_path):
     page, found = review({"a.jpg": {"x": 1}}), tmp_path / "found"
-    box = np.array(read_counted(found).subject.items[0].box)
+    box = np.array(load_predictions(found).review_set.items[0].box)
 
     def saved_box():
         return read_decisions(page.save(tmp_path / "d.json"))[-1].box
@@ -194,7 +194,7 @@ def test_each_samples_counts_shares_and_warnings_follow_the_decisions(review, tm
 
 def test_thirty_grains_of_one_wrong_taxon_take_three_actions(browser, tmp_path):
     found = write_predictions(tmp_path / "f", {f"{n}.jpg": {"x": 20, "y": 1} for n in range(10)})
-    items, rng = read_counted(found).subject.items, np.random.default_rng(0)
+    items, rng = load_predictions(found).review_set.items, np.random.default_rng(0)
     ranked = sorted(
         (n for n, i in enumerate(items) if i.taxon == "x"), key=lambda n: items[n].score
     )
@@ -215,7 +215,7 @@ def test_thirty_grains_of_one_wrong_taxon_take_three_actions(browser, tmp_path):
 
 def test_one_queue_of_all_taxa_keeps_its_place_and_only_cards_in_sight_exist(review, tmp_path):
     page = review({f"{n}.jpg": {"a": 150, "b": 100} for n in range(40)})
-    items = read_counted(tmp_path / "found").subject.items
+    items = load_predictions(tmp_path / "found").review_set.items
     queue = sorted(range(len(items)), key=lambda n: items[n].score)
     is_in_sight = """() => {
       const [card, list] = ['.card.focus', '#cards'].map(

@@ -12,7 +12,7 @@ from pollen_jax.ops.boxes import iou
 from pollen_jax.ops.neighbours import unit_vectors
 from pollen_jax.review.corrections import corrected
 from pollen_jax.review.outcome import outcome_of
-from pollen_jax.review.subject import Item, Shown, Subject
+from pollen_jax.review.review_set import Item, ReviewImage, ReviewSet
 from pollen_jax.structures import LabelledSet
 from tests.browser import ReviewPage
 from tests.helpers import boxes_of, labelled, pollen_jax, read, refusal, rows_of
@@ -81,10 +81,12 @@ def test_planted_mistakes_are_found_and_mended(browser, demo, run, spoilt, tmp_p
 def test_a_correction_leaves_the_classes_that_the_run_knows_by_other_names():
     labels = (("a", 0), ("b", 50), ("b", 100), ("ignored by the run", 150))
     image = labelled(*((x, 0, x + 40, 40, name) for name, x in labels))
-    shown = Shown(image.name, "d", image.size, (0, 0, *image.size), None)
-    subject = Subject([shown], [Item("a.jpg", b[:4], "merged", 1) for b in image.boxes[:3]], True)
-    outcome = outcome_of(subject, decisions_on(subject, {0: "merged", 1: None, 2: "other"}))
-    (mended,) = corrected(LabelledSet((image,), ()), subject, outcome).images
+    review_image = ReviewImage(image.name, "d", image.size, (0, 0, *image.size), None)
+    review_set = ReviewSet(
+        [review_image], [Item("a.jpg", b[:4], "merged", 1) for b in image.boxes[:3]], True
+    )
+    outcome = outcome_of(review_set, decisions_on(review_set, {0: "merged", 1: None, 2: "other"}))
+    (mended,) = corrected(LabelledSet((image,), ()), review_set, outcome).images
     assert [(b.taxon, b.x1) for b in mended.boxes] == [labels[0], ("other", 100), labels[3]]
 
 

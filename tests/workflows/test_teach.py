@@ -8,7 +8,7 @@ from PIL import Image
 from pollen_jax import load_detector
 from pollen_jax.data.images.drawn import TAXA, draw_slide, write_slides
 from pollen_jax.evaluation.counts import confusion
-from pollen_jax.review.counted import read_counted
+from pollen_jax.review.loading import load_predictions
 from tests.helpers import labelled, pollen_jax, refusal, write_pictures
 from tests.review.decided import write_decisions
 
@@ -65,7 +65,7 @@ def test_ten_pictures_add_a_taxon_and_leave_the_rest(demo, slides, tmp_path):
 def test_a_review_teaches_only_what_a_person_decided(demo, tmp_path):
     found, out = demo / "predictions", tmp_path / "new"
     assert "--decisions" in refusal("teach", demo / "run", "--data", found, "--out", out)
-    items = read_counted(found).subject.items
+    items = load_predictions(found).review_set.items
     pines = [n for n, item in enumerate(items) if item.taxon == "saccate"]
     taxa = dict.fromkeys(pines[:6], "=Pinus") | {pines[6]: None, pines[7]: "lone"}
     file = write_decisions(found, tmp_path / "decisions.json", taxa)
@@ -76,7 +76,7 @@ def test_a_review_teaches_only_what_a_person_decided(demo, tmp_path):
     assert any("=Pinus" in line and "saccate" in line for line in said.out.splitlines())
 
     pollen_jax("predict", out, demo / "new_slides" / "images", "--out", tmp_path / "counted")
-    assert read_counted(tmp_path / "counted").predictions.expected_error is None
+    assert load_predictions(tmp_path / "counted").predictions.expected_error is None
 
 
 def test_more_examples_of_known_taxa_keep_their_names_and_can_be_taught_twice(run, tmp_path):

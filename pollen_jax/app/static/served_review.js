@@ -8,27 +8,27 @@ import { get, post } from "./server.js";
 const TILE = 512; // pixels, as sent
 
 class ServerStore {
-  isFinal = true;
+  isServer = true;
 
-  constructor({ count, decisions }) {
-    Object.assign(this, { count, seen: decisions.length });
+  constructor({ digest, decisions }) {
+    Object.assign(this, { digest, seen: decisions.length });
   }
 
   append = (decisions) => post("decisions", { decisions });
 
   async news() {
-    const { count, decisions } = await get(`decisions?from=${this.seen}`);
-    if (count !== this.count) throw new Error("There is a newer count. Reload this page to review it.");
+    const { digest, decisions } = await get(`decisions?from=${this.seen}`);
+    if (digest !== this.digest) throw new Error("There is a newer count. Reload this page to review it.");
     this.seen += decisions.length;
     return decisions;
   }
 }
 
-function source(count) {
+function source(digest) {
   function tile(image, wanted, scale, layer) {
     const window = shared(wanted, [0, 0, ...image.size]);
     const [x1, y1, x2, y2] = window;
-    const key = `picture?${new URLSearchParams({ count, image: image.number, layer, x1, y1, x2, y2, scale })}`;
+    const key = `picture?${new URLSearchParams({ digest, image: image.number, layer, x1, y1, x2, y2, scale })}`;
     return area(window) ? [{ key, window, address: () => key }] : [];
   }
   // In factors of two, and never coarser than the screen, so that a tile serves many zooms.
@@ -52,7 +52,7 @@ function source(count) {
 
 try {
   const data = await get("grains");
-  await start(data, new ServerStore(data), source(data.count));
+  await start(data, new ServerStore(data), source(data.digest));
 } catch (error) {
   Object.assign(byId("trouble"), { textContent: error.message, hidden: false });
 }

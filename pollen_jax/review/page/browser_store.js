@@ -1,5 +1,7 @@
 // Decisions in the browser's own database, for a page on disk. Records are only ever added.
 
+import { renumbered } from "./decision_files.js";
+
 const done = (request) =>
   new Promise((resolve, reject) => {
     request.onsuccess = request.oncomplete = () => resolve(request.result);
@@ -7,16 +9,16 @@ const done = (request) =>
   });
 
 export class BrowserStore {
-  isFinal = false;
+  isServer = false;
   #database = null;
   #lastKey = 0;
 
-  constructor(shelf) {
-    this.shelf = shelf;
+  constructor(data) {
+    this.data = data;
   }
 
   async #opened() {
-    const request = indexedDB.open(`pollen-jax ${this.shelf}`, 1);
+    const request = indexedDB.open(`pollen-jax ${this.data.storage_key}`, 1);
     request.onupgradeneeded = () => request.result.createObjectStore("batches", { autoIncrement: true });
     return (this.#database = await done(request));
   }
@@ -33,6 +35,6 @@ export class BrowserStore {
     const later = IDBKeyRange.lowerBound(this.#lastKey, true);
     const [keys, values] = await Promise.all([done(batches.getAllKeys(later)), done(batches.getAll(later))]);
     this.#lastKey = keys.at(-1) ?? this.#lastKey;
-    return values.flat();
+    return renumbered(values.flat(), this.data);
   }
 }

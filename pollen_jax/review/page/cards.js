@@ -16,7 +16,7 @@ export class Cards {
   #scroller = byId("cards");
   #sheet = byId("sheet");
 
-  /** `page` has the review, the pictures, the selection and the keeper. */
+  /** `page` has the review, the pictures, the selection and the store's sync. */
   constructor(page, onClick, onName) {
     Object.assign(this, { page, onClick, onName });
     this.#scroller.onscroll = () => this.show();
@@ -113,8 +113,8 @@ export class Cards {
   }
 
   #update(card, grain) {
-    const { selection, keeper, pictures, review } = this.page;
-    const isWaiting = keeper.isWaitingFor(grain);
+    const { selection, sync, pictures, review } = this.page;
+    const isWaiting = sync.isWaitingFor(grain);
     const lines = isWaiting ? ["saving…"] : captionOf(grain, review.isAudit);
     card.dataset.state = isWaiting ? "open" : stateOf(grain);
     card.ariaPressed = selection.grains.has(grain);

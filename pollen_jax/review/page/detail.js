@@ -15,11 +15,11 @@ export function showReferences({ lists, pictures }, holder, taxon, without) {
 }
 
 export function showDetail(page, { lastVerdict, settle }) {
-  const { review, stage, pictures, keeper, selection } = page;
+  const { review, stage, pictures, sync, selection } = page;
   const { focus, grains } = selection;
-  const text = !focus ? "Select a card, or a box in the image." : keeper.isWaitingFor(focus) ? "Saving…" : described(focus, review.isAudit);
+  const text = !focus ? "Select a card, or a box in the image." : sync.isWaitingFor(focus) ? "Saving…" : described(focus, review.isAudit);
   byId("about").textContent = grains.size > 1 ? `${plural(grains.size, "grain")} selected` : text;
-  const sides = focus?.isDisputed ? new Set(focus.standing.map(taxonIn)) : [];
+  const sides = focus?.isDisputed ? new Set(focus.active.map(taxonIn)) : [];
   fill(byId("sides"), [...sides].map((taxon) => element("button", { onclick: () => settle(focus, taxon) }, taxon ?? NO_GRAIN)));
   byId("close-up").style.visibility = focus ? "visible" : "hidden";
   if (focus) pictures.paintGrain(byId("close-up"), focus, 240, focus.image === stage.part.image ? stage.layer : 0);
@@ -34,14 +34,14 @@ export function showDetail(page, { lastVerdict, settle }) {
   for (const button of byId("actions").children) button.disabled = !focus || usable[button.id] === false;
 }
 
-export function showImageBar({ stage, keeper }) {
+export function showImageBar({ stage, sync }) {
   const { part, layer } = stage;
   if (!part) return;
   const { name, parts, warning, planes } = part.image;
   const which = parts.length > 1 ? ` (part ${part.index + 1} of ${parts.length})` : "";
   Object.assign(byId("image-name"), { textContent: name + which, title: name + which });
   Object.assign(byId("image-warning"), { textContent: warning, hidden: !warning });
-  if (!keeper.isWaiting) byId("checked").ariaPressed = isChecked(part);
+  if (!sync.isWaiting) byId("checked").ariaPressed = isChecked(part);
   byId("checked-what").textContent = parts.length > 1 ? "Part fully checked" : "Image fully checked";
   byId("planes").hidden = planes < 2;
   Object.assign(byId("plane"), { max: planes, value: layer });

@@ -1,20 +1,20 @@
 // Deciding, undoing and redoing. Each of them only adds decisions.
 
-const verdictsOf = (target) => target.standing.map(({ verdict, taxon = "", box }) => ({ verdict, taxon, box }));
+const verdictsOf = (target) => target.active.map(({ verdict, taxon = "", box }) => ({ verdict, taxon, box }));
 const textOf = (verdicts) => verdicts.map(({ verdict, taxon = "", box }) => [verdict, taxon, box].join()).join("\n");
 
 export class History {
   undoable = [];
   redoable = [];
 
-  /** `keep` takes the decisions as they are made. */
-  constructor(review, keep) {
-    Object.assign(this, { review, keep });
+  /** `save` takes the decisions as they are made. */
+  constructor(review, save) {
+    Object.assign(this, { review, save });
   }
 
-  /** `wishes` are pairs of a grain or a part, and its verdict or null for none. */
-  decide(wishes) {
-    const step = wishes.map(([target, verdict]) => ({ target, before: verdictsOf(target), after: verdict ? [verdict] : [] }));
+  /** `changes` are pairs of a grain or a part, and its verdict or null for none. */
+  decide(changes) {
+    const step = changes.map(([target, verdict]) => ({ target, before: verdictsOf(target), after: verdict ? [verdict] : [] }));
     const made = this.#take(step.filter(({ before, after }) => textOf(before) !== textOf(after)));
     if (!made.length) return;
     this.undoable.push(made);
@@ -34,7 +34,7 @@ export class History {
   }
 
   #take(step) {
-    if (step.length) this.keep(this.review.merge(step.flatMap(({ target, after }) => this.review.restate(target, after))));
+    if (step.length) this.save(this.review.merge(step.flatMap(({ target, after }) => this.review.restate(target, after))));
     return step;
   }
 }

@@ -41,7 +41,7 @@ export class Lists {
   sections(place, image, example) {
     const members = this.#members(place, image);
     const keyOf = {
-      doubt: place.list === "decided" ? (grain) => -grain.standing.at(-1).time : sureness,
+      doubt: place.list === "decided" ? (grain) => -grain.active.at(-1).time : sureness,
       small: logSize,
       large: (grain) => -logSize(grain),
       image: (grain) => grain.image.number,

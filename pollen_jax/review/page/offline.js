@@ -2,7 +2,7 @@
 
 import { touches } from "./boxes.js";
 import { BrowserStore } from "./browser_store.js";
-import { parseFile } from "./decisions.js";
+import { leftInLocalStorage } from "./decision_files.js";
 import { byId } from "./dom.js";
 import { start } from "./review.js";
 
@@ -23,15 +23,5 @@ function tiles(image, window, zoom, layer) {
     });
 }
 
-/** What a page of format 1 has left in this browser, perhaps unsaved. */
-function earlierWork(review) {
-  try {
-    const { decisions } = JSON.parse(localStorage.getItem(`pollen-jax ${review.count}`));
-    return parseFile(JSON.stringify(decisions), review).decisions ?? [];
-  } catch {
-    return [];
-  }
-}
-
 const data = JSON.parse(byId("data").textContent);
-start(data, new BrowserStore(data.shelf), { forSlide: tiles, forGrain: tiles }, earlierWork);
+start(data, new BrowserStore(data), { forSlide: tiles, forGrain: tiles }, leftInLocalStorage);

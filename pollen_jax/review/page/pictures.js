@@ -69,7 +69,7 @@ export class Pictures {
     repaint();
   }
 
-  /** The latest wish first, since the person has moved on from the others. */
+  /** The latest request first, since the person has moved on from the others. */
   #loadMore() {
     for (const [key, wish] of [...this.#wanted].reverse()) {
       if (this.#loading >= AT_ONCE) return;

@@ -4,9 +4,9 @@ import { middle } from "./boxes.js";
 import { Cards } from "./cards.js";
 import { showDetail, showImageBar } from "./detail.js";
 import { byId, plural } from "./dom.js";
-import { loadFile, saveFile, showKeeping } from "./files.js";
+import { loadFile, saveFile, showSaveStatus } from "./files.js";
 import { History } from "./history.js";
-import { Keeper } from "./keeper.js";
+import { StoreSync } from "./store_sync.js";
 import { bindKeys } from "./keys.js";
 import { Lists, taxonList } from "./lists.js";
 import { ImageList, showAbout, showCounts } from "./panels.js";
@@ -35,8 +35,8 @@ class Page {
     this.tally = new Tally(this.review, data);
     this.lists = new Lists(this.review, data.likeness);
     this.pictures = new Pictures(source);
-    this.keeper = new Keeper(store, this.review, this.refresh);
-    this.history = new History(this.review, this.keeper.keep);
+    this.sync = new StoreSync(store, this.review, this.refresh);
+    this.history = new History(this.review, this.sync.save);
     this.verdicts = new Verdicts(this);
     this.cards = new Cards(this, this.#clickCard, this.verdicts.nameGroup);
     this.stage = new Stage(this, this.#showSelection);
@@ -50,11 +50,11 @@ class Page {
   }
 
   /** Where this tab was before a reload, or else at the first thing to do. */
-  takeUp() {
+  restorePlace() {
     const { all } = this.tally;
     const isUnnamed = all.open.get(INDETERMINATE) > all.toReview / 2;
     const first = { list: all.disputed ? "disputed" : isUnnamed ? taxonList(INDETERMINATE) : "open" };
-    const { place = first, image, part, about, isInImage } = remembered(this.review.count);
+    const { place = first, image, part, about, isInImage } = remembered(this.review.digest);
     const shown = this.review.images[image];
     const grain = shown?.grains.find((one) => one.about === about && isVisible(one));
     const start = (shown ?? this.review.images[0])?.parts[part ?? 0];
@@ -122,10 +122,10 @@ class Page {
   }
 
   /** Returns whether the decisions were taken. */
-  decide = (wishes) => this.#change(() => this.history.decide(wishes));
+  decide = (changes) => this.#change(() => this.history.decide(changes));
 
   #change(work) {
-    if (this.keeper.store.isFinal && this.keeper.fault) return false;
+    if (this.sync.store.isServer && this.sync.fault) return false;
     work();
     this.selection.grains.forEach((grain) => isVisible(grain) || this.selection.toggle(grain));
     this.refresh();
@@ -198,14 +198,14 @@ class Page {
     this.cards.show();
     showImageBar(this);
     showDetail(this, this.verdicts);
-    if (place.tab === "images" && !this.keeper.isWaiting) this.imageList.show(stage.part?.image);
+    if (place.tab === "images" && !this.sync.isWaiting) this.imageList.show(stage.part?.image);
     const { focus, isInImage } = selection;
-    remember(this.review.count, { place, image: stage.part?.image.number, part: stage.part?.index, about: focus?.about, isInImage });
+    remember(this.review.digest, { place, image: stage.part?.image.number, part: stage.part?.index, about: focus?.about, isInImage });
   };
 
   refresh = () => {
-    showKeeping(this);
-    if (!this.keeper.isWaiting) {
+    showSaveStatus(this);
+    if (!this.sync.isWaiting) {
       this.tally = new Tally(this.review, this.data);
       const { all } = this.tally;
       const { images, isAudit } = this.review;
@@ -267,32 +267,32 @@ class Page {
 }
 
 // The place is kept for each tab. A browser may refuse that, and then a reload starts at the top.
-function remember(count, where) {
+function remember(digest, where) {
   try {
-    sessionStorage.setItem(`pollen-jax place ${count}`, JSON.stringify(where));
+    sessionStorage.setItem(`pollen-jax place ${digest}`, JSON.stringify(where));
   } catch {}
 }
 
-function remembered(count) {
+function remembered(digest) {
   try {
-    return JSON.parse(sessionStorage.getItem(`pollen-jax place ${count}`)) ?? {};
+    return JSON.parse(sessionStorage.getItem(`pollen-jax place ${digest}`)) ?? {};
   } catch {
     return {};
   }
 }
 
-/** `source` gives pictures, as pictures.js says. `earlierWork` gives further decisions to keep. */
+/** `source` gives pictures, as pictures.js says. `earlierWork` gives further decisions to store. */
 export async function start(data, store, source, earlierWork = () => []) {
   const page = new Page(data, store, source);
-  const { review, keeper } = page;
+  const { review, sync } = page;
   review.merge(await store.news().catch(() => []));
-  keeper.keep(review.merge(earlierWork(review)));
+  sync.save(review.merge(earlierWork(data, review)));
   page.tally = new Tally(review, data);
   document.body.classList.toggle("audit", review.isAudit);
   byId("confirmation").textContent = review.isAudit ? "Keep mine" : "Confirm";
   fillSamples(data);
   page.listen();
-  page.takeUp();
+  page.restorePlace();
   byId("cards").focus({ preventScroll: true });
   document.body.dataset.ready = "yes";
 }

@@ -1,6 +1,6 @@
 // The images and grains as the decisions leave them. outcome.py follows the same rules.
 //
-// A decision is about a grain or about a part of an image. Each of those has `standing`: the
+// A decision is about a grain or about a part of an image. Each of those has `active`: the
 // decisions on it that no other replaces. If they disagree, the grain is disputed.
 
 import { area, covers, holds, iou, isSame, middle } from "./boxes.js";
@@ -15,14 +15,14 @@ export const taxonIn = (decision) => (decision.verdict === "grain" ? decision.ta
 export class ReviewState {
   decisions = new Decisions();
   #carried;
-  #digests;
+  #imageDigests;
 
   constructor(data) {
-    this.count = data.count;
+    this.digest = data.digest;
     this.isAudit = data.is_audit;
     this.images = data.images.map((given, number) => {
       const image = { ...given, number, grains: [], drawn: new Map() };
-      image.parts = given.parts.map((box, index) => ({ image, index, about: "", box, own: [], standing: [] }));
+      image.parts = given.parts.map((box, index) => ({ image, index, about: "", box, own: [], active: [] }));
       return image;
     });
     this.imageCalled = new Map(this.images.map((image) => [image.name, image]));
@@ -31,12 +31,12 @@ export class ReviewState {
       this.#addGrain(this.images[image], `${number}`, { taxon, box }, { number, score, suggestion, group, reason, suggestedBox }),
     );
     this.#carried = new Map(data.carried.map(([id, image, about]) => [id, [this.images[image], about]]));
-    this.#digests = new Set(this.images.map((image) => image.digest || null));
+    this.#imageDigests = new Set(this.images.map((image) => image.digest || null));
     this.merge(data.decisions);
   }
 
   #addGrain(image, about, found, more) {
-    const grain = { image, about, found, taxon: found.taxon, box: found.box, own: [], standing: [], isDisputed: false, ...more };
+    const grain = { image, about, found, taxon: found.taxon, box: found.box, own: [], active: [], isDisputed: false, ...more };
     this.grains.push(grain);
     image.grains.push(grain);
     return grain;
@@ -49,17 +49,18 @@ export class ReviewState {
     return image.drawn.get(about);
   }
 
-  isForTheseImages = ({ count, digest }) => count === this.count || this.#digests.has(digest);
+  // A decision's `count` is the digest of the items that it was made on, and its `digest` the image's.
+  isForTheseImages = ({ count, digest }) => count === this.digest || this.#imageDigests.has(digest);
 
   isPossible({ count, image: name, about, verdict, box }) {
-    if (count !== this.count) return true;
+    if (count !== this.digest) return true;
     const [image, item] = [this.imageCalled.get(name), isNumber(about) ? this.items[about] : null];
     if (!image || (item !== null && item?.image !== image)) return false;
     return verdict !== "grain" || (item && isSame(item.found.box, box)) || (area(box) > 0 && holds([0, 0, ...image.size], middle(box)));
   }
 
   /** Only Python can place a decision on another count of these images. */
-  isUnplaced = (decision) => decision.count !== this.count && !this.#carried.has(decision.id);
+  isUnplaced = (decision) => decision.count !== this.digest && !this.#carried.has(decision.id);
 
   #targetsOf(decision) {
     if (this.isUnplaced(decision)) return [];
@@ -80,21 +81,21 @@ export class ReviewState {
     }
     const withDrawn = new Set();
     for (const target of touched) {
-      target.own = target.standing = target.own.filter(this.decisions.stands).sort(earliestFirst);
+      target.own = target.active = target.own.filter(this.decisions.isActive).sort(earliestFirst);
       if (target.number === null) withDrawn.add(target.image);
-      else if (target.about) settle(target);
+      else if (target.about) resolve(target);
     }
-    withDrawn.forEach(settleDrawn);
+    withDrawn.forEach(resolveDrawn);
     return added;
   }
 
   /** Makes and returns the decisions that give `target` these verdicts, in place of its own. */
   restate(target, verdicts) {
     const { image, about, number, found } = target;
-    const replaces = target.standing.map(({ id }) => id);
+    const replaces = target.active.map(({ id }) => id);
     const others = number === null ? [...image.drawn.values()].filter((other) => other !== target && other.taxon) : [];
     return (verdicts.length ? verdicts : [{ verdict: "open", box: target.box }]).map(({ verdict, taxon = "", box }, order) => ({
-      ...{ id: newId(), time: Date.now() + order, replaces, count: this.count, image: image.name, digest: image.digest },
+      ...{ id: newId(), time: Date.now() + order, replaces, count: this.digest, image: image.name, digest: image.digest },
       ...{ about, verdict, box, taxon },
       ...(Number.isInteger(number) && !isSame(box, found.box) && { found: found.box }),
       ...(others.some((other) => iou(other.box, box) >= DRAWN_TWICE_IOU) && { apart: true }),
@@ -103,31 +104,31 @@ export class ReviewState {
 }
 
 /** The later of two decisions counts, and a box that one of them has moved stays moved. */
-function settle(grain) {
-  const said = grain.standing.map(taxonIn);
-  grain.isDisputed = new Set(said).size > 1;
-  grain.taxon = said.length ? said.at(-1) : grain.found.taxon;
-  const isMoved = ({ box }, n) => said[n] === grain.taxon && (grain.number === null || !isSame(box, grain.found.box));
-  grain.box = (grain.standing.findLast(isMoved) ?? grain.found).box;
+function resolve(grain) {
+  const taxa = grain.active.map(taxonIn);
+  grain.isDisputed = new Set(taxa).size > 1;
+  grain.taxon = taxa.length ? taxa.at(-1) : grain.found.taxon;
+  const isMoved = ({ box }, n) => taxa[n] === grain.taxon && (grain.number === null || !isSame(box, grain.found.box));
+  grain.box = (grain.active.findLast(isMoved) ?? grain.found).box;
 }
 
-/** Two people, or two tabs, may each have boxed one missed grain. */
-function settleDrawn(image) {
+/** Joins drawn boxes that overlap: two people, or two tabs, may have boxed the same grain. */
+function resolveDrawn(image) {
   const drawn = [...image.drawn.values()].sort((a, b) => byText(a.about, b.about));
   const earlier = [];
   for (const grain of drawn) {
-    grain.standing = grain.own;
+    grain.active = grain.own;
     const last = grain.own.at(-1);
     if (last?.verdict !== "grain" || last.apart) continue;
-    const twin = earlier.find((other) => iou(other.own.at(-1).box, last.box) >= DRAWN_TWICE_IOU);
-    if (twin) [twin.standing, grain.standing] = [[...twin.standing, ...grain.own].sort(earliestFirst), []];
+    const duplicate = earlier.find((other) => iou(other.own.at(-1).box, last.box) >= DRAWN_TWICE_IOU);
+    if (duplicate) [duplicate.active, grain.active] = [[...duplicate.active, ...grain.own].sort(earliestFirst), []];
     else earlier.push(grain);
   }
-  drawn.forEach(settle);
+  drawn.forEach(resolve);
 }
 
-export const isDecided = (grain) => grain.standing.length > 0;
-export const isChecked = (part) => part.standing.length > 0;
+export const isDecided = (grain) => grain.active.length > 0;
+export const isChecked = (part) => part.active.length > 0;
 export const isVisible = (grain) => Boolean(grain.taxon || grain.reason || isDecided(grain));
 export const partOf = (grain) => grain.image.parts.find((part) => holds(part.box, middle(grain.box))) ?? grain.image.parts[0];
 

@@ -107,7 +107,7 @@ export class Stage {
 
   #paintNow() {
     const { canvas, window, part, layer } = this;
-    const { pictures, selection, keeper } = this.page;
+    const { pictures, selection, sync } = this.page;
     const zoom = this.zoom * devicePixelRatio;
     canvas.width = Math.round(canvas.clientWidth * devicePixelRatio);
     canvas.height = Math.round(canvas.clientHeight * devicePixelRatio);
@@ -123,7 +123,7 @@ export class Stage {
     if (part.image.parts.length > 1) outline(context, part.box, window, zoom, "#1d232a", 1, true);
 
     const grains = part.image.grains.filter((grain) => touches(grain.box, window) && isVisible(grain));
-    const colourOf = (grain) => COLOURS[keeper.isWaitingFor(grain) ? "open" : stateOf(grain)];
+    const colourOf = (grain) => COLOURS[sync.isWaitingFor(grain) ? "open" : stateOf(grain)];
     for (const grain of grains) {
       if (selection.grains.has(grain)) outline(context, grain.box, window, zoom, SELECTED, 6);
       outline(context, grain.box, window, zoom, colourOf(grain), 1.5, !grain.taxon);

@@ -22,8 +22,8 @@ export class Verdicts {
 
   /** For the selected grains, and then on to the next card. `verdictOf` may leave a grain out. */
   #judge(verdictOf, grains = [...this.page.selection.grains]) {
-    const wishes = grains.map((grain) => [grain, verdictOf(grain)]).filter(([, verdict]) => verdict);
-    if (wishes.length && this.page.decide(wishes)) this.page.advance(grains);
+    const changes = grains.map((grain) => [grain, verdictOf(grain)]).filter(([, verdict]) => verdict);
+    if (changes.length && this.page.decide(changes)) this.page.advance(grains);
   }
 
   #name(taxon, grains) {

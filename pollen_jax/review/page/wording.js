@@ -26,7 +26,7 @@ export function described(grain, isAudit) {
   const [x1, y1, x2, y2] = grain.box;
   const width = (x2 - x1 + y2 - y1) / 2;
   const size = grain.image.microns ? `${(width * grain.image.microns).toFixed(0)} µm` : `${width.toFixed(0)} pixels`;
-  if (grain.isDisputed) return `Decisions conflict: ${grain.standing.map((decision) => taxonIn(decision) ?? NO_GRAIN).join(" or ")}. Choose one.`;
+  if (grain.isDisputed) return `Decisions conflict: ${grain.active.map((decision) => taxonIn(decision) ?? NO_GRAIN).join(" or ")}. Choose one.`;
   const [first, second] = captionOf(grain, isAudit);
   if (grain.reason) return `${first} · Mine: ${mine(grain)} · Suggested: ${suggested(grain)}`;
   return `${first} · ${second}${second.endsWith("%") ? " sure" : ""} · ${size}`;

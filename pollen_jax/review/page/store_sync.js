@@ -1,14 +1,14 @@
 // Passing decisions to a store, and taking in those that other tabs have put there.
 //
-// A store has `append(decisions)`, and `news()` for all that it has not given before. It `isFinal`
-// if reports are made from it. Then a decision is not shown as made until the store has it.
+// A store has `append(decisions)`, and `news()` for all that it has not given before. If it `isServer`,
+// reports are made from it, so a decision is not shown as made until the store has it.
 
 const POLL_MILLISECONDS = 1000;
 
-export class Keeper {
-  unkept = new Map(); // by id
+export class StoreSync {
+  unsaved = new Map(); // by id
   fault = null;
-  #waitingGrains = null; // what the unkept decisions are about
+  #waitingGrains = null; // what the unsaved decisions are about
   #isWriting = false;
   #isReading = false;
 
@@ -16,21 +16,21 @@ export class Keeper {
     Object.assign(this, { store, review, onChange });
     setInterval(() => this.exchange(), POLL_MILLISECONDS);
     addEventListener("focus", () => this.exchange());
-    addEventListener("beforeunload", (event) => this.unkept.size && event.preventDefault());
+    addEventListener("beforeunload", (event) => this.unsaved.size && event.preventDefault());
   }
 
   get isWaiting() {
-    return this.store.isFinal && this.unkept.size > 0;
+    return this.store.isServer && this.unsaved.size > 0;
   }
 
   isWaitingFor(grain) {
     if (!this.isWaiting) return false;
-    this.#waitingGrains ??= new Set([...this.unkept.values()].map(({ about }) => about));
+    this.#waitingGrains ??= new Set([...this.unsaved.values()].map(({ about }) => about));
     return this.#waitingGrains.has(grain.about);
   }
 
-  keep = (decisions) => {
-    for (const decision of decisions) this.unkept.set(decision.id, decision);
+  save = (decisions) => {
+    for (const decision of decisions) this.unsaved.set(decision.id, decision);
     this.#waitingGrains = null;
     this.#write();
   };
@@ -46,13 +46,13 @@ export class Keeper {
 
   /** One batch at a time, so that a decision is never stored before one that it replaces. */
   async #write() {
-    if (this.#isWriting || !this.unkept.size) return;
+    if (this.#isWriting || !this.unsaved.size) return;
     this.#isWriting = true;
-    const batch = [...this.unkept.values()];
-    const isKept = await this.#tried(async () => (await this.store.append(batch), true));
+    const batch = [...this.unsaved.values()];
+    const isSaved = await this.#tried(async () => (await this.store.append(batch), true));
     this.#isWriting = false;
-    if (!isKept) return;
-    for (const { id } of batch) this.unkept.delete(id);
+    if (!isSaved) return;
+    for (const { id } of batch) this.unsaved.delete(id);
     [this.#waitingGrains, this.fault] = [null, null];
     this.#write();
     this.onChange();
@@ -63,7 +63,7 @@ export class Keeper {
     let result;
     try {
       result = await work();
-      if (!this.unkept.size) this.fault = null;
+      if (!this.unsaved.size) this.fault = null;
     } catch (error) {
       this.fault = error?.message || "It failed.";
     }

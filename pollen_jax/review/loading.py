@@ -1,4 +1,4 @@
-"""A folder of predictions as a review sees it."""
+"""Loading a folder of predictions as a review set."""
 
 import csv
 import functools
@@ -15,29 +15,31 @@ from pollen_jax.data.images.frames import ImageFiles
 from pollen_jax.data.images.slides import Slide, open_slide
 from pollen_jax.errors import InputError
 from pollen_jax.files import read_text, sampled_digest
-from pollen_jax.review.subject import Item, Shown, Subject
+from pollen_jax.review.review_set import Item, ReviewImage, ReviewSet
 from pollen_jax.structures import INDETERMINATE
 
 
-class Counted(NamedTuple):
+class LoadedPredictions(NamedTuple):
     predictions: Predictions
     images: list[ImageRecord]  # those that could be read
-    subject: Subject
+    review_set: ReviewSet
     likeness: np.ndarray | None  # int8 [items, D], if the model gives features
 
 
-def read_counted(folder: Path) -> Counted:
+def load_predictions(folder: Path) -> LoadedPredictions:
     predictions = Predictions.read(folder)
     images = [
-        _located(image, predictions, folder) for image in predictions.images if not image.problem
+        _relocated(image, predictions, folder) for image in predictions.images if not image.problem
     ]
     items = _read_items(folder / "detections.csv", {image.name: image.grains for image in images})
-    subject = Subject(list(map(_shown, images)), items)
-    return Counted(predictions, images, subject, _read_likeness(folder / LIKENESS, len(items)))
+    review_set = ReviewSet(list(map(_review_image, images)), items)
+    return LoadedPredictions(
+        predictions, images, review_set, _read_likeness(folder / LIKENESS, len(items))
+    )
 
 
-def _shown(image: ImageRecord) -> Shown:
-    return Shown(
+def _review_image(image: ImageRecord) -> ReviewImage:
+    return ReviewImage(
         image.name,
         image.digest,
         image.size,
@@ -50,7 +52,7 @@ def _shown(image: ImageRecord) -> Shown:
 
 
 def _read_likeness(path: Path, grains: int) -> np.ndarray | None:
-    """It only orders cards, so a review can do without."""
+    """The grains' embeddings. They only order the cards, so a review can do without them."""
     try:
         likeness = np.load(path)
     except (OSError, ValueError, EOFError):
@@ -58,7 +60,7 @@ def _read_likeness(path: Path, grains: int) -> np.ndarray | None:
     return likeness if likeness.shape[:-1] == (grains,) and likeness.dtype == np.int8 else None
 
 
-def _located(image: ImageRecord, predictions: Predictions, folder: Path) -> ImageRecord:
+def _relocated(image: ImageRecord, predictions: Predictions, folder: Path) -> ImageRecord:
     """An image that is gone may have been moved along with the predictions."""
     if image.image_files.paths[0].exists():
         return image
@@ -72,8 +74,7 @@ def reopened(image: ImageRecord, plane: int | None = None) -> Slide:
 
 def unchanged_files(image: ImageRecord) -> ImageFiles:
     files = image.image_files
-    # Format 1 has no digest.
-    if files.size() != image.size or image.digest not in ("", sampled_digest(files.paths)):
+    if files.size() != image.size or (image.digest and image.digest != sampled_digest(files.paths)):
         raise InputError(f"{image.name} has changed since `predict`.")
     return files
 

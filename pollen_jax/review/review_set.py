@@ -18,8 +18,8 @@ from pollen_jax.structures import Floats
 
 Edges = tuple[float, float, float, float]
 
-# A part of an image is as much as a person can check at one look: so many pixels a side, for grains
-# of this width.
+# A large image is checked in parts that fit a screen: PART_SIDE pixels a side, if its grains are
+# PART_GRAIN pixels wide.
 PART_SIDE, PART_GRAIN = 1400, 72
 
 
@@ -36,9 +36,9 @@ class Item(NamedTuple):
     suggested_box: Edges | None = None
 
 
-class Shown(NamedTuple):
+class ReviewImage(NamedTuple):
     name: str
-    digest: str  # tells the image under another name. It is empty in predictions of format 1.
+    digest: str  # recognises the image under another name. Empty if it was not recorded.
     size: tuple[int, int]
     region: Window
     open: Callable[[int | None], Slide]  # one focal plane, or all of them fused
@@ -48,24 +48,26 @@ class Shown(NamedTuple):
 
 
 @dataclass
-class Subject:
-    images: list[Shown]
+class ReviewSet:
+    """The images and items of one count or one audit."""
+
+    images: list[ReviewImage]
     items: list[Item]
     is_audit: bool = False
 
     @functools.cached_property
-    def count(self) -> str:
-        """A digest of the grains. Decisions that carry it refer to them by number."""
+    def digest(self) -> str:
+        """A hash of the items. A decision that carries it names its item by number."""
         content = json.dumps([list(self.by_name), [item[:3] for item in self.items]])
         return hashlib.sha256(content.encode()).hexdigest()[:16]
 
     @functools.cached_property
-    def by_name(self) -> dict[str, Shown]:
+    def by_name(self) -> dict[str, ReviewImage]:
         return {image.name: image for image in self.images}
 
     @functools.cached_property
     def numbers_in(self) -> dict[str, list[int]]:
-        """Each image's items."""
+        """The numbers of each image's items, by the image's name."""
         numbers: dict[str, list[int]] = {image.name: [] for image in self.images}
         for number, item in enumerate(self.items):
             numbers[item.image].append(number)
@@ -80,8 +82,9 @@ class Subject:
     def typical_width(self) -> float:
         return max(1.0, float(np.median(sizes(self.boxes)))) if self.items else PART_GRAIN
 
-    def parts_of(self, image: Shown) -> list[Window]:
-        """Their side moves in factors of two, so that a recount seldom changes them."""
+    def parts_of(self, image: ReviewImage) -> list[Window]:
+        """A grid over the image. Its cells grow only in factors of two, so that a recount with
+        slightly other boxes keeps the same parts."""
         side = PART_SIDE * 2 ** max(0, round(math.log2(self.typical_width / PART_GRAIN)))
 
         def spans(low: int, high: int) -> list[tuple[int, int]]:
@@ -93,6 +96,6 @@ class Subject:
         return [(a, b, c, d) for b, d in spans(y1, y2) for a, c in spans(x1, x2)]
 
 
-def holds_middle(window: Sequence[float], box: Sequence[float]) -> bool:
+def contains_centre(window: Sequence[float], box: Sequence[float]) -> bool:
     x, y = (box[0] + box[2]) / 2, (box[1] + box[3]) / 2
     return window[0] <= x <= window[2] and window[1] <= y <= window[3]
