@@ -1,1 +1,1 @@
-"""A second door to the workflows: one working folder, served to a browser on this machine."""
+"""The browser app: it serves one working folder on this machine, and calls the workflows."""

@@ -1,17 +1,15 @@
-"""From the tables that the user has typed to the sheets that `report` takes."""
+"""From the tables of the screen "Details" to the samples and taxa that `report` takes."""
 
-import contextlib
 import os
-import re
-from collections.abc import Iterator
 from pathlib import Path
 
 from pollen_jax.app.folder import Settings
 from pollen_jax.counting.predictions import Predictions
-from pollen_jax.errors import InputError
-from pollen_jax.reports.options import ReportOptions
-from pollen_jax.reports.spreadsheets import write_workbook
-from pollen_jax.reports.tallies import Table
+from pollen_jax.data.labels.reader import clean_name
+from pollen_jax.data.tables import Row
+from pollen_jax.reports.metadata import Metadata
+from pollen_jax.reports.sheets.samples import SampleParser, SampleSheet
+from pollen_jax.reports.sheets.taxa import Taxon, parse_role
 
 _SPIKE = ("markers added", "markers counted")
 SAMPLE_COLUMNS = {
@@ -23,50 +21,47 @@ SAMPLE_COLUMNS = {
     "honey": ("date", "client", "weight (g)", "examined percent", *_SPIKE, "note"),
     "sediment": ("depth (cm)", "age", "size", "unit", *_SPIKE, "note"),
 }
-TAXON_COLUMNS = ("role", "group")
 
 
-def samples_of(predictions: Predictions) -> dict[str, list[str]]:
-    """Each entry of the folder `samples` is one. Its values are how a sheet names its images."""
-    shelf, patterns = Path(predictions.folder).parent.parent / "samples", dict[str, set[str]]()
+def images_by_sample(predictions: Predictions) -> dict[str, list[str]]:
+    """Each entry of the folder `samples` is one sample."""
+    samples_folder = Path(predictions.folder).parent.parent / "samples"
+    images: dict[str, list[str]] = {}
     for image in predictions.images:
-        top, file = image.name.split("/")[0], Path(os.path.normpath(image.files[0]))
-        if file.is_relative_to(shelf):
-            sample = file.relative_to(shelf).parts[0]
+        file = Path(os.path.normpath(image.files[0]))
+        if file.is_relative_to(samples_folder):
+            sample = file.relative_to(samples_folder).parts[0]
         else:  # A command has counted images from elsewhere.
-            sample = top if "/" in image.name else "all images"
-        patterns.setdefault(sample, set()).add(top)
-    return {name: sorted(own) if len(patterns) > 1 else ["*"] for name, own in patterns.items()}
+            sample = image.name.split("/")[0] if "/" in image.name else "all images"
+        images.setdefault(sample, []).append(image.name)
+    return images
 
 
-@contextlib.contextmanager
-def as_options(
-    settings: Settings, predictions: Predictions, folder: Path
-) -> Iterator[ReportOptions]:
-    """Writes the sheets into `folder`. An error about a row is reworded to name its sample."""
-    patterns_of = samples_of(predictions)
-    typed = {name: settings.samples.get(name, {}) for name in patterns_of}
-    columns = [c for c in SAMPLE_COLUMNS[settings.kind] if any(t.get(c) for t in typed.values())]
-    rows = [
-        [name, pattern, *(typed[name].get(column, "") if not n else "" for column in columns)]
-        for name, patterns in patterns_of.items()
-        for n, pattern in enumerate(patterns)
+def metadata_of(settings: Settings, predictions: Predictions) -> Metadata:
+    """Cells are read as a sheet's are. An error begins with the name of its sample or taxon."""
+    taxa = {
+        name: Taxon(parse_role(cells.get("role", ""), name), clean_name(cells.get("group", "")))
+        for name, cells in settings.taxa.items()
+    }
+    return Metadata(_sample_sheet(settings, images_by_sample(predictions)), taxa)
+
+
+def _sample_sheet(settings: Settings, images: dict[str, list[str]]) -> SampleSheet:
+    cells = {name: settings.samples.get(name, {}) for name in images}
+    # A column that nobody has typed into stays out of the report.
+    columns = [
+        c for c in SAMPLE_COLUMNS[settings.kind] if any(own.get(c) for own in cells.values())
     ]
-    samples, taxa = folder / "samples.xlsx", folder / "taxa.xlsx"
-    write_workbook(samples, [Table("samples", [["sample", "images", *columns], *rows])])
-    described = [[t, *(own.get(c, "") for c in TAXON_COLUMNS)] for t, own in settings.taxa.items()]
-    write_workbook(taxa, [Table("taxa", [["taxon", *TAXON_COLUMNS], *described])])
-    try:
-        yield ReportOptions(
-            kind=settings.kind,
-            samples=samples,
-            taxa=taxa if described else None,
-            laboratory=settings.laboratory,
-            analyst=settings.analyst,
-            page=settings.page,
-        )
-    except InputError as error:
-        origin = rf"{re.escape(str(samples))}[^:]*?row (\d+)"
-        raise InputError(
-            re.sub(origin, lambda row: rows[int(row[1]) - 2][0], str(error))
-        ) from error
+    rows = {name: Row(name, [own.get(c, "") for c in columns]) for name, own in cells.items()}
+    parser = SampleParser(Row("The samples", columns), list(rows.values()), settings.kind)
+
+    # Folders whose names differ only in spaces at their ends, or in Unicode form, are one sample.
+    entries: dict[str, list[str]] = {}
+    for name in images:
+        entries.setdefault(clean_name(name) or name, []).append(name)
+    samples = []
+    for name, own in entries.items():
+        sample = parser.sample(name, [rows[entry] for entry in own])
+        sample.images = [image for entry in own for image in images[entry]]
+        samples.append(sample)
+    return SampleSheet(samples, parser.units)

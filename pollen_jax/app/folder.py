@@ -5,7 +5,7 @@ import itertools
 import os
 import threading
 from pathlib import Path
-from typing import Literal, Self
+from typing import Self
 
 import pathvalidate
 from pydantic import BaseModel, ValidationError
@@ -20,11 +20,11 @@ from pollen_jax.files import (
     unused,
     write_json,
 )
+from pollen_jax.reports.options import Kind
 from pollen_jax.runs.folder import Run
 
 FORMAT = 1
-SHELVES = ("samples", "reference", "labelled")  # which hold what the user adds
-Kind = Literal["counts", "air", "honey", "sediment"]
+INPUT_FOLDERS = ("samples", "reference", "labelled")  # which hold what the user adds
 
 
 class Settings(BaseModel):
@@ -35,7 +35,7 @@ class Settings(BaseModel):
     laboratory: str = ""
     analyst: str = ""
     page: bool = True
-    samples: dict[str, dict[str, str]] = {}  # by sample and column
+    samples: dict[str, dict[str, str]] = {}  # the text of each cell, by sample and column
     taxa: dict[str, dict[str, str]] = {}  # likewise
 
 
@@ -43,24 +43,26 @@ class WorkingFolder:
     def __init__(self, root: Path) -> None:
         self.root = root.resolve()
         self.journal = self.root / "decisions.jsonl"
-        self._settings, self._lock = self.root / "app.json", threading.Lock()
+        self.settings_file, self._lock = self.root / "app.json", threading.Lock()
 
     @classmethod
     def open(cls, root: Path) -> Self:
         folder = cls(root)
         folder.settings()  # An app.json that is not ours is refused before anything is written.
-        if not folder._settings.exists():
-            write_json(folder._settings, Settings().model_dump())
+        if not folder.settings_file.exists():
+            write_json(folder.settings_file, Settings().model_dump())
         return folder
 
     def settings(self) -> Settings:
-        if not self._settings.exists():
+        if not self.settings_file.exists():
             return Settings()
-        require_format(content := read_json(self._settings), FORMAT, self._settings)
+        require_format(content := read_json(self.settings_file), FORMAT, self.settings_file)
         try:
             return Settings.model_validate(content)
         except ValidationError as error:
-            raise InputError(f"{self._settings} is damaged. Mend it, or move it away.") from error
+            raise InputError(
+                f"{self.settings_file} is damaged. Mend it, or move it away."
+            ) from error
 
     def change_setting(self, key: str, value: str | bool, row: str = "", column: str = "") -> None:
         """One value at a time, so that two tabs do not overwrite each other."""
@@ -70,7 +72,7 @@ class WorkingFolder:
                 content[key].setdefault(row, {})[column] = value
             elif key in content and key != "format":
                 content[key] = value
-            write_json(self._settings, Settings.model_validate(content).model_dump())
+            write_json(self.settings_file, Settings.model_validate(content).model_dump())
 
     def inside(self, name: str, *within: str) -> Path:
         """The path that a request names. It must lie in one of these folders, and no link on the
@@ -86,23 +88,26 @@ class WorkingFolder:
         return path
 
     def name_of(self, path: Path) -> str:
+        """As requests and jobs give a path: relative to the working folder."""
         return escaped(path.relative_to(self.root).as_posix())
 
-    def entries(self, shelf: str) -> list[Path]:
-        return sorted((self.root / shelf).glob("[!.]*"), key=lambda path: path.name.casefold())
+    def entries(self, folder: str) -> list[Path]:
+        return sorted((self.root / folder).glob("[!.]*"), key=lambda path: path.name.casefold())
 
     def files_in(self, path: Path) -> list[Path]:
-        return input_files(path) if path.is_dir() else [path] * path.exists()
+        if path.is_dir():
+            return input_files(path)
+        return [path] if path.exists() else []
 
-    def stamp(self, name: str) -> str:
-        """Changes when a file there does."""
-        files = self.files_in(self.root / name)
-        facts = [(self.name_of(f), s.st_size, int(s.st_mtime)) for f in files for s in [f.stat()]]
+    def listing_digest(self, name: str) -> str:
+        """A hash of the names, sizes and times of the files under `name`."""
+        stats = {self.name_of(file): file.stat() for file in self.files_in(self.root / name)}
+        facts = [(file, stat.st_size, int(stat.st_mtime)) for file, stat in stats.items()]
         return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
 
     def remove(self, name: str) -> None:
         """Nothing is deleted: it goes to `removed`."""
-        path = self.inside(name, *SHELVES)
+        path = self.inside(name, *INPUT_FOLDERS)
         if not os.path.lexists(path):
             raise InputError(f"{name} is gone already.")
         (aside := unused(self.root / "removed" / name)).parent.mkdir(parents=True, exist_ok=True)

@@ -4,51 +4,54 @@ The two share only files: `steps.json`, the `events.jsonl` that the process appe
 it holds while it lives, and a file `cancel`.
 """
 
-import json
+import shutil
 import subprocess
 import sys
 import threading
-import time
-from collections.abc import Callable
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import filelock
-from pydantic import BaseModel
 
-from pollen_jax.files import new_folder, read_json, require_format, write_json
+from pollen_jax.app.events import (
+    Ended,
+    EndState,
+    Event,
+    Fault,
+    Progress,
+    Started,
+    StepResult,
+    Warned,
+    append_event,
+    read_events,
+)
+from pollen_jax.app.steps import JobSpec
+from pollen_jax.files import new_folder
 
-FORMAT = 1
 MOST_WARNINGS = 30
-State = Literal["running", "done", "failed", "cancelled", "interrupted"]
-
-
-class Step(BaseModel):
-    """A function of `tasks`, and its arguments. Paths are from the working folder."""
-
-    task: str
-    arguments: dict[str, Any] = {}
-    stamp: str = ""  # of what it reads, which tells later whether its result is out of date
+JobState = EndState | Literal["running", "interrupted"]
+StepType = TypeVar("StepType")
 
 
 class Status(NamedTuple):
-    state: State
+    state: JobState
     steps_done: int
-    progress: dict[str, Any]  # the last: `text`, and perhaps `done`, `total` and `seconds_left`
-    said: list[str]  # the results in words, or the cause of a failure
+    progress: Progress  # the latest
+    messages: list[str]  # the results in words, and then the cause of any failure
     warnings: list[str]
-    faults: list[tuple[str, str]]  # files, each with what is wrong with it
+    faults: list[Fault]
 
 
 class Job:
     def __init__(self, path: Path) -> None:
         self.path, self.number = path, int(path.name)
-        require_format(content := read_json(path / "steps.json"), FORMAT, path / "steps.json")
-        self.title, self.steps = content["title"], [Step(**step) for step in content["steps"]]
+        spec = JobSpec.read(path / "steps.json")
+        self.title, self.steps = spec.title, spec.steps
         self.cancel_file, self.hidden_file = path / "cancel", path / "hidden"
         self._events = path / "events.jsonl"
         self._process: subprocess.Popen[bytes] | None = None
-        self._ended: Status | None = None
+        self._final_status: Status | None = None
 
     def lock(self) -> filelock.BaseFileLock:
         return filelock.FileLock(self.path / "lock")
@@ -63,22 +66,23 @@ class Job:
             return True
 
     def start(self) -> None:
-        """Or go on with it. Closing the app's window or a Ctrl-C there does not reach it."""
+        """Starts or resumes it, in a process that outlives the app and a Ctrl-C there."""
         self.cancel_file.unlink(missing_ok=True)
-        self._ended = None
-        self.tell("start")
-        apart: dict[str, Any] = {"start_new_session": True}
+        self._final_status = None
+        self.record(Started())
+        detached: dict[str, Any] = {"start_new_session": True}
         if sys.platform == "win32":
-            apart = {
+            detached = {
                 "creationflags": subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW
             }
         command = [sys.executable, "-P", "-m", "pollen_jax.app.job_process", str(self.path)]
         with (self.path / "log.txt").open("ab") as log:
             self._process = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, **apart
+                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, **detached
             )
 
-    def steer(self, verb: str) -> None:
+    def control(self, verb: str) -> None:
+        """Cancels, hides or resumes it. A verb that does not suit its state does nothing."""
         state = self.status().state
         if verb == "cancel" and state == "running":
             self.cancel_file.touch()
@@ -87,42 +91,39 @@ class Job:
         elif verb == "resume" and state not in ("running", "done"):
             self.start()
 
-    def tell(self, kind: str, **content: Any) -> None:
-        # Each begins a new line, since a kill may have cut the last one short.
-        with self._events.open("a", encoding="utf-8") as file:
-            file.write("\n" + json.dumps({"kind": kind, "time": round(time.time(), 1), **content}))
+    def record(self, event: Event) -> None:
+        append_event(self._events, event)
 
     def status(self) -> Status:
-        if self._ended:
-            return self._ended
-        state: State = "running" if self.is_alive() else "interrupted"
-        events = self._read_events()
-        done = [event for event in events if event["kind"] == "result"]
-        recent = events[max((n for n, e in enumerate(events) if e["kind"] == "start"), default=0) :]
-        said = [text for event in done for text in event["said"]]
-        if end := next((event for event in recent if event["kind"] == "end"), None):
-            state, said = end["state"], said + end["said"]
+        if self._final_status:
+            return self._final_status
+        # Asked before the events are read, so that a job that ends just now is not "interrupted".
+        state: JobState = "running" if self.is_alive() else "interrupted"
+        progress, end = Progress(text="Starting"), None
+        results, warnings = [], []
+        for event in read_events(self._events):
+            match event:
+                case Started():  # The results and warnings of earlier attempts still hold.
+                    progress, end = Progress(text="Starting"), None
+                case Progress():
+                    progress = event
+                case Warned():
+                    warnings.append(event.text)
+                case StepResult():
+                    results.append(event)
+                case Ended():
+                    end = event
+        messages = [text for result in results for text in result.messages]
         status = Status(
-            state,
-            len(done),
-            next((e for e in reversed(recent) if e["kind"] == "progress"), {"text": "Starting"}),
-            said,
-            list(dict.fromkeys(e["text"] for e in events if e["kind"] == "warning"))[
-                :MOST_WARNINGS
-            ],
-            [fault for event in done for fault in event["faults"]],
+            state=end.state if end else state,
+            steps_done=len(results),
+            progress=progress,
+            messages=messages + end.messages if end else messages,
+            warnings=list(dict.fromkeys(warnings))[:MOST_WARNINGS],
+            faults=[fault for result in results for fault in result.faults],
         )
-        self._ended = status if end else None
+        self._final_status = status if end else None
         return status
-
-    def _read_events(self) -> list[dict[str, Any]]:
-        events = []
-        for line in self._events.read_bytes().splitlines() if self._events.exists() else ():
-            try:
-                events.append(json.loads(line))
-            except ValueError:
-                continue
-        return events
 
 
 class Jobs:
@@ -133,16 +134,14 @@ class Jobs:
         )
         self.all = sorted(map(Job, paths), key=lambda job: job.number)
 
-    def add(self, title: str, steps: list[Step], furnish: Callable[[Path], None]) -> Job:
-        """`furnish` copies what the job needs into its folder, so that later changes stay out."""
+    def add(self, spec: JobSpec, inputs: Sequence[Path] = ()) -> Job:
+        """Starts it. It gets copies of the `inputs`, so that later changes to them stay out."""
         with self.lock:
             numbers = (int(path.name) for path in self.folder.glob("*") if path.name.isdecimal())
             with new_folder(path := self.folder / f"{max(numbers, default=0) + 1:04d}") as draft:
-                listed = [step.model_dump() for step in steps]
-                write_json(
-                    draft / "steps.json", {"format": FORMAT, "title": title, "steps": listed}
-                )
-                furnish(draft)
+                spec.write(draft / "steps.json")
+                for file in inputs:
+                    shutil.copyfile(file, draft / file.name)
             (job := Job(path)).start()
             self.all.append(job)
             return job
@@ -151,16 +150,16 @@ class Jobs:
         with self.lock:
             return [job for job in self.all if job.status().state == "running"]
 
-    def go_on(self) -> None:
-        """With those that died with the machine."""
+    def resume_interrupted(self) -> None:
+        """Those whose process was killed, as when the machine shut down."""
         for job in self.all:
             is_unwanted = job.cancel_file.exists() or job.hidden_file.exists()
             if job.status().state == "interrupted" and not is_unwanted:
                 job.start()
 
-    def last_done(self, task: str, **arguments: str) -> tuple[Job, Step] | None:
+    def finished_steps(self, step_type: type[StepType]) -> Iterator[tuple[Job, StepType]]:
+        """Those of this type, each with its job, the newest job first."""
         for job in reversed(self.all):
             for step in job.steps[: job.status().steps_done]:
-                if step.task == task and arguments.items() <= step.arguments.items():
-                    return job, step
-        return None
+                if isinstance(step, step_type):
+                    yield job, step

@@ -21,15 +21,15 @@ from starlette.responses import (
 )
 from starlette.routing import Mount, Route
 
-from pollen_jax.app import orders, screens, uploads
-from pollen_jax.app.bench import Bench
+from pollen_jax.app import job_specs, screens, uploads
+from pollen_jax.app.state import AppState
 from pollen_jax.errors import InputError
 from pollen_jax.files import lies_in
 from pollen_jax.review.decisions import Decisions, fault_in
 from pollen_jax.review.offline_page import PAGE
 from pollen_jax.review.outcome import check_places
 
-MOST_BODY_BYTES = 200 << 20  # but for a file
+MOST_BODY_BYTES = 200 << 20  # An upload may be larger.
 STATIC = {
     file.name: file
     for folder in (PAGE, Path(__file__).with_name("static"))
@@ -38,19 +38,19 @@ STATIC = {
 }
 # Windows takes these from its registry, where other programs may have changed them.
 _TYPES = {".js": "text/javascript", ".css": "text/css"}
-_OF_A_SAMPLE_PAGE = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+_SAMPLE_PAGE_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _STATUSES: dict[type, int] = {PermissionError: 403, FileNotFoundError: 404}
 _FORM = TypeAdapter(dict[str, str])
 
 
-class _Change(BaseModel):
+class _SettingChange(BaseModel):
     key: str
     value: bool | str
     row: str = ""
     column: str = ""
 
 
-class _Picture(BaseModel):
+class _PictureRequest(BaseModel):
     digest: str  # of the review set
     image: int
     layer: int
@@ -62,16 +62,16 @@ class _Picture(BaseModel):
 
 
 class Routes:
-    def __init__(self, bench: Bench) -> None:
-        self.bench = bench
+    def __init__(self, state: AppState) -> None:
+        self.state = state
 
     def application(self, token: str) -> Starlette:
         routes = [
             Route("/", lambda _: RedirectResponse("start")),
             Route("/static/{name}", self.static),
-            Route("/jobs", lambda _: HTMLResponse(screens.jobs_panel(self.bench))),
-            Route("/jobs/{number:int}/{verb}", _with_body(self.steer), methods=["POST"]),
-            Route("/orders/{name}", _with_body(self.order), methods=["POST"]),
+            Route("/jobs", lambda _: HTMLResponse(screens.jobs_panel(self.state))),
+            Route("/jobs/{number:int}/{verb}", _with_body(self.control), methods=["POST"]),
+            Route("/jobs/{name}", _with_body(self.submit), methods=["POST"]),
             Route("/upload", self.upload, methods=["PUT"]),
             Route("/remove", _with_body(self.remove), methods=["POST"]),
             Route("/settings", _with_body(self.change), methods=["POST"]),
@@ -90,79 +90,82 @@ class Routes:
         )
 
     def screen(self, request: Request) -> Response:
-        if (name := request.path_params["name"]) not in screens.STEPS:
+        if (name := request.path_params["name"]) not in screens.SCREENS:
             raise FileNotFoundError("There is no such page.")
-        return HTMLResponse(screens.screen(self.bench, name))
+        return HTMLResponse(screens.screen(self.state, name))
 
     def static(self, request: Request) -> Response:
         if not (file := STATIC.get(request.path_params["name"])):
             raise FileNotFoundError("There is no such file.")
         return Response(file.read_bytes(), media_type=_TYPES[file.suffix])
 
-    def order(self, request: Request, body: bytes) -> None:
-        orders.order(self.bench, request.path_params["name"], _FORM.validate_json(body))
+    def submit(self, request: Request, body: bytes) -> None:
+        job_specs.submit(self.state, request.path_params["name"], _FORM.validate_json(body))
 
-    def steer(self, request: Request, _: bytes) -> None:
-        jobs, (number, verb) = self.bench.jobs, request.path_params.values()
+    def control(self, request: Request, _: bytes) -> None:
+        jobs, (number, verb) = self.state.jobs, request.path_params.values()
         with jobs.lock:
             if not (job := next((job for job in jobs.all if job.number == number), None)):
                 raise FileNotFoundError("There is no such job.")
-            job.steer(verb)
+            job.control(verb)
 
     async def upload(self, request: Request) -> Response:
         name, size = request.query_params.get("path", ""), request.headers.get("content-length", 0)
-        await uploads.receive(self.bench.folder, name, int(size), request.stream())
+        await uploads.receive(self.state.folder, name, int(size), request.stream())
         return JSONResponse(None)
 
     def remove(self, _: Request, body: bytes) -> None:
-        if self.bench.jobs.running():
+        if self.state.jobs.running():
             raise InputError("A job may be reading it. Wait for the job, or cancel it.")
-        self.bench.folder.remove(_FORM.validate_json(body).get("path", ""))
+        self.state.folder.remove(_FORM.validate_json(body).get("path", ""))
 
     def change(self, _: Request, body: bytes) -> dict[str, str]:
-        self.bench.folder.change_setting(**_Change.model_validate_json(body).model_dump())
-        return {"fault": screens.fault_in_details(self.bench)}
+        self.state.folder.change_setting(**_SettingChange.model_validate_json(body).model_dump())
+        return {"fault": screens.fault_in_details(self.state)}
 
     def grains(self, _: Request) -> Response:
-        content = self.bench.counted().data(self.bench.folder.settings())
+        content = self.state.require_review().page_data(self.state.folder.settings())
         return Response(json.dumps(content, separators=(",", ":")), media_type="application/json")
 
     def picture(self, request: Request) -> Response:
-        asked, reviewing = _Picture.model_validate(dict(request.query_params)), self.bench.counted()
-        if asked.digest != reviewing.review_set.digest:
+        asked, review = (
+            _PictureRequest.model_validate(dict(request.query_params)),
+            self.state.require_review(),
+        )
+        if asked.digest != review.review_set.digest:
             raise InputError("There is a newer count.")
         window = asked.x1, asked.y1, asked.x2, asked.y2
-        jpeg = reviewing.picture(asked.image, asked.layer, window, asked.scale)
+        jpeg = review.picture(asked.image, asked.layer, window, asked.scale)
         return Response(jpeg, media_type="image/jpeg")
 
     def news(self, request: Request) -> Response:
         start = TypeAdapter(int).validate_python(request.query_params.get("from", 0))
-        later = self.bench.journal.decisions[start:]
+        later = self.state.journal.decisions[start:]
         return JSONResponse(
             {
-                "digest": self.bench.counted().review_set.digest,
+                "digest": self.state.require_review().review_set.digest,
                 "decisions": [decision.as_json() for decision in later],
             }
         )
 
     def decide(self, _: Request, body: bytes) -> None:
         decisions = Decisions.model_validate_json(body).decisions
-        check_places(self.bench.counted().review_set, decisions)
-        self.bench.journal.append(decisions)
+        check_places(self.state.require_review().review_set, decisions)
+        self.state.journal.append(decisions)
 
     def file(self, request: Request) -> Response:
-        path = self.bench.folder.inside(request.path_params["name"], "counts")
-        if not lies_in(path, self.bench.folder.root):
+        path = self.state.folder.inside(request.path_params["name"], "counts")
+        if not lies_in(path, self.state.folder.root):
             raise PermissionError("That is a link that leaves the working folder.")
         if not path.is_file():
             raise FileNotFoundError("There is no such file.")
         if path.parent.name == "sample_pages" or path.suffix == ".png":
-            return FileResponse(path, headers={"Content-Security-Policy": _OF_A_SAMPLE_PAGE})
+            return FileResponse(path, headers={"Content-Security-Policy": _SAMPLE_PAGE_POLICY})
         return FileResponse(path, filename=path.name)
 
     def archive(self, _: Request) -> Response:
         """Without the labels and the review page, which hold every image and are not a client's."""
-        folder, content = self.bench.counted().path / "report", io.BytesIO()
+        folder, content = self.state.require_review().path / "report", io.BytesIO()
         patterns = ("*.csv", "*.xlsx", "*.png", "sample_pages/*.html")
         with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
             for file in (file for pattern in patterns for file in folder.glob(pattern)):

@@ -5,19 +5,23 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
-import openpyxl
 
-from pollen_jax.app import details, orders, words
-from pollen_jax.app.bench import Bench
+from pollen_jax.app import details, job_specs, words
+from pollen_jax.app.folder import INPUT_FOLDERS
+from pollen_jax.app.jobs import Status
+from pollen_jax.app.state import AppState
+from pollen_jax.app.steps import CheckStep
 from pollen_jax.data.images.suffixes import is_image
 from pollen_jax.errors import InputError
 from pollen_jax.files import escaped
 from pollen_jax.reports import summary
+from pollen_jax.reports.saved import read_report
 from pollen_jax.reports.tallies import TITLES
 from pollen_jax.review.offline_page import PAGE
 from pollen_jax.structures import INDETERMINATE
+from pollen_jax.workflows.report import taxa_of
 
-STEPS = {
+SCREENS = {
     "start": "Start",
     "slides": "Slides",
     "count": "Find and count",
@@ -26,54 +30,55 @@ STEPS = {
     "details": "Details",
     "report": "Report",
 }
-Content = dict[str, Any]
+Content = dict[str, Any]  # the variables of a template
 
 _templates = jinja2.Environment(
     loader=jinja2.FileSystemLoader([Path(__file__).with_name("templates"), PAGE]),
     autoescape=True,
 )
-_templates.globals |= {"plural": words.plural, "time_left": words.time_left, "steps": STEPS}
+_templates.globals |= {"plural": words.plural, "time_left": words.time_left, "screens": SCREENS}
 
 
-def screen(bench: Bench, name: str) -> str:
-    around = {"screen": name, "folder": str(bench.folder.root), **_jobs(bench)}
+def screen(state: AppState, name: str) -> str:
+    frame = {"screen": name, "folder": str(state.folder.root), **_jobs(state)}
     try:
-        content = _SCREENS[name](bench) | {"is_count_behind": bench.is_count_behind()}
+        content = _CONTENT_BUILDERS[name](state) | {"is_count_stale": state.is_count_stale()}
     except (InputError, OSError) as error:
-        return _rendered("unready", around | {"cause": str(error)})
-    return _rendered(name, around | content)
+        return _rendered("unready", frame | {"cause": str(error)})
+    return _rendered(name, frame | content)
 
 
-def jobs_panel(bench: Bench) -> str:
-    return _rendered("jobs", _jobs(bench))
+def jobs_panel(state: AppState) -> str:
+    return _rendered("jobs", _jobs(state))
 
 
 def _rendered(template: str, content: Content) -> str:
     return escaped(_templates.get_template(f"{template}.html").render(content))
 
 
-def _jobs(bench: Bench) -> Content:
+def _jobs(state: AppState) -> Content:
     """Those that are running, and the last one until it is put away."""
-    with bench.jobs.lock:
-        statuses = {job: job.status() for job in bench.jobs.all}
+    with state.jobs.lock:
+        statuses = {job: job.status() for job in state.jobs.all}
     running = [job for job, status in statuses.items() if status.state == "running"]
     shown = dict.fromkeys([*running, *list(statuses)[-1:]])
     return {
         "jobs": [(job, statuses[job]) for job in shown if not job.hidden_file.exists()],
+        # The page reloads itself when this changes, which it does when a step or a job ends.
         "ended": sum(s.steps_done + (s.state != "running") for s in statuses.values()),
     }
 
 
-def _start(bench: Bench) -> Content:
-    folder, reviewing = bench.folder, bench.reviewing()
-    grains = reviewing.outcome().grains if reviewing else []
-    has_examples, runs = bool(orders.sources(bench)), folder.runs()
+def _start(state: AppState) -> Content:
+    folder, review = state.folder, state.newest_review()
+    grains = review.outcome().grains if review else []
+    has_examples, runs = bool(job_specs.sources(state)), folder.runs()
     unnamed = sum(grain.taxon == INDETERMINATE and not grain.is_settled for grain in grains)
-    reviewed, is_current = sum(grain.is_settled for grain in grains), bench.is_report_current()
+    reviewed, is_current = sum(grain.is_settled for grain in grains), state.is_report_current()
     todo = {
-        "add": not folder.entries("samples") and not reviewing,
-        "train": not reviewing and has_examples and not runs,
-        "count": not reviewing or bench.is_count_behind(),
+        "add": not folder.entries("samples") and not review,
+        "train": not review and has_examples and not runs,
+        "count": not review or state.is_count_stale(),
         "name": unnamed > len(grains) / 2,
         "review": bool(grains) and not reviewed,
         "report": not is_current,
@@ -85,111 +90,106 @@ def _start(bench: Bench) -> Content:
         "models": len(runs),
         "grains": len(grains),
         "reviewed": reviewed,
-        "is_counted": bool(reviewing),
+        "is_counted": bool(review),
         "is_report_current": is_current,
     }
 
 
-def _slides(bench: Bench) -> Content:
-    folder = bench.folder
+def _slides(state: AppState) -> Content:
+    folder = state.folder
 
-    def check_of(source: str) -> Any:
-        made = bench.jobs.last_done("check", source=source)
-        return made[0].status() if made and made[1].stamp == folder.stamp(source) else None
+    def check_of(source: str) -> Status | None:
+        """The last check of it, unless it has changed since."""
+        for job, step in state.jobs.finished_steps(CheckStep):
+            if step.source == source:
+                return job.status() if step.input_digest == folder.listing_digest(source) else None
+        return None
 
-    def listed(shelf: str) -> list[Content]:
+    def entries_of(input_folder: str) -> list[Content]:
         return [
             {
                 "name": path.name,
                 "path": folder.name_of(path),
                 "images": sum(map(is_image, folder.files_in(path))),
-                "check": check_of(folder.name_of(path)) if shelf == "labelled" else None,
+                "check": check_of(folder.name_of(path)) if input_folder == "labelled" else None,
             }
-            for path in folder.entries(shelf)
+            for path in folder.entries(input_folder)
         ]
 
     return {
-        "shelves": {shelf: listed(shelf) for shelf in ("samples", "reference", "labelled")},
-        "checks": {shelf: check_of(shelf) for shelf in ("samples", "reference")},
+        "entries": {name: entries_of(name) for name in INPUT_FOLDERS},
+        "checks": {name: check_of(name) for name in ("samples", "reference")},
     }
 
 
-def _models(bench: Bench) -> list[Content]:
+def _models(state: AppState) -> list[Content]:
     return [
-        {"option": (bench.folder.name_of(r.path), r.path.name), "said": words.about_run(r)}
-        for r in bench.folder.runs()
+        {"option": (state.folder.name_of(r.path), r.path.name), "messages": words.about_run(r)}
+        for r in state.folder.runs()
     ]
 
 
-def _count(bench: Bench) -> Content:
-    reviewing = bench.reviewing()
+def _count(state: AppState) -> Content:
+    review = state.newest_review()
     return {
-        "has_samples": bool(bench.folder.entries("samples")),
-        "models": _models(bench),
-        "said": words.about_count(reviewing.counted.predictions) if reviewing else [],
+        "has_samples": bool(state.folder.entries("samples")),
+        "models": _models(state),
+        "messages": words.about_count(review.predictions) if review else [],
     }
 
 
-def _review(bench: Bench) -> Content:
-    return {"title": f"Review of {bench.counted().path.name}"}
+def _review(state: AppState) -> Content:
+    return {"title": f"Review of {state.require_review().path.name}"}
 
 
-def _model(bench: Bench) -> Content:
-    reviewing = bench.reviewing()
-    grains = reviewing.outcome().grains if reviewing else []
+def _model(state: AppState) -> Content:
+    review = state.newest_review()
+    grains = review.outcome().grains if review else []
     return {
-        "models": _models(bench),
-        "sources": orders.sources(bench),
-        "recipes": orders.recipes(bench),
+        "models": _models(state),
+        "sources": job_specs.sources(state),
+        "recipes": job_specs.recipes(state),
         "named": sum(grain.is_settled and grain.taxon != INDETERMINATE for grain in grains),
-        "has_names": bool(reviewing and reviewing.counted.predictions.run),
+        "has_names": bool(review and review.predictions.run),
     }
 
 
-def _details(bench: Bench) -> Content:
-    reviewing, settings = bench.counted(), bench.folder.settings()
-    predictions = reviewing.counted.predictions
-    taxa = {*predictions.taxa, *(grain.taxon for grain in reviewing.outcome().grains)}
+def _details(state: AppState) -> Content:
+    review, settings = state.require_review(), state.folder.settings()
     return {
         "settings": settings,
         "kinds": TITLES,
         "columns": details.SAMPLE_COLUMNS[settings.kind],
-        "samples": list(details.samples_of(predictions)),
-        "taxa": [*sorted(taxa - {INDETERMINATE}), INDETERMINATE],
-        "fault": fault_in_details(bench),
+        "samples": list(details.images_by_sample(review.predictions)),
+        "taxa": taxa_of(review.predictions, review.outcome()),
+        "fault": fault_in_details(state),
     }
 
 
-def fault_in_details(bench: Bench) -> str:
+def fault_in_details(state: AppState) -> str:
     try:
-        reviewing = bench.counted()
-        reviewing.setting(bench.folder.settings(), reviewing.outcome(), strict=True)
+        state.require_review().check_details(state.folder.settings())
     except InputError as error:
         return str(error)
     return ""
 
 
-def _report(bench: Bench) -> Content:
-    folder = bench.counted().path / "report"
-    content: Content = {"fault": fault_in_details(bench), "is_current": bench.is_report_current()}
-    if not (folder / "report.xlsx").exists():
+def _report(state: AppState) -> Content:
+    folder = state.require_review().path / "report"
+    content: Content = {"fault": fault_in_details(state), "is_current": state.is_report_current()}
+    if not (saved := read_report(folder)):
         return content
-    with (folder / "report.xlsx").open("rb") as file:
-        book = openpyxl.load_workbook(file, read_only=True)
-        (header, *rows), (_, *about) = (list(book[name].values) for name in ("report", "about"))
-    lines = [dict(zip(header, row, strict=True)) for row in rows]
-    shown = [{k: v for k, v in line.items() if k not in ("warning", "date")} for line in lines]
+    shown = [
+        {k: v for k, v in line.items() if k not in ("warning", "date")} for line in saved.lines
+    ]
     return content | {
-        "report": bench.folder.name_of(folder),
+        "report": saved,
+        "report_folder": state.folder.name_of(folder),
         "table": summary.readable(shown),
-        "facts": [row for row in about if row[0] != "Warning"],
-        "warnings": [text for what, text in about if what == "Warning"],
-        "pages": [path.name for path in sorted(folder.glob("sample_pages/*.html"))],
-        "has_tilia": (folder / "tilia.xlsx").exists(),
     }
 
 
-_SCREENS: dict[str, Callable[[Bench], Content]] = {
+_CONTENT_BUILDERS: dict[str, Callable[[AppState], Content]] = {
     "start": _start,
     "slides": _slides,
     "count": _count,

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import uvicorn
 
-from pollen_jax.app.bench import Bench
 from pollen_jax.app.guard import Guard
 from pollen_jax.app.routes import Routes
+from pollen_jax.app.state import AppState
 from pollen_jax.errors import InputError
 from pollen_jax.files import locked
 
@@ -30,10 +30,10 @@ def serve(root: Path, port: int, opens_browser: bool, announce: Callable[[str], 
     # Without this, each small answer on a kept connection waits some 40 ms to be sent.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     with listener, locked(root, ".app.lock"):
-        bench, token, port = Bench(root), secrets.token_urlsafe(24), listener.getsockname()[1]
-        bench.jobs.go_on()
-        threading.Thread(target=_read_ahead, args=[bench], daemon=True).start()
-        app = Guard(Routes(bench).application(token), port, token)
+        state, token, port = AppState(root), secrets.token_urlsafe(24), listener.getsockname()[1]
+        state.jobs.resume_interrupted()
+        threading.Thread(target=_preload_review, args=[state], daemon=True).start()
+        app = Guard(Routes(state).application(token), port, token)
         config = uvicorn.Config(
             app,
             log_level="warning",
@@ -43,13 +43,13 @@ def serve(root: Path, port: int, opens_browser: bool, announce: Callable[[str], 
             timeout_graceful_shutdown=3,
         )
         announce(address := f"http://127.0.0.1:{port}/{token}/")
-        with _in_browser(address, bench.folder.root) if opens_browser else contextlib.nullcontext():
+        with _in_browser(address, state.folder.root) if opens_browser else contextlib.nullcontext():
             uvicorn.Server(config).run([listener])
 
 
-def _read_ahead(bench: Bench) -> None:
+def _preload_review(state: AppState) -> None:
     with contextlib.suppress(InputError, OSError):  # The screens say what is wrong.
-        bench.reviewing()
+        state.newest_review()
 
 
 @contextlib.contextmanager

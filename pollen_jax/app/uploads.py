@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 
 from starlette.concurrency import run_in_threadpool
 
-from pollen_jax.app.folder import SHELVES, WorkingFolder
+from pollen_jax.app.folder import INPUT_FOLDERS, WorkingFolder
 from pollen_jax.errors import InputError
 from pollen_jax.files import digest, replacing
 
@@ -16,7 +16,7 @@ async def receive(
     folder: WorkingFolder, name: str, size: int, chunks: AsyncIterator[bytes]
 ) -> None:
     """A file appears only once it is whole, and never in place of another."""
-    path = folder.inside(name, *SHELVES)
+    path = folder.inside(name, *INPUT_FOLDERS)
     if "/" not in name:
         raise InputError("The file has no name.")
     if size + SPARE_BYTES > shutil.disk_usage(folder.root).free:

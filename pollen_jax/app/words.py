@@ -12,14 +12,14 @@ if TYPE_CHECKING:
 
 
 def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def time_left(seconds: int) -> str:
     if seconds < 55:
         return f"about {max(5, 5 * round(seconds / 5))} seconds left"
     hours, minutes = divmod(round(seconds / 60), 60)
-    return f"about {f'{hours} h ' * bool(hours)}{minutes} min left"
+    return f"about {hours} h {minutes} min left" if hours else f"about {minutes} min left"
 
 
 def about_set(summary: dict[str, Any]) -> str:
@@ -36,44 +36,43 @@ def about_count(predictions: Predictions) -> list[str]:
         f"{plural(sum(image.grains for image in read), 'grain')} in {plural(len(read), 'image')}"
     )
     if predictions.run:
-        said = [f"{Path(predictions.run).name} has counted {found}."]
+        messages = [f"{Path(predictions.run).name} has counted {found}."]
     else:
-        said = [f"{found} are found, and have no names yet."]
-        said += [f"A grain's width was taken to be {predictions.diameters()}."] * bool(read)
+        messages = [f"{found} are found, and have no names yet."]
+        if read:
+            messages.append(f"A grain's width was taken to be {predictions.diameters()}.")
     if failed := [image.name for image in predictions.images if image.problem]:
-        said.append(f"These could not be read, and are not counted: {some_of(failed)}.")
-    return said
+        messages.append(f"These could not be read, and are not counted: {some_of(failed)}.")
+    return messages
 
 
 def about_run(run: Run) -> list[str]:
     info, tried = run.info, run.info.best.get("val_counts")
-    said = [f"{run.path.name} knows {some_of(info.taxa, 30)}."]
+    messages = [f"{run.path.name} knows {some_of(info.taxa, 30)}."]
     if info.taught:
         examples = plural(sum(info.taught.values()), "further example")
-        said.append(f"It was taught {examples}, and has not been tested since.")
+        messages.append(f"It was taught {examples}, and has not been tested since.")
     elif not tried or not tried["grains"]:
-        said.append("There were too few images to keep any back, so it has not been tested.")
+        messages.append("There were too few images to keep any back, so it has not been tested.")
     else:
         right = sum(taxon["right"] for taxon in tried["per_class"].values())
-        said.append(
+        messages.append(
             f"Of {plural(tried['grains'], 'grain')} that were kept back from training, it found "
             f"and rightly named {100 * right / tried['grains']:.0f} %."
         )
         if info.labels_from != "people":
-            said.append(
+            messages.append(
                 "Their boxes were program-made, which flatters it. Review its first counts."
             )
-    return said
+    return messages
 
 
 def about_lessons(model: str, lessons: list["Lesson"]) -> list[str]:
-    said = [f"{model} is ready. It has not been tested, so review its first counts."]
+    messages = [f"{model} is ready. It has not been tested, so review its first counts."]
     for lesson in lessons:
-        alike = f", and may take it for {' or '.join(lesson.look_alikes)}" * bool(
-            lesson.look_alikes
-        )
-        said.append(
-            f"{lesson.taxon}{' (new)' * lesson.is_new}: it recognises {lesson.recognised} of "
-            f"{lesson.examples} examples{alike}."
-        )
-    return said
+        taxon = f"{lesson.taxon} (new)" if lesson.is_new else lesson.taxon
+        text = f"{taxon}: it recognises {lesson.recognised} of {lesson.examples} examples"
+        if lesson.look_alikes:
+            text += f", and may take it for {' or '.join(lesson.look_alikes)}"
+        messages.append(f"{text}.")
+    return messages

@@ -148,13 +148,9 @@ def report(
     from pollen_jax.workflows import report as workflow
 
     out = out or predictions / "report"
-    lines = workflow.report(predictions, out, options)
-    totals = (
-        (line["sample"], "missing" if line["count"] is None else line["count"])
-        for line in lines
-        if line["role"] == "total"
-    )
-    print_table(("sample", "pollen sum"), totals)
+    totals = workflow.report(predictions, out, options)
+    rows = ((sample, "missing" if total is None else total) for sample, total in totals)
+    print_table(("sample", "pollen sum"), rows)
     say(f"The report is in {out}." + (" Open review.html to check it." if options.page else ""))
     say(f"A page to print for each sample is in {out / 'sample_pages'}.")
 

@@ -17,7 +17,7 @@ class Caution(NamedTuple):
     text: str
     sample: str | None = None  # None if it touches every sample
     taxon: str | None = None  # likewise
-    names_others: bool = False  # so it stays off the pages that go to each sample's client
+    names_others: bool = False  # If it names other samples, it stays off each client's page.
     is_live: bool = False  # The review page works it out anew after each decision.
 
     def __str__(self) -> str:

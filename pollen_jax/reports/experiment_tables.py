@@ -13,7 +13,8 @@ from pollen_jax.config import config_folder
 from pollen_jax.data.taxa import LATIN_NAMES
 from pollen_jax.runs.experiment_plan import WHOLE, Cell, Plan
 
-Result = dict[str, Any]  # a run's result.json
+PUBLISHED_RUNS = 5  # of each model in the paper
+RunResult = dict[str, Any]  # a run's result.json
 
 
 class Spread(NamedTuple):
@@ -28,7 +29,7 @@ class Interval(NamedTuple):
     high: float | None
 
 
-class Table(NamedTuple):
+class ExperimentTable(NamedTuple):
     name: str
     caption: str
     header: list[str]
@@ -56,8 +57,8 @@ def spread_ratio(a: Sequence[float], b: Sequence[float]) -> Interval | None:
 
 
 def tables_of(
-    subset: str, plan: Plan, done: list[tuple[Cell, Result]], split: str, is_random: bool
-) -> list[Table]:
+    subset: str, plan: Plan, done: list[tuple[Cell, RunResult]], split: str, is_random: bool
+) -> list[ExperimentTable]:
     runs = {
         model: [r for cell, r in done if (cell.subset, cell.model) == (subset, model)]
         for model in plan.models
@@ -68,7 +69,10 @@ def tables_of(
     beside = [model for model in plan.models if ("mAP50", model) in published]
 
     def row(
-        title: str, read: Callable[[Result], float | None], factor: float = 100, decimals: int = 2
+        title: str,
+        read: Callable[[RunResult], float | None],
+        factor: float = 100,
+        decimals: int = 2,
     ) -> list[Any]:
         cells = []
         for results in runs.values():
@@ -77,7 +81,7 @@ def tables_of(
             cells.append(Spread(float(np.mean(values)), sd, decimals) if values else None)
         return [title, *cells, *(published.get((title, model)) for model in beside)]
 
-    def entry(part: str, key: str) -> Callable[[Result], float | None]:
+    def entry(part: str, key: str) -> Callable[[RunResult], float | None]:
         return lambda result: result.get(part, {}).get(key)
 
     names = {
@@ -98,7 +102,7 @@ def tables_of(
         [
             "runs",
             *(f"{len(results)} of {len(set(plan.seeds))}" for results in runs.values()),
-            *["5"] * len(beside),
+            *(str(PUBLISHED_RUNS) for _ in beside),
         ],
     ]
     where = (
@@ -126,8 +130,8 @@ def tables_of(
             ]
         )
     return [
-        Table(subset, caption, header, rows),
-        Table(
+        ExperimentTable(subset, caption, header, rows),
+        ExperimentTable(
             f"{subset}-comparisons",
             f"{where}. In points, with 95 % intervals that cover the seeds but not the choice of "
             "test images.",

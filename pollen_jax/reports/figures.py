@@ -38,7 +38,8 @@ def draw(kind: str, lines: list[Line], path: Path, tally: Tally) -> None:
     lines = [e | {"sample": marked[e["sample"]], "doubted": e["sample"] in doubted} for e in lines]
     totals: Counter[str] = Counter()
     for line in lines:
-        totals[line["taxon"]] += (line["count"] or 0) * (line["role"] == "sum")
+        if line["role"] == "sum":
+            totals[line["taxon"]] += line["count"] or 0
     taxa = [taxon for taxon, count in totals.most_common(MOST_TAXA) if count]
     if kind == "air":
         _daily_concentrations(lines, [POLLEN_SUM, *taxa[: MOST_TAXA - 1]], path)
@@ -171,7 +172,7 @@ def _pollen_diagram(lines: list[Line], taxa: list[str], path: Path, tally: Tally
     curves = {taxon: [line for line in counted if line["taxon"] == taxon] for taxon in taxa}
     places = [line[axis] for line in curves[taxa[0]]]
     widths = [max(12, *(line["percent_high"] for line in own)) for own in curves.values()]
-    ratios = [*widths, *[SUMMARY_WIDTH] * any(groups)]
+    ratios = [*widths, SUMMARY_WIDTH] if any(groups) else widths
     with figure(path, min(18, 3.5 + sum(ratios) / 28), 7) as drawn:
         panels = drawn.subplots(1, len(ratios), sharey=True, width_ratios=ratios, squeeze=False)[0]
         for axes, width, (taxon, own) in zip(panels, widths, curves.items(), strict=False):
@@ -200,7 +201,8 @@ def _pollen_diagram(lines: list[Line], taxa: list[str], path: Path, tally: Tally
             ages, apart = panels[0].secondary_yaxis(0), np.ptp(_values(totals, "depth")) / 25
             marks = dated[:1]
             for line in dated:
-                marks += [line] * bool(line["depth"] - marks[-1]["depth"] > apart)
+                if line["depth"] - marks[-1]["depth"] > apart:  # so that no two labels overlap
+                    marks.append(line)
             ages.spines["left"].set_position(("outward", 48))
             ages.set_yticks(_values(marks, "depth"), [f"{line['age']:,.10g}" for line in marks])
             ages.set_ylabel(titles["age"])

@@ -6,10 +6,12 @@ from typing import Literal
 
 from pollen_jax.errors import InputError
 
+Kind = Literal["counts", "air", "honey", "sediment"]
+
 
 @dataclass(frozen=True, kw_only=True)
 class ReportOptions:
-    kind: Literal["counts", "air", "honey", "sediment"] = "counts"
+    kind: Kind = "counts"
     """Which table and figure."""
 
     samples: Path | None = None

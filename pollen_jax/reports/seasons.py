@@ -72,7 +72,7 @@ def season_tables(
                         taxon="seasons",
                     )
                 )
-    skipped = 0 if any(days) else 1  # the column of sites
+    skipped = 0 if any(days) else 1  # The first column is left out if no site has a name.
     tables = (
         Table("seasons", [[*_HEADER], *seasons]),
         Table("daily", [["site", "date", *taxa], *daily]),

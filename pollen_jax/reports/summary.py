@@ -13,6 +13,7 @@ from pollen_jax.review.outcome import Outcome
 from pollen_jax.structures import PROGRAM_MADE
 
 MOST_PAGE_LINES = 2000
+WARNING = "Warning"  # in the first column of the table `about`
 
 
 def facts_of(predictions: Predictions, outcome: Outcome) -> list[tuple[str, str]]:
@@ -25,6 +26,11 @@ def facts_of(predictions: Predictions, outcome: Outcome) -> list[tuple[str, str]
         ("Review", str(outcome)),
         ("Intervals", "95 %, for sampling error alone; the model's error comes on top"),
     ]
+
+
+def about_table(facts: list[tuple[str, str]], warnings: list[str]) -> Table:
+    rows = [*facts, *((WARNING, text) for text in warnings)]
+    return Table("about", [["what", "value"], *map(list, rows)])
 
 
 def _model(predictions: Predictions) -> str:
@@ -70,7 +76,12 @@ def _validation_error(predictions: Predictions) -> str:
         text += ", before it was taught more"
     if not predictions.validation_applies:
         text += ", at the run's own threshold and not at this one"
-    every = TaxonError(*map(sum, zip((0, 0, 0), *taxon_errors(predictions).values(), strict=True)))
+    errors = taxon_errors(predictions).values()
+    every = TaxonError(
+        labelled=sum(error.labelled for error in errors),
+        counted=sum(error.counted for error in errors),
+        right=sum(error.right for error in errors),
+    )
     if every.missed is not None and every.false is not None:
         text += (
             f". Grain by grain, {100 * every.missed:.1f} % were missed or misnamed, and "

@@ -26,8 +26,20 @@ TITLES = {
     "honey": "Pollen in honey",
     "sediment": "Pollen in sediment",
 }
-# The first release's columns come first, so that programs find them where they were.
-_LATER_COLUMNS = ("percent_of_all", "grains_per_10g", "age")
+# The order of the columns of report.csv, of which each kind of report has some. Scripts read them
+# by place, so a new one goes last. The columns carried over from the user's sheets follow them.
+COLUMNS = (
+    *("sample", "date", "examined_percent", "volume_m3", "depth"),
+    *("taxon", "role", "count", "percent", "percent_low", "percent_high"),
+    *("grains_per_m3", "grains_per_m3_low", "grains_per_m3_high"),
+    "class",
+    *("grains_per_unit", "grains_per_unit_low", "grains_per_unit_high"),
+    *("unit", "markers_counted", "markers_from"),
+    *("validation_missed_percent", "validation_false_percent", "warning"),
+    *("percent_of_all", "percent_of_all_low", "percent_of_all_high"),
+    *("grains_per_10g", "grains_per_10g_low", "grains_per_10g_high"),
+    *("age", "count_low", "count_high", "median_size_um"),
+)
 
 Line = dict[str, Any]  # a row of the table, by heading
 
@@ -45,20 +57,22 @@ class Tally:
     failed: set[str]  # the images that could not be read
     cautions: list[Caution] = field(default_factory=list)
     least: dict[str, dict[str, int]] = field(default_factory=dict)
-    """By sample and role, the number of grains under which a live warning is given."""
+    """By sample and role, the number of grains under which the review page warns."""
 
     @functools.cached_property
     def roles(self) -> dict[str, str]:
         return {name: taxon.role for name, taxon in self.described.items()}
 
     def unit_of(self, sample: Sample) -> str:
-        """That of its size."""
+        """The unit of the sample's size, such as g or cm³."""
         return sample.unit or self.sheet.units.get("size") or self.sheet.units.get("volume", "")
 
     def is_missing(self, sample: Sample) -> bool:
+        """Whether no image of it could be read."""
         return self.failed.issuperset(sample.images)
 
     def is_whole(self, sample: Sample) -> bool:
+        """Whether every image of it could be read."""
         return self.failed.isdisjoint(sample.images)
 
     def warn(self, sample: Sample, text: str, is_live: bool = False) -> None:
@@ -78,7 +92,7 @@ class Tally:
             percent = share(count, total).times(100) if role == "sum" and total else None
             line = {"sample": sample.name, **known, "taxon": taxon, "role": role}
             line["count"] = None if self.is_missing(sample) else count
-            lines.append(line | _spread("percent", percent))
+            lines.append(line | _estimate_columns("percent", percent))
         return lines
 
     def warn_if_few(self, sample: Sample, least: int) -> None:
@@ -113,12 +127,12 @@ def air(tally: Tally) -> list[Line]:
         if ("examined area" in given) == ("examined percent" in given):
             raise InputError(
                 f"{sample.origin or '--samples'}: an air sample needs either 'examined area', in "
-                "mm², "
-                "or 'examined percent'."
+                "mm², or 'examined percent'."
             )
-        examined = given.get("examined percent", 0) / 100 or given["examined area"] / given.get(
-            "deposit area", DAY_TAPE
-        )
+        if "examined percent" in given:
+            examined = given["examined percent"] / 100
+        else:
+            examined = given["examined area"] / given.get("deposit area", DAY_TAPE)
         if examined > 1:
             raise InputError(
                 f"{sample.origin}: more than the whole deposit is examined ({examined:.0%})."
@@ -138,7 +152,7 @@ def air(tally: Tally) -> list[Line]:
                 if tally.is_whole(sample)
                 else None
             )
-            lines.append(line | _spread("grains_per_m3", per_m3))
+            lines.append(line | _estimate_columns("grains_per_m3", per_m3))
     return lines
 
 
@@ -154,8 +168,10 @@ def honey(tally: Tally) -> list[Line]:
             lines.append(
                 line
                 | {"class": honey_class(count, total) if line["percent"] is not None else ""}
-                | _spread("percent_of_all", of_all)
-                | _spread("grains_per_10g", in_10_g(count) if in_10_g and is_pollen else None)
+                | _estimate_columns("percent_of_all", of_all)
+                | _estimate_columns(
+                    "grains_per_10g", in_10_g(count) if in_10_g and is_pollen else None
+                )
             )
     return lines
 
@@ -218,7 +234,10 @@ def sediment(tally: Tally) -> list[Line]:
         for line in tally.lines(sample, depth=given.get("depth")):
             estimate = per_unit(line["count"]) if per_unit and line["role"] != "marker" else None
             lines.append(
-                line | _spread("grains_per_unit", estimate) | spike | {"age": given.get("age")}
+                line
+                | _estimate_columns("grains_per_unit", estimate)
+                | spike
+                | {"age": given.get("age")}
             )
     return lines
 
@@ -234,7 +253,7 @@ KINDS: dict[str, Callable[[Tally], list[Line]]] = {
 def with_cautions(
     lines: list[Line], cautions: list[Caution], errors: dict[str, TaxonError]
 ) -> list[Line]:
-    """Each line carries all that touches it, so that sorting or filtering cannot part the two."""
+    """Each line repeats the warnings that apply to it, so that sorting or filtering keeps them."""
     texts: dict[tuple[str | None, str | None], list[str]] = {}
     for caution in cautions:
         texts.setdefault((caution.sample, caution.taxon), []).append(caution.text)
@@ -248,22 +267,30 @@ def with_cautions(
     return lines
 
 
-def with_details(lines: list[Line], tally: Tally, sizes: Table) -> list[Line]:
-    """Each count's interval and its grains' size, and the sheets' columns that we do not use."""
-    samples = {sample.name: sample for sample in tally.sheet.samples}
+def with_intervals_and_sizes(lines: list[Line], sizes: Table) -> list[Line]:
+    """Adds each count's interval, and the median size of its grains."""
     medians = {(sample, taxon): median for sample, taxon, _, median, *_ in sizes.rows[1:]}
-    said = {name: {"group": t.group, **t.details} for name, t in tally.described.items()}
-    about_taxa = [
-        key
-        for key in dict.fromkeys(k for own in said.values() for k in own)
-        if any(own.get(key) for own in said.values())
-    ]
     for line in lines:
-        line |= {key: line.pop(key) for key in list(line) if key.startswith(_LATER_COLUMNS)}
-        _, low, high = (None,) * 3 if line["count"] is None else poisson(line["count"])
-        line |= {"count_low": low, "count_high": high}
+        interval = None if line["count"] is None else poisson(line["count"])
+        line["count_low"] = interval.low if interval else None
+        line["count_high"] = interval.high if interval else None
         line["median_size_um"] = medians.get((line["sample"], line["taxon"]))
-        of_taxon = {key: said.get(line["taxon"], {}).get(key, "") for key in about_taxa}
+    return lines
+
+
+def in_column_order(lines: list[Line]) -> list[Line]:
+    columns = sorted(lines[0], key=COLUMNS.index)
+    return [{column: line[column] for column in columns} for line in lines]
+
+
+def with_carried_columns(lines: list[Line], tally: Tally) -> list[Line]:
+    """Adds the columns of the sample and taxon sheets that no formula uses."""
+    samples = {sample.name: sample for sample in tally.sheet.samples}
+    cells = {name: {"group": t.group, **t.details} for name, t in tally.described.items()}
+    headings = dict.fromkeys(key for own in cells.values() for key in own)
+    filled = [key for key in headings if any(own.get(key) for own in cells.values())]
+    for line in lines:
+        of_taxon = {key: cells.get(line["taxon"], {}).get(key, "") for key in filled}
         for owner, details in (("sample", samples[line["sample"]].details), ("taxon", of_taxon)):
             line |= {
                 f"{key} ({owner})" if key in line else key: text for key, text in details.items()
@@ -271,5 +298,5 @@ def with_details(lines: list[Line], tally: Tally, sizes: Table) -> list[Line]:
     return lines
 
 
-def _spread(name: str, estimate: Estimate | None) -> Line:
+def _estimate_columns(name: str, estimate: Estimate | None) -> Line:
     return dict(zip((name, f"{name}_low", f"{name}_high"), estimate or (None,) * 3, strict=True))

@@ -7,7 +7,7 @@ from typing import Any
 
 from pollen_jax.files import write_text
 from pollen_jax.reports import spreadsheets
-from pollen_jax.reports.experiment_tables import Interval, Spread, Table
+from pollen_jax.reports.experiment_tables import ExperimentTable, Interval, Spread
 
 _LATEX = {
     **{sign: f"\\{sign}" for sign in "&%$#_{}"},
@@ -17,7 +17,7 @@ _LATEX = {
 }
 
 
-def write_tables(tables: Sequence[Table], folder: Path) -> None:
+def write_tables(tables: Sequence[ExperimentTable], folder: Path) -> None:
     folder.mkdir()
     for table in tables:
         cells = [table.header, *([_shown(cell) for cell in row] for row in table.rows)]
@@ -64,7 +64,7 @@ def _latex(caption: str, cells: list[list[str]]) -> str:
     return "\n".join([*head, *body, r"\end{tabular}", r"\end{table}", ""])
 
 
-def _long_form(table: Table) -> list[list[Any]]:
+def _long_form(table: ExperimentTable) -> list[list[Any]]:
     """One number to a cell, for programs."""
     rows: list[list[Any]] = [["row", "column", "value", "sd", "low", "high", "note"]]
     for title, *cells in table.rows:

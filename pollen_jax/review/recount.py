@@ -28,15 +28,13 @@ def carried_over(review_set: ReviewSet, decisions: Sequence[Decision]) -> dict[s
     its own, so that later decisions cannot move a match.
     """
     by_digest: dict[str, list[ReviewImage]] = {}
-    for image in (image for image in review_set.images if image.digest):
-        by_digest.setdefault(image.digest, []).append(image)
+    for each in review_set.images:
+        if each.digest:
+            by_digest.setdefault(each.digest, []).append(each)
     earlier: dict[tuple[str, str, str], list[Decision]] = {}
-    for decision in (
-        d for d in decisions if d.review_digest != review_set.digest and d.image_digest in by_digest
-    ):
-        earlier.setdefault(
-            (decision.review_digest, decision.image, decision.image_digest), []
-        ).append(decision)
+    for d in decisions:
+        if d.review_digest != review_set.digest and d.image_digest in by_digest:
+            earlier.setdefault((d.review_digest, d.image, d.image_digest), []).append(d)
 
     places = {}
     for (review_digest, name, digest), own in earlier.items():

@@ -13,7 +13,7 @@ def work(tmp_path):
     yield (folder := tmp_path / "pöllen work")
     jobs = Jobs(folder / "jobs")
     for job in jobs.running():
-        job.steer("cancel")
+        job.control("cancel")
     until(lambda: not jobs.running())
 
 

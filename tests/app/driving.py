@@ -39,8 +39,8 @@ class App:
         response = connection.getresponse()
         return response.status, response.read().decode(errors="replace")
 
-    def order(self, name, **form):
-        assert self.ask(f"orders/{name}", form) == (200, "null")
+    def submit(self, name, **form):
+        assert self.ask(f"jobs/{name}", form) == (200, "null")
 
     def last_job(self):
         return Jobs(self.folder / "jobs").all[-1]
@@ -97,8 +97,8 @@ class Person:
         self.tab.keyboard.type(text)
         self.tab.keyboard.press("Tab")
 
-    def add_folder(self, shelf, folder):
-        self.reach(self.control("Add a folder…", f"#{shelf}"))
+    def add_folder(self, name, folder):
+        self.reach(self.control("Add a folder…", f"#{name}"))
         with self.tab.expect_file_chooser() as chooser:
             self.tab.keyboard.press("Enter")
         with self.tab.expect_navigation(timeout=120_000):

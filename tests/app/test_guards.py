@@ -27,9 +27,9 @@ def test_requests_from_elsewhere_are_refused(work):
 
 def test_paths_stay_in_the_working_folder(work, tmp_path):
     outside = write_files(tmp_path / "outside", {"secret.txt": "secret"})
-    for shelf in ("samples", "counts"):
-        (work / shelf).mkdir(parents=True)
-        (work / shelf / "link").symlink_to(outside)
+    for name in ("samples", "counts"):
+        (work / name).mkdir(parents=True)
+        (work / name / "link").symlink_to(outside)
     (work / "counts" / "file").symlink_to(outside / "secret.txt")
     ways = ("{}/../../outside/{}", "{}/link/{}", "{}/..\\..\\outside\\{}", f"{outside}/{{1}}")
     with App(work) as app:
@@ -40,7 +40,7 @@ def test_paths_stay_in_the_working_folder(work, tmp_path):
             assert app.ask("remove", {"path": way.format("samples", "secret.txt")})[0] == 403
         assert app.ask("files/counts/file")[0] == 403
         assert app.ask("upload?path=recipes/own.yaml", b"text", "PUT")[0] == 403
-        assert app.ask("orders/train", {"source": str(outside), "recipe": "short"})[0] == 400
+        assert app.ask("jobs/train", {"source": str(outside), "recipe": "short"})[0] == 400
     assert [file.name for file in outside.iterdir()] == ["secret.txt"]
 
 
@@ -66,9 +66,9 @@ def test_bad_requests_get_a_message(app):
         ("decisions", b"{"),
         ("decisions", {"decisions": [{"id": "1"}]}),
         ("settings", {"key": "kind", "value": "wine"}),
-        ("orders/count", {"diameter": "wide"}),
-        ("orders/improve", b"[]"),
-        ("orders/nothing", {}),
+        ("jobs/count", {"diameter": "wide"}),
+        ("jobs/improve", b"[]"),
+        ("jobs/nothing", {}),
     ):
         assert app.ask(path, body)[0] == 400, path
 

@@ -79,19 +79,19 @@ def test_jobs_outlive_the_app_and_go_on_after_the_machine(counted):
         noise(seed, (640, 480)).save(counted / "samples" / "many" / f"{seed}.jpg")
 
     with App(counted) as app:
-        app.order("train", source="review", recipe="recipes/tiny.yaml", recount="on")
+        app.submit("train", source="review", recipe="recipes/tiny.yaml", recount="on")
         job = app.last_job()
     until(lambda: any(run.glob("checkpoints/latest/[0-9]")))
     kill(job)
     assert not Run.open(run).info.finished
 
     with App(counted) as app:
-        until(lambda: job.status().steps_done and job.status().progress.get("done"))
+        until(lambda: job.status().steps_done and job.status().progress.done)
         kill(job)
     assert not (counted / "counts" / "count-1" / "predictions.json").exists()
 
     with App(counted) as app:
-        assert "model-1 has counted" in app.finished().said[-1]
+        assert "model-1 has counted" in app.finished().messages[-1]
         assert len(json.loads(app.ask("grains")[1])["carried"]) >= len(names)
     assert "Resuming from step" in (job.path / "log.txt").read_text()
     assert Run.open(run).info.labels_from == "review"

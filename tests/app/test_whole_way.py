@@ -3,7 +3,7 @@
 import shutil
 import zipfile
 
-from pollen_jax.app.screens import STEPS
+from pollen_jax.app.screens import SCREENS
 from tests.app.driving import App, Person
 from tests.browser import FAULTS_OF_LAYOUT, serious_findings
 from tests.helpers import pollen_jax, rows_of
@@ -54,7 +54,7 @@ def test_the_app_counts_as_the_commands_do(browser, work, demo, tmp_path):
         person.waits()
         with zipfile.ZipFile(person.download("Download all, as a zip", tmp_path / "got")) as got:
             got.extractall(tmp_path / "downloaded")
-        for screen in STEPS:
+        for screen in SCREENS:
             person.go(screen)
             if screen == "review":
                 person.review()

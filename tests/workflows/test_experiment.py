@@ -4,7 +4,13 @@ import statistics
 import pytest
 from scipy import stats
 
-from pollen_jax.reports.experiment_tables import Interval, Spread, Table, difference, spread_ratio
+from pollen_jax.reports.experiment_tables import (
+    ExperimentTable,
+    Interval,
+    Spread,
+    difference,
+    spread_ratio,
+)
 from pollen_jax.reports.typesetting import write_tables
 from pollen_jax.runs.experiment_plan import load_plan
 from tests.helpers import TINY, pollen_jax, refusal, rows_of
@@ -33,7 +39,7 @@ def test_intervals():
 
 def test_a_value_that_rounds_to_zero_has_no_sign(tmp_path):
     row = ["s", Spread(-1e-5, 0.5), Interval(-1e-5, -1, 1)]
-    write_tables([Table("t", "", ["", "a", "b"], [row])], tmp_path / "tables")
+    write_tables([ExperimentTable("t", "", ["", "a", "b"], [row])], tmp_path / "tables")
     page = (tmp_path / "tables" / "t.md").read_text("utf-8")
     assert "| s | 0.00 ± 0.50 | 0.00 (−1.00 to 1.00) |" in page
 

@@ -1,4 +1,4 @@
-// The screens but for the review: forms, typed details and the jobs' progress.
+// Every screen except the review: forms, typed details and the jobs' progress.
 
 import { byId, element } from "./dom.js";
 import { post, request } from "./server.js";

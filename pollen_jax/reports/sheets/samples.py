@@ -8,10 +8,10 @@ from pathlib import Path, PurePosixPath
 from pollen_jax.data.labels.reader import clean_name
 from pollen_jax.data.tables import Numbers, Row, could_be_thousands
 from pollen_jax.errors import InputError
-from pollen_jax.reports.options import ReportOptions
+from pollen_jax.reports.options import Kind, ReportOptions
 from pollen_jax.reports.sheets import carried, typed_rows, ungrouped
-from pollen_jax.reports.sheets.dates import order_named_in, read_dates
-from pollen_jax.reports.sheets.headings import Column, columns_of, is_header
+from pollen_jax.reports.sheets.dates import Order, order_named_in, read_dates
+from pollen_jax.reports.sheets.headings import columns_of, is_header
 from pollen_jax.reports.sheets.image_patterns import ImagePatterns
 
 _TEXTS = ("sample", "images", "date", "unit")
@@ -54,35 +54,44 @@ def read_samples(path: Path, files: Mapping[str, str], options: ReportOptions) -
         raise InputError(f"{path} needs a header with the columns sample and images.")
     if not body:
         raise InputError(f"{path} lists no sample under its header.")
-    reader = _Reader(header, body, options)
+    parser = SampleParser(header, body, options.kind, options.dates)
     rows_of: dict[str, list[Row]] = {}
     for row in body:
-        if not (name := clean_name(reader.cell(row, "sample"))):
+        if not (name := clean_name(parser.cell(row, "sample"))):
             raise InputError(f"{row.origin}: the row names no sample. Fill it in on every row.")
         rows_of.setdefault(name, []).append(row)
 
-    samples = {name: reader.sample(name, rows) for name, rows in rows_of.items()}
+    samples = {name: parser.sample(name, rows) for name, rows in rows_of.items()}
     patterns, owners = ImagePatterns(files), dict[str, str]()
     for name, rows in rows_of.items():
         for row in rows:
-            for image in patterns.named_by(reader.cell(row, "images"), row.origin):
+            for image in patterns.named_by(parser.cell(row, "images"), row.origin):
                 if owners.setdefault(image, name) != name:
                     raise InputError(
                         f"{row.origin}: {image} is in both '{owners[image]}' and '{name}'."
                     )
     for image, name in owners.items():
         samples[name].images.append(image)
-    return SampleSheet(list(samples.values()), {k: c.unit for k, c in reader.columns.items()})
+    return SampleSheet(list(samples.values()), parser.units)
 
 
-class _Reader:
-    def __init__(self, header: Row, body: list[Row], options: ReportOptions) -> None:
+class SampleParser:
+    """Turns cells of text into a sample's numbers, date and unit, for a sheet and for the app.
+
+    It takes all rows first, because the decimal mark and the form of dates are the whole table's.
+    An error begins with the `origin` of its row.
+    """
+
+    def __init__(
+        self, header: Row, body: list[Row], kind: Kind, date_order: Order | None = None
+    ) -> None:
         self.header = header
-        self.columns, self.others = columns_of(header, options.kind)
+        self.columns, self.others = columns_of(header, kind)
+        self.units = {key: column.unit for key, column in self.columns.items()}
         self.quantities = [key for key in self.columns if key not in _TEXTS]
         measures = [key for key in self.quantities if not key.startswith("markers")]
         self.numbers = Numbers(self.cell(row, key) for row in body for key in measures)
-        order = options.dates or order_named_in(self.columns.get("date", Column(0, "")).unit)
+        order = date_order or order_named_in(self.units.get("date", ""))
         self.dates = read_dates({self.cell(row, "date"): row.origin for row in body}, order)
 
     def cell(self, row: Row, key: str) -> str:

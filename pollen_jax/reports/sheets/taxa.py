@@ -54,10 +54,7 @@ def read_taxa(path: Path, taxa: Sequence[str], encoding: str | None) -> dict[str
     found: dict[str, Taxon] = {}
     for row in body:
         name, word, group, code = (clean_name(row.get(columns.get(key))) for key in _COLUMNS)
-        if not (role := _ROLE_WORDS.get(heading(word))) or (word and not heading(word)):
-            raise InputError(
-                f"{row.origin}: the role '{word}' is unknown. {did_you_mean(word, ROLES)}"
-            )
+        role = parse_role(word, row.origin)
         alike = [taxon for taxon in taxa if taxon.casefold() == name.casefold()]
         if (name := alike[0] if len(alike) == 1 else name) not in taxa:
             log.warning(f"{row.origin}: nothing is counted as '{name}'. {did_you_mean(name, taxa)}")
@@ -65,6 +62,13 @@ def read_taxa(path: Path, taxa: Sequence[str], encoding: str | None) -> dict[str
         if found.setdefault(name, taxon) != taxon:
             raise InputError(f"{row.origin}: '{name}' is already listed otherwise. Keep one row.")
     return found
+
+
+def parse_role(word: str, origin: str) -> str:
+    """One of ROLES. An empty cell is in the sum, but one of mere punctuation is refused."""
+    if not (role := _ROLE_WORDS.get(heading(word))) or (word and not heading(word)):
+        raise InputError(f"{origin}: the role '{word}' is unknown. {did_you_mean(word, ROLES)}")
+    return role
 
 
 def _columns(header: Row, body: list[Row]) -> dict[str, int]:

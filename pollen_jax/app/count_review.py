@@ -1,7 +1,6 @@
 """One count as the review page asks for it: its grains, and pictures at any resolution."""
 
 import contextlib
-import tempfile
 import threading
 from pathlib import Path
 from typing import Any
@@ -23,7 +22,7 @@ from pollen_jax.review.page_data import PageContext, page_data
 from pollen_jax.workflows.report import APPLIED, review_context
 
 OPEN_BYTES = 800 << 20  # of decoded images
-MOST_READ, MOST_SENT = 80_000_000, 4_200_000  # pixels of one picture
+MOST_READ, MOST_SENT = 80_000_000, 4_200_000  # pixels of one picture, before and after scaling
 JPEG_QUALITY = 90
 
 
@@ -31,40 +30,41 @@ def _bytes_of(slide: Slide) -> int:
     return slide.pixels.nbytes if isinstance(slide, WholeImage) else CACHE_BYTES
 
 
-class Reviewing:
+class CountReview:
     def __init__(self, path: Path, journal: Journal) -> None:
-        self.path, self.journal, self.counted = path, journal, load_predictions(path)
-        self.review_set = self.counted.review_set
+        self.path, self.journal, self._loaded = path, journal, load_predictions(path)
+        self.predictions, self.review_set = self._loaded.predictions, self._loaded.review_set
         cache = cachetools.LRUCache[Any, Slide](OPEN_BYTES, _bytes_of)
         self._slide = cachetools.cached(cache, condition=threading.Condition())(self._open)
         self._reading = threading.Lock()  # Not every format's library can be read by two threads.
 
     def outcome(self) -> Outcome:
-        """With the decisions that the command `report` has been given meanwhile."""
+        """The journal first takes in any decisions that the command `report` has been given."""
         if (applied := self.path / "report" / APPLIED).exists():
             self.journal.append(read_decisions(applied))
         return outcome_of(self.review_set, list(self.journal.decisions))
 
-    def setting(self, settings: Settings, outcome: Outcome, strict: bool = False) -> PageContext:
-        """Unless it is `strict`, details that are missing or mistyped are done without."""
-        with contextlib.suppress(*[InputError] * (not strict)):
-            return self._setting(settings, outcome)
-        kind = "counts" if settings.kind == "air" else settings.kind  # Air needs its details.
-        return self._setting(settings.model_copy(update={"samples": {}, "kind": kind}), outcome)
+    def check_details(self, settings: Settings) -> None:
+        """Refuses what the user has typed about samples and taxa, if a report would."""
+        self._context(settings, self.outcome())
 
-    def _setting(self, settings: Settings, outcome: Outcome) -> PageContext:
-        with (
-            tempfile.TemporaryDirectory(prefix=".draft-", dir=self.path) as folder,
-            details.as_options(settings, self.counted.predictions, Path(folder)) as options,
-        ):
-            return review_context(self.counted, outcome, options)
-
-    def data(self, settings: Settings) -> dict[str, Any]:
+    def page_data(self, settings: Settings) -> dict[str, Any]:
+        """The review does without the samples' details if any is missing or mistyped."""
         outcome = self.outcome()
-        return page_data(self.review_set, outcome, self.setting(settings, outcome))
+        try:
+            context = self._context(settings, outcome)
+        except InputError:
+            kind = "counts" if settings.kind == "air" else settings.kind  # Air needs its details.
+            without_details = settings.model_copy(update={"samples": {}, "kind": kind})
+            context = self._context(without_details, outcome)
+        return page_data(self.review_set, outcome, context)
+
+    def _context(self, settings: Settings, outcome: Outcome) -> PageContext:
+        metadata = details.metadata_of(settings, self.predictions)
+        return review_context(self._loaded, outcome, settings.kind, metadata)
 
     def picture(self, number: int, layer: int, window: Window, scale: float) -> bytes:
-        """Layer 0 has the focal planes fused."""
+        """A JPEG of a window of an image. Layer 0 is all focal planes fused, and 1 the first."""
         x1, y1, x2, y2 = window
         image = (
             self.review_set.images[number] if 0 <= number < len(self.review_set.images) else None
