@@ -128,10 +128,8 @@ class Routes:
         return Response(json.dumps(content, separators=(",", ":")), media_type="application/json")
 
     def picture(self, request: Request) -> Response:
-        asked, review = (
-            _PictureRequest.model_validate(dict(request.query_params)),
-            self.state.require_review(),
-        )
+        asked = _PictureRequest.model_validate(dict(request.query_params))
+        review = self.state.require_review()
         if asked.digest != review.review_set.digest:
             raise InputError("There is a newer count.")
         window = asked.x1, asked.y1, asked.x2, asked.y2

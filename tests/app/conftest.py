@@ -1,10 +1,8 @@
-import shutil
-
 import pytest
 
 from pollen_jax.app.jobs import Jobs
-from tests.app.driving import App, until
-from tests.helpers import pollen_jax
+from tests.app.driving import ThreadedApp, until
+from tests.reports.made_up import write_predictions
 
 
 @pytest.fixture
@@ -17,26 +15,15 @@ def work(tmp_path):
     until(lambda: not jobs.running())
 
 
-@pytest.fixture(scope="session")
-def counted_once(demo, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("counted")
-    for number, image in enumerate(sorted((demo / "new_slides" / "images").iterdir())[:6]):
-        sample = folder / "samples" / ("June", "July")[number % 2]
-        sample.mkdir(parents=True, exist_ok=True)
-        shutil.copy(image, sample)
-    run = shutil.copytree(demo / "run", folder / "runs" / "first")
-    out = folder / "counts" / "own"
-    pollen_jax("predict", run, folder / "samples", "--out", out, "--no-pictures")
-    return folder
-
-
 @pytest.fixture
-def counted(work, counted_once):
-    """One with two samples, which a command has counted before the folder was moved."""
-    return shutil.copytree(counted_once, work)
+def counted(work):
+    """One with made-up predictions for two samples."""
+    counts = {f"{sample}/a.jpg": {"birch": 6, "grass": 4} for sample in ("June", "July")}
+    write_predictions(work / "counts" / "own", counts)
+    return work
 
 
 @pytest.fixture
 def app(counted):
-    with App(counted) as running:
+    with ThreadedApp(counted) as running:
         yield running

@@ -1,34 +1,30 @@
-"""The app in a process of its own, and a person who uses it."""
+"""A running app, and a person who uses it."""
 
 import http.client
 import json
+import queue
 import re
+import threading
 import time
+from unittest import mock
 from urllib.parse import urlsplit
 
+import uvicorn
+
+from pollen_jax.app.events import Ended
 from pollen_jax.app.jobs import Jobs
+from pollen_jax.app.server import serve
+from pollen_jax.app.step_runner import StepRunner
 from tests.browser import ReviewPage
 from tests.helpers import start
 
 
-class App:
-    def __init__(self, folder):
-        self.folder, self.process = folder, start("app", folder, "--no-browser")
-        printed = (re.match(r"http://\S+", line) for line in self.process.stdout)
-        self.address = next((found[0] for found in printed if found), None)
-        assert self.address, self.process.stderr.read()
-        self.host = urlsplit(self.address).netloc
+class _Client:
+    def __init__(self, folder, address):
+        self.folder, self.address, self.host = folder, address, urlsplit(address).netloc
 
     def __enter__(self):
         return self
-
-    def __exit__(self, *_):
-        assert "Traceback" not in self.kill()
-
-    def kill(self):
-        """Returns what it has written to standard error."""
-        self.process.kill()
-        return self.process.communicate()[1] if not self.process.stderr.closed else ""
 
     def ask(self, path, body=None, method=None, **headers):
         """The status and the body. A `path` that begins with / has no token put before it."""
@@ -53,11 +49,71 @@ class App:
         return job.status()
 
 
+class App(_Client):
+    """The command, in a process of its own."""
+
+    def __init__(self, folder):
+        self.process = start("app", folder, "--no-browser")
+        printed = (re.match(r"http://\S+", line) for line in self.process.stdout)
+        address = next((found[0] for found in printed if found), None)
+        assert address, self.process.stderr.read()
+        super().__init__(folder, address)
+
+    def __exit__(self, *_):
+        assert "Traceback" not in self.kill()
+
+    def kill(self):
+        """Returns what it has written to standard error."""
+        self.process.kill()
+        return self.process.communicate()[1] if not self.process.stderr.closed else ""
+
+
+class ThreadedApp(_Client):
+    """The same server in a thread of this process, which saves seconds of imports."""
+
+    def __init__(self, folder):
+        addresses, servers, self.errors = queue.Queue(), queue.Queue(), []
+        make_server = uvicorn.Server
+
+        def watched_server(config):
+            application = config.app
+
+            async def noting_errors(scope, receive, send):
+                try:
+                    await application(scope, receive, send)
+                except Exception as error:
+                    self.errors.append(error)
+                    raise
+
+            config.app = noting_errors
+            servers.put(server := make_server(config))
+            return server
+
+        with mock.patch.object(uvicorn, "Server", watched_server):
+            arguments = folder, 0, False, addresses.put
+            self.thread = threading.Thread(target=serve, args=arguments, daemon=True)
+            self.thread.start()
+            self.server = servers.get(timeout=60)
+        super().__init__(folder, addresses.get())
+
+    def __exit__(self, *_):
+        self.server.should_exit = True
+        self.thread.join()
+        assert not self.errors
+
+
 def until(condition, seconds=900):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline
-        time.sleep(0.2)
+        time.sleep(0.05)
+
+
+def run_in_this_process(job):
+    """In place of `Job.start`, since a job's own process takes seconds to import and compile."""
+    for step in job.steps:
+        job.record(StepRunner(job.path).run(step))
+    job.record(Ended(state="done"))
 
 
 class Person:

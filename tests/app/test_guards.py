@@ -4,14 +4,14 @@ import json
 from urllib.parse import quote
 
 from pollen_jax.app.folder import WorkingFolder
-from tests.app.driving import App, Person
+from tests.app.driving import Person, ThreadedApp
 from tests.helpers import refusal, write_files
 
 MARKUP = "<img src=x onerror=alert(1)>"
 
 
 def test_requests_from_elsewhere_are_refused(work):
-    with App(work) as app:
+    with ThreadedApp(work) as app:
         assert app.host.startswith("127.0.0.1:")
         change = {"key": "analyst", "value": "intruder"}
         for path, body in (("start", None), ("static/app.js", None), ("settings", change)):
@@ -32,7 +32,7 @@ def test_paths_stay_in_the_working_folder(work, tmp_path):
         (work / name / "link").symlink_to(outside)
     (work / "counts" / "file").symlink_to(outside / "secret.txt")
     ways = ("{}/../../outside/{}", "{}/link/{}", "{}/..\\..\\outside\\{}", f"{outside}/{{1}}")
-    with App(work) as app:
+    with ThreadedApp(work) as app:
         for way in ways:
             read, written = way.format("counts", "secret.txt"), way.format("samples", "new.txt")
             assert app.ask(f"files/{quote(read, safe='')}")[0] == 403
@@ -45,7 +45,7 @@ def test_paths_stay_in_the_working_folder(work, tmp_path):
 
 
 def test_no_file_is_replaced_or_deleted(work):
-    with App(work) as app:
+    with ThreadedApp(work) as app:
         for content, status in ((b"first", 200), (b"first", 200), (b"second", 400)):
             assert app.ask("upload?path=samples/a/1.jpg", content, "PUT")[0] == status
         assert app.ask("remove", {"path": "samples/a"})[0] == 200
@@ -74,7 +74,7 @@ def test_bad_requests_get_a_message(app):
 
 
 def test_names_stay_text(browser, app):
-    (app.folder / "samples" / MARKUP).mkdir()
+    (app.folder / "samples" / MARKUP).mkdir(parents=True)
     app.ask("settings", {"key": "analyst", "value": f'">{MARKUP}'})
     person = Person(browser, app)
     person.go("review")

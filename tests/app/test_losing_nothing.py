@@ -1,7 +1,9 @@
 """Two tabs, a killed app, killed jobs and a recount."""
 
 import json
-import re
+import os
+import shutil
+import signal
 import subprocess
 
 import pytest
@@ -13,9 +15,9 @@ from pollen_jax.review.decision_files import read_decisions
 from pollen_jax.review.decisions import Decisions
 from pollen_jax.review.loading import load_predictions
 from pollen_jax.runs.folder import Run
-from tests.app.driving import App, Person, until
+from tests.app.driving import App, Person, ThreadedApp, until
 from tests.browser import ReviewPage
-from tests.helpers import TINY, noise
+from tests.helpers import TINY, noise, pollen_jax
 from tests.review.decided import decisions_on
 
 
@@ -32,7 +34,7 @@ def test_a_killed_app_has_all_that_it_showed(browser, counted):
         first.shows("#trouble", "does not answer")
         assert first.reviewed() == 4
         assert first.text("#saved") != "All saved"
-    with App(counted) as app:
+    with ThreadedApp(counted) as app:
         assert ReviewPage(browser, app.address + "review").reviewed() == 4
 
 
@@ -62,41 +64,50 @@ def test_two_tabs_type_into_one_table(browser, app):
 
 
 @pytest.mark.slow
-def test_jobs_outlive_the_app_and_go_on_after_the_machine(counted):
+def test_jobs_outlive_the_app_and_go_on_after_the_machine(work, demo):
     """A model is trained on a review and counts again, and everything is killed on the way."""
+    (sample := work / "samples" / "June").mkdir(parents=True)
+    for image in sorted((demo / "new_slides" / "images").iterdir())[:6]:
+        shutil.copy(image, sample)
+    pollen_jax("predict", demo / "run", work / "samples", "--out", work / "counts" / "own")
     review_set, run = (
-        load_predictions(counted / "counts" / "own").review_set,
-        counted / "runs" / "model-1",
+        load_predictions(work / "counts" / "own").review_set,
+        work / "runs" / "model-1",
     )
     names = {number: ("Alnus", "Betula")[number % 2] for number in range(1, len(review_set.items))}
-    Journal(counted / "decisions.jsonl").append(decisions_on(review_set, {0: None, **names}))
+    Journal(work / "decisions.jsonl").append(decisions_on(review_set, {0: None, **names}))
     tiny = load_config("demo", [*TINY, "train.steps=30", "train.validate_every=30"])
-    (counted / "recipes").mkdir()
-    (counted / "recipes" / "tiny.yaml").write_text(tiny.to_yaml())
+    (work / "recipes").mkdir()
+    (work / "recipes" / "tiny.yaml").write_text(tiny.to_yaml())
 
-    (counted / "samples" / "many").mkdir()
+    (work / "samples" / "many").mkdir()
     for seed in range(300):  # so that the count lasts long enough to be killed
-        noise(seed, (640, 480)).save(counted / "samples" / "many" / f"{seed}.jpg")
+        noise(seed, (640, 480)).save(work / "samples" / "many" / f"{seed}.jpg")
 
-    with App(counted) as app:
+    with App(work) as app:
         app.submit("train", source="review", recipe="recipes/tiny.yaml", recount="on")
-        job = app.last_job()
+        job, process = app.last_job(), job_process_of(app)
     until(lambda: any(run.glob("checkpoints/latest/[0-9]")))
-    kill(job)
+    kill(job, process)
     assert not Run.open(run).info.finished
 
-    with App(counted) as app:
+    with App(work) as app:
         until(lambda: job.status().steps_done and job.status().progress.done)
-        kill(job)
-    assert not (counted / "counts" / "count-1" / "predictions.json").exists()
+        kill(job, job_process_of(app))
+    assert not (work / "counts" / "count-1" / "predictions.json").exists()
 
-    with App(counted) as app:
+    with App(work) as app:
         assert "model-1 has counted" in app.finished().messages[-1]
         assert len(json.loads(app.ask("grains")[1])["carried"]) >= len(names)
     assert "Resuming from step" in (job.path / "log.txt").read_text()
     assert Run.open(run).info.labels_from == "review"
 
 
-def kill(job):
-    subprocess.run(["pkill", "-KILL", "-f", f"job_process {re.escape(str(job.path))}$"], check=True)
+def job_process_of(app):
+    """The id of the app's only child."""
+    return int(subprocess.check_output(["pgrep", "-P", str(app.process.pid)]))
+
+
+def kill(job, process):
+    os.kill(process, signal.SIGKILL)
     until(lambda: not job.is_alive())

@@ -4,7 +4,7 @@ import shutil
 import zipfile
 
 from pollen_jax.app.screens import SCREENS
-from tests.app.driving import App, Person
+from tests.app.driving import Person, ThreadedApp
 from tests.browser import FAULTS_OF_LAYOUT, serious_findings
 from tests.helpers import pollen_jax, rows_of
 from tests.review.decided import counts_in
@@ -22,7 +22,7 @@ def test_the_app_counts_as_the_commands_do(browser, work, demo, tmp_path):
         shutil.copy(image, sample)
     (picked / "thyme" / "torn.jpg").write_bytes(b"no picture")
 
-    with App(work) as app:
+    with ThreadedApp(work) as app:
         person = Person(browser, app)
         check_looks(person)
         person.use("Add slides")

@@ -10,6 +10,22 @@ COUNTS = {
     "may 2/a.jpg": {"grass": 300},
 }
 ROLES = "Taxon;Role\nlycopodium;Marker\ndust;debris\n"
+# Of report.csv, as the release at commit fbd547d wrote them.
+HEADERS = {
+    "counts": "sample,taxon,role,count,percent,percent_low,percent_high,validation_missed_percent,"
+    "validation_false_percent,warning,count_low,count_high,median_size_um",
+    "air": "sample,date,examined_percent,volume_m3,taxon,role,count,percent,percent_low,"
+    "percent_high,grains_per_m3,grains_per_m3_low,grains_per_m3_high,validation_missed_percent,"
+    "validation_false_percent,warning,count_low,count_high,median_size_um",
+    "honey": "sample,taxon,role,count,percent,percent_low,percent_high,class,"
+    "validation_missed_percent,validation_false_percent,warning,percent_of_all,percent_of_all_low,"
+    "percent_of_all_high,grains_per_10g,grains_per_10g_low,grains_per_10g_high,count_low,"
+    "count_high,median_size_um",
+    "sediment": "sample,depth,taxon,role,count,percent,percent_low,percent_high,grains_per_unit,"
+    "grains_per_unit_low,grains_per_unit_high,unit,markers_counted,markers_from,"
+    "validation_missed_percent,validation_false_percent,warning,age,count_low,count_high,"
+    "median_size_um",
+}
 
 
 @pytest.fixture
@@ -102,6 +118,15 @@ def test_sediment(report, tmp_path):
 )
 def test_a_doubtful_sheet_is_refused(report, rows, cause):
     assert cause in report("air", f"sample,images,date,examined percent\n{rows}", status=2)[1]
+
+
+@pytest.mark.parametrize(("kind", "header"), HEADERS.items(), ids=HEADERS)
+def test_every_column_keeps_its_place(report, kind, header):
+    sheet = "sample,images,client\nA,may 1,x"
+    if kind == "air":
+        sheet = "sample,images,client,examined percent\nA,may 1,x,10"
+    lines, _ = report(kind, sheet, "taxon,group\nbirch,trees")
+    assert ",".join(lines["A", "birch"]) == f"{header},client,group"
 
 
 def test_names_stay_text_and_gaps_are_shown(tmp_path):

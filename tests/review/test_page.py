@@ -110,13 +110,12 @@ def test_the_picker_and_held_keys_make_no_decision_by_accident(review):
     assert page.counts() == {(ALL, "alder"): 28, (ALL, "mimosa_distans"): 2}
 
 
-@pytest.mark.parametrize(
-    ("key", "code"), [("ч", "KeyX"), ("χ", "KeyX"), ("x", "KeyB"), ("X", "KeyX")]
-)
-def test_keys_work_on_other_layouts(review, key, code):
-    page = review({"a.jpg": {"x": 2}})
-    page.tab.dispatch_event("#cards", "keydown", {"key": key, "code": code})
-    assert page.counts() == {(ALL, "x"): 1}
+def test_keys_work_on_other_layouts(review):
+    page = review({"a.jpg": {"x": 5}})
+    rejecting = (("ч", "KeyX"), ("χ", "KeyX"), ("x", "KeyB"), ("X", "KeyX"))
+    for pressed, (key, code) in enumerate(rejecting, start=1):
+        page.tab.dispatch_event("#cards", "keydown", {"key": key, "code": code})
+        assert page.counts() == {(ALL, "x"): 5 - pressed}, key
 
 
 def test_a_box_over_a_counted_grain_is_asked_about_and_boxes_move_and_resize(review, tmp_path):

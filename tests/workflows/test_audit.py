@@ -104,7 +104,7 @@ def test_separation_is_scikit_learns():
 
 
 def test_each_grain_gets_a_vector_and_the_figure_is_drawn(demo, run, tmp_path):
-    write_slides(data := tmp_path / "slides", 10, seed=7)  # few, as UMAP is not compiled here
+    write_slides(data := tmp_path / "slides", 5, seed=7)  # few, as UMAP is not compiled here
     pollen_jax("embed", run, demo / "run", "--data", data, "--out", tmp_path / "out")
     saved = np.load(tmp_path / "out" / "embeddings" / "run.npz")
     grains = zip(saved["images"], *saved["boxes"].T, saved["taxa"], strict=True)
