@@ -15,13 +15,13 @@ from pathlib import Path
 
 import numpy as np
 import safetensors.numpy
-from pollen_jax.review.counted import read_counted
-from pollen_jax.review.subject import Subject
 
 from pollen_jax.app.journal import Journal
 from pollen_jax.data.images.drawn import write_slides
 from pollen_jax.data.labels.origin import write_origin
+from pollen_jax.review.counted import read_counted
 from pollen_jax.review.decisions import Decisions
+from pollen_jax.review.subject import Subject
 from pollen_jax.workflows import audit
 from tests.app.driving import App
 from tests.helpers import pollen_jax, rows_of
