@@ -4,14 +4,14 @@ import json
 from urllib.parse import quote
 
 from pollen_jax.app.folder import WorkingFolder
-from tests.app.driving import App, Person
+from tests.app.driving import Person, ThreadedApp
 from tests.helpers import refusal, write_files
 
 MARKUP = "<img src=x onerror=alert(1)>"
 
 
 def test_requests_from_elsewhere_are_refused(work):
-    with App(work) as app:
+    with ThreadedApp(work) as app:
         assert app.host.startswith("127.0.0.1:")
         change = {"key": "analyst", "value": "intruder"}
         for path, body in (("start", None), ("static/app.js", None), ("settings", change)):
@@ -27,12 +27,12 @@ def test_requests_from_elsewhere_are_refused(work):
 
 def test_paths_stay_in_the_working_folder(work, tmp_path):
     outside = write_files(tmp_path / "outside", {"secret.txt": "secret"})
-    for shelf in ("samples", "counts"):
-        (work / shelf).mkdir(parents=True)
-        (work / shelf / "link").symlink_to(outside)
+    for name in ("samples", "counts"):
+        (work / name).mkdir(parents=True)
+        (work / name / "link").symlink_to(outside)
     (work / "counts" / "file").symlink_to(outside / "secret.txt")
     ways = ("{}/../../outside/{}", "{}/link/{}", "{}/..\\..\\outside\\{}", f"{outside}/{{1}}")
-    with App(work) as app:
+    with ThreadedApp(work) as app:
         for way in ways:
             read, written = way.format("counts", "secret.txt"), way.format("samples", "new.txt")
             assert app.ask(f"files/{quote(read, safe='')}")[0] == 403
@@ -40,12 +40,12 @@ def test_paths_stay_in_the_working_folder(work, tmp_path):
             assert app.ask("remove", {"path": way.format("samples", "secret.txt")})[0] == 403
         assert app.ask("files/counts/file")[0] == 403
         assert app.ask("upload?path=recipes/own.yaml", b"text", "PUT")[0] == 403
-        assert app.ask("orders/train", {"source": str(outside), "recipe": "short"})[0] == 400
+        assert app.ask("jobs/train", {"source": str(outside), "recipe": "short"})[0] == 400
     assert [file.name for file in outside.iterdir()] == ["secret.txt"]
 
 
 def test_no_file_is_replaced_or_deleted(work):
-    with App(work) as app:
+    with ThreadedApp(work) as app:
         for content, status in ((b"first", 200), (b"first", 200), (b"second", 400)):
             assert app.ask("upload?path=samples/a/1.jpg", content, "PUT")[0] == status
         assert app.ask("remove", {"path": "samples/a"})[0] == 200
@@ -57,8 +57,8 @@ def test_no_file_is_replaced_or_deleted(work):
 
 
 def test_bad_requests_get_a_message(app):
-    count = json.loads(app.ask("grains")[1])["count"]
-    picture = f"picture?count={count}&image=0&layer=0&x1=0&y1=0&y2=9&scale=1&x2="
+    digest = json.loads(app.ask("grains")[1])["digest"]
+    picture = f"picture?digest={digest}&image=0&layer=0&x1=0&y1=0&y2=9&scale=1&x2="
     assert app.ask(f"{picture}9")[0] == 200
     for path, body in (
         (f"{picture}99999", None),
@@ -66,15 +66,15 @@ def test_bad_requests_get_a_message(app):
         ("decisions", b"{"),
         ("decisions", {"decisions": [{"id": "1"}]}),
         ("settings", {"key": "kind", "value": "wine"}),
-        ("orders/count", {"diameter": "wide"}),
-        ("orders/improve", b"[]"),
-        ("orders/nothing", {}),
+        ("jobs/count", {"diameter": "wide"}),
+        ("jobs/improve", b"[]"),
+        ("jobs/nothing", {}),
     ):
         assert app.ask(path, body)[0] == 400, path
 
 
 def test_names_stay_text(browser, app):
-    (app.folder / "samples" / MARKUP).mkdir()
+    (app.folder / "samples" / MARKUP).mkdir(parents=True)
     app.ask("settings", {"key": "analyst", "value": f'">{MARKUP}'})
     person = Person(browser, app)
     person.go("review")
