@@ -81,7 +81,7 @@ class LabelledImage:
     thumbnail: NDArray[np.uint8] | None = field(default=None, compare=False)  # likewise
     group: str = ""  # images of one group stay in one split
     coco_id: int | str | None = None
-    microns_per_pixel: float | None = None  # once checked, its picture's unless it had one
+    microns_per_pixel: float | None = None  # 0 if unknown; None takes its picture's when checked
 
     @property
     def grains(self) -> list[Box]:

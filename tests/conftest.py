@@ -3,6 +3,7 @@
 import os
 import shutil
 import tempfile
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -16,7 +17,13 @@ os.environ.setdefault("JAX_PLATFORMS", "cpu")  # Set it to cuda,cpu to test on a
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 if os.environ["JAX_PLATFORMS"] == "cpu":
     # Compiling is two thirds of a test's time, and this halves it. 0 compiles as for users.
-    os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
+    if os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1") == "1":
+        flags = "--xla_cpu_parallel_codegen_split_count=1"  # The other core has its own tests.
+        if version("jaxlib").startswith(
+            "0.10."
+        ):  # Its older emitters compile in a third of the time.
+            flags += " --xla_cpu_use_fusion_emitters=false"
+        os.environ.setdefault("XLA_FLAGS", flags)
 else:
     # On a GPU, some tests compare runs bit for bit.
     os.environ.setdefault("XLA_FLAGS", "--xla_gpu_deterministic_ops=true")

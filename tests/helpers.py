@@ -64,7 +64,9 @@ def start(*arguments, devices=None, prelude=""):
 
     With `devices`, it runs on that many devices of the CPU, even where there is a GPU.
     """
-    flags = {"XLA_FLAGS": f"--xla_force_host_platform_device_count={devices}"}
+    flags = {
+        "XLA_FLAGS": f"{os.environ['XLA_FLAGS']} --xla_force_host_platform_device_count={devices}"
+    }
     environment = os.environ | ({**flags, "JAX_PLATFORMS": "cpu"} if devices else {})
     program = f"{prelude}\nfrom pollen_jax.__main__ import main; main()"
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}

@@ -1,7 +1,7 @@
 """Results in plain words."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from pollen_jax.counting.predictions import Predictions
 from pollen_jax.errors import some_of
@@ -9,6 +9,7 @@ from pollen_jax.runs.folder import Run
 
 if TYPE_CHECKING:
     from pollen_jax.training.teaching import Lesson
+    from pollen_jax.workflows.inspect import SetSummary
 
 
 def plural(count: int, noun: str) -> str:
@@ -22,7 +23,7 @@ def time_left(seconds: int) -> str:
     return f"about {hours} h {minutes} min left" if hours else f"about {minutes} min left"
 
 
-def about_set(summary: dict[str, Any]) -> str:
+def about_set(summary: "SetSummary") -> str:
     if not summary["usable"]:
         return "It cannot be learnt from as it is."
     taxa = [f"{taxon} ({count})" for taxon, count in summary["classes"].items()]

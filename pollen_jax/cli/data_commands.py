@@ -31,6 +31,8 @@ def inspect(
         say(
             "Sizes: " + ", ".join(f"{s} ({n})" for s, n in list(summary["image_sizes"].items())[:5])
         )
+        if stated := list(summary["microns_per_pixel"].items())[:5]:
+            say("Microns a pixel: " + ", ".join(f"{microns} ({n})" for microns, n in stated))
         say("Split: " + ", ".join(f"{split} {n}" for split, n in summary["splits"].items()) + "\n")
         sizes = {t: [round(v) for v in s.values()] for t, s in summary["grain_sizes"].items()}
         rows = ((t, n, *sizes.get(t, [None] * 3)) for t, n in summary["classes"].items())

@@ -1,16 +1,20 @@
 """Reading and writing detections. docs/formats.md describes the files that users see."""
 
+import csv
+import io
 import json
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, NamedTuple, TextIO
 
 import numpy as np
 
 from pollen_jax.data.labels.geojson import feature_of, write_features
 from pollen_jax.detections import Detections
-from pollen_jax.files import replacing
+from pollen_jax.errors import InputError
+from pollen_jax.files import read_text, replacing
 from pollen_jax.structures import INDETERMINATE, Box
 
 _EDGES = ("x1", "y1", "x2", "y2")
@@ -55,6 +59,44 @@ def table_rows(image: str, found: Detections, groups: Iterator[int]) -> list[tup
         (image, *box, taxon, *scores, *names, *sigmas, *p, *rest)
         for box, taxon, scores, names, sigmas, p, *rest in columns
     ]
+
+
+class StoredTable(NamedTuple):
+    """What a review needs of detections.csv. Each column has a row for each grain."""
+
+    images: list[str]
+    detections: Detections
+    suggestions: list[str]  # the likeliest taxon other than its label, or ""
+    groups: list[int]  # 0 for none
+
+
+def read_table(path: Path, expected: Mapping[str, int]) -> StoredTable:
+    """`expected` has the number of grains that each image was counted with."""
+    try:
+        rows = list(csv.DictReader(io.StringIO(read_text(path), newline="")))
+    except csv.Error as error:
+        raise InputError(f"{path} is damaged ({error}). Run `predict` again.") from error
+    if lacking := (Counter(expected) - Counter(row.get("image") or "" for row in rows)).total():
+        raise InputError(f"{path} lacks {lacking} grains, so it was cut off. Copy it again.")
+    boxes, scores, suggestions, groups = [], [], [], []
+    for number, row in enumerate(rows, start=2):
+        try:
+            boxes.append([float(row[edge]) for edge in _EDGES])
+            scores.append(float(row["score"]))
+            suggestion = row["likeliest" if row["taxon"] == INDETERMINATE else "runner_up"]
+            suggestions.append("" if suggestion == INDETERMINATE else suggestion)  # as from `find`
+            groups.append(int(row.get("group") or 0))
+            if None in row.values():
+                raise ValueError("it is cut off")
+            if row["image"] not in expected or not row["taxon"]:
+                raise ValueError("its image or its taxon is unknown")
+        except (KeyError, TypeError, ValueError) as error:
+            raise InputError(
+                f"{path}, row {number} is not as `predict` wrote it ({error}). Run `predict` "
+                "again, and correct grains on the review page."
+            ) from error
+    found = Detections.of(boxes, scores, [row["taxon"] for row in rows])
+    return StoredTable([row["image"] for row in rows], found, suggestions, groups)
 
 
 class CocoWriter:

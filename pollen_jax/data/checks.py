@@ -60,7 +60,9 @@ def _look(image: LabelledImage) -> LabelledImage | InputError:
         return error
     digest = hashlib.sha256(pixels.data).hexdigest()[:20]
     size = (pixels.shape[1], pixels.shape[0])
-    microns = image.microns_per_pixel or image.picture.microns_per_pixel
+    microns = image.microns_per_pixel
+    if microns is None:
+        microns = image.picture.microns_per_pixel
     return replace(
         image, size=size, digest=digest, thumbnail=thumbnail(pixels), microns_per_pixel=microns
     )

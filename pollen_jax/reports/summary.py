@@ -53,7 +53,7 @@ def _expected_error(predictions: Predictions) -> str:
             )
         if predictions.validation_applies:
             return "not known: the model had too few validation slides, or did not record it"
-        return "not known at this threshold"
+        return "not known with these settings"
     return (
         f"the taxa's totals are off by {100 * error['low']:.1f} to {100 * error['high']:.1f} % of "
         f"the grains (a 90 % range, for {SAMPLE_GRAINS} grains like the validation ones)"
@@ -75,7 +75,7 @@ def _validation_error(predictions: Predictions) -> str:
     if predictions.taught:
         text += ", before it was taught more"
     if not predictions.validation_applies:
-        text += ", at the run's own threshold and not at this one"
+        text += ", with other settings than this count's"
     errors = taxon_errors(predictions).values()
     every = TaxonError(
         labelled=sum(error.labelled for error in errors),

@@ -47,6 +47,10 @@ def _labelled(
         except InputError as error:
             log.warning(f"{image.name} is left out of the labels: {error}")
             continue
-        labelled.append(LabelledImage(image.name, files, tuple(boxes[image.name]), size=image.size))
+        # The count has settled the microns a pixel, perhaps against what the file states.
+        microns, own = image.microns_per_pixel or 0, tuple(boxes[image.name])
+        labelled.append(
+            LabelledImage(image.name, files, own, size=image.size, microns_per_pixel=microns)
+        )
     taxa = sorted({box.taxon for image in labelled for box in image.grains})
     return LabelledSet(tuple(labelled), tuple(taxa))

@@ -1,22 +1,19 @@
 """Loading a folder of predictions as a review set."""
 
-import csv
 import functools
-import io
 import os
-from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from pollen_jax.counting.detection_files import read_table
 from pollen_jax.counting.predictions import LIKENESS, ImageRecord, Predictions
 from pollen_jax.data.images.frames import ImageFiles
 from pollen_jax.data.images.slides import Slide, open_slide
 from pollen_jax.errors import InputError
-from pollen_jax.files import read_text, sampled_digest
+from pollen_jax.files import sampled_digest
 from pollen_jax.review.review_set import Item, ReviewImage, ReviewSet
-from pollen_jax.structures import INDETERMINATE
 
 
 class LoadedPredictions(NamedTuple):
@@ -81,30 +78,15 @@ def unchanged_files(image: ImageRecord) -> ImageFiles:
 
 def _read_items(path: Path, images: dict[str, int]) -> list[Item]:
     """`images` has the number of grains that each was counted with."""
-    items, text = [], read_text(path)
-    try:
-        rows = list(csv.DictReader(io.StringIO(text, newline="")))
-    except csv.Error as error:
-        raise InputError(f"{path} is damaged ({error}). Run `predict` again.") from error
-    if lacking := (Counter(images) - Counter(row.get("image") or "" for row in rows)).total():
-        raise InputError(f"{path} lacks {lacking} grains, so it was cut off. Copy it again.")
-    for number, row in enumerate(rows, start=2):
-        try:
-            x1, y1, x2, y2, score = (float(row[key]) for key in ("x1", "y1", "x2", "y2", "score"))
-            suggestion = row["likeliest" if row["taxon"] == INDETERMINATE else "runner_up"]
-            if suggestion == INDETERMINATE:  # from `find`, which knows no taxon
-                suggestion = ""
-            group = int(row.get("group") or 0)
-            if None in row.values():
-                raise ValueError("it is cut off")
-            if row["image"] not in images or not row["taxon"]:
-                raise ValueError("its image or its taxon is unknown")
-        except (KeyError, TypeError, ValueError) as error:
-            raise InputError(
-                f"{path}, row {number} is not as `predict` wrote it ({error}). Run `predict` "
-                "again, and correct grains on the review page."
-            ) from error
-        items.append(
-            Item(row["image"], (x1, y1, x2, y2), row["taxon"], score, suggestion or "", group)
-        )
-    return items
+    table = read_table(path, images)
+    found = table.detections
+    rows = zip(
+        table.images,
+        map(tuple, found.boxes.tolist()),
+        found.labels,
+        found.scores.tolist(),
+        table.suggestions,
+        table.groups,
+        strict=True,
+    )
+    return [Item(*row) for row in rows]

@@ -38,7 +38,7 @@ def draw_sample(folder: Path, seed: int) -> None:
 def run_demo(out: Path) -> Scores:
     data, new, run = out / "data", out / "new_slides", out / "run"
     log.info(f"Drawing {SLIDES} labelled slides into {data}.")
-    draw_labelled_slides(data)
+    draw_labelled_slides(data, SLIDES)
     draw_labelled_slides(new, NEW_SLIDES, seed=1)
 
     train(load_config("demo"), data, DataOptions(), run)

@@ -4,7 +4,7 @@ import itertools
 from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 import cv2
 import numpy as np
@@ -20,11 +20,27 @@ from pollen_jax.drawing import contact_sheet, cut_out
 from pollen_jax.errors import InputError
 from pollen_jax.files import output_folder, safe_file_name
 from pollen_jax.ops.boxes import area
-from pollen_jax.structures import SPLITS, LabelledImage, LabelledSet, corners
+from pollen_jax.structures import SPLITS, LabelledImage, LabelledSet, LabelOrigin, corners
 from pollen_jax.training.pseudolabels import set_aside
 from pollen_jax.workflows.any_data import open_any
 
 GRAINS_A_SHEET = 200
+
+
+class SetSummary(TypedDict):
+    """What `inspect --json` prints."""
+
+    images: int
+    boxes: int
+    classes: dict[str, int]
+    labels_from: LabelOrigin
+    unlearnt_boxes: int
+    image_sizes: dict[str, int]  # images, by "WIDTHxHEIGHT"
+    microns_per_pixel: dict[str, int]  # images, by what their files state
+    grain_sizes: dict[str, dict[str, float]]  # by taxon: min, median and max
+    splits: dict[str, int]
+    problems: list[str]
+    usable: bool
 
 
 @dataclass(frozen=True)
@@ -33,7 +49,7 @@ class Inspection:
     split: LabelledSet  # as `prepare` would split it
     problems: Problems
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> SetSummary:
         images = self.data.images
         classes = dict.fromkeys(self.data.taxa, 0)
         for box in (box for image in images for box in image.boxes if box.role != "ignored"):
@@ -50,6 +66,9 @@ class Inspection:
             "unlearnt_boxes": sum(len(image.boxes) - len(image.grains) for image in images),
             "image_sizes": dict(
                 Counter(f"{i.size[0]}x{i.size[1]}" for i in images if i.digest).most_common()
+            ),
+            "microns_per_pixel": dict(
+                Counter(f"{m:g}" for i in images if (m := i.microns_per_pixel)).most_common()
             ),
             "grain_sizes": {
                 t: dict(zip(("min", "median", "max"), s.tolist(), strict=True))

@@ -24,7 +24,7 @@ from pollen_jax.workflows.any_data import open_any
 SAME_GRAIN_IOU = 0.5
 
 
-class Result(NamedTuple):
+class _ScoredBox(NamedTuple):
     image: str  # as the file writes it
     box: Box
     score: float
@@ -63,10 +63,10 @@ def score_results(
     return scores
 
 
-def _by_image(results: list[Result], data: LabelledSet, path: Path) -> dict[str, Detections]:
+def _by_image(results: list[_ScoredBox], data: LabelledSet, path: Path) -> dict[str, Detections]:
     index = ImageIndex(image.name for image in data.images)
     names: dict[str, str | None] = {}
-    rows: dict[str, list[Result]] = {}
+    rows: dict[str, list[_ScoredBox]] = {}
     for result in results:
         if result.box.x2 < result.box.x1 or result.box.y2 < result.box.y1:
             raise InputError(
@@ -90,7 +90,7 @@ def _by_image(results: list[Result], data: LabelledSet, path: Path) -> dict[str,
     }
 
 
-def _csv(path: Path, options: DataOptions) -> Iterator[Result]:
+def _csv(path: Path, options: DataOptions) -> Iterator[_ScoredBox]:
     if not (rows := read_rows(path, options.encoding, fits=box_table)):
         raise InputError(f"{path} is empty. For no detections, give it a header alone.")
     table = box_table(rows)
@@ -108,10 +108,10 @@ def _csv(path: Path, options: DataOptions) -> Iterator[Result]:
             if not taxon.strip() or not table.cell(row, "image").strip():
                 raise InputError(f"{row.origin}: a detection needs its image and its taxon.")
             box = Box(*to_corners(edges, table.layout), clean_name(taxon), origin=row.origin)
-            yield Result(table.cell(row, "image"), box, value)
+            yield _ScoredBox(table.cell(row, "image"), box, value)
 
 
-def _coco(path: Path, part: LabelledSet, options: DataOptions) -> Iterator[Result]:
+def _coco(path: Path, part: LabelledSet, options: DataOptions) -> Iterator[_ScoredBox]:
     """Ids are looked up in the file or else in the data's COCO labels, never counted off."""
     content, name = read_json(path, options.encoding), str(path)
     splits = {image.split for image in part.images}
@@ -140,7 +140,7 @@ def _coco(path: Path, part: LabelledSet, options: DataOptions) -> Iterator[Resul
                 "labels that the ids belong to, or add a category_name to each result."
             )
         box = Box(*corners_of(item, origin), clean_name(str(taxon)), origin=origin)
-        yield Result(str(image), box, number(item.get("score"), f"{origin}, score"))
+        yield _ScoredBox(str(image), box, number(item.get("score"), f"{origin}, score"))
 
 
 def _names(content: dict[str, Any], key: str, field: str, origin: str) -> dict[str, str]:

@@ -1,9 +1,11 @@
+import itertools
 import json
 import math
 import subprocess
 import sys
 
 import jax
+import mpmath
 import numpy as np
 import optax
 import pytest
@@ -24,8 +26,62 @@ LOGITS, LABELS = RNG.normal(0, 3, (50, 5)).astype(np.float32), RNG.integers(0, 5
 TARGETS = np.eye(5)[LABELS]
 
 
+def exact_box_loss(error, s):
+    size, variance, joint = abs(mpmath.mpf(error)), mpmath.exp(s), mpmath.mpf(1) / 9
+    if size < joint:
+        return size**2 / (2 * variance) + s / 2
+    tau = mpmath.erfc(joint / mpmath.sqrt(2 * variance))
+    return (1 - 9 * size) * mpmath.log(tau) + joint**2 / (2 * variance) + s / 2
+
+
+def exact_focal_loss(p, s):
+    """Eq. 2 without its α, for the probability `p` of the right answer."""
+    variance = mpmath.exp(s)
+    weight = (1 - p) ** (1 / variance) / mpmath.sqrt(variance)
+    return weight**2 * (s / 2 - mpmath.log(p) / variance)
+
+
+def exact_softmax_loss(p, s):
+    """Eq. 4 without its α."""
+    q = p ** mpmath.exp(-s) / mpmath.sqrt(mpmath.exp(s))
+    return -((1 - q) ** 2) * mpmath.log(q)
+
+
+def assert_exact(function, cases):
+    """Each case has the function's arguments, and then its loss."""
+    *arguments, expected = (np.array(column, float) for column in zip(*cases, strict=True))
+    np.testing.assert_allclose(jax.jit(function)(*arguments), expected, rtol=1e-4, atol=1e-12)
+
+
+@mpmath.workdps(100)
+def test_the_losses_are_the_papers_equations_worked_to_100_digits():
+    log_vars = (-2, -0.25, 0, 1, 6)
+    errors = itertools.product((0, 0.01, -0.11, 0.112, -0.5, 40), (-12, -7, *log_vars))
+    assert_exact(losses.bayesian_smooth_l1, [(e, s, exact_box_loss(e, s)) for e, s in errors])
+
+    sigmoid = []
+    for logit, target, s in itertools.product((-60, -9, -1, 0, 0.3, 12, 60), (0, 1), log_vars):
+        p = 1 / (1 + mpmath.exp(-logit if target else logit))
+        sigmoid.append((logit, target, s, (0.25 if target else 0.75) * exact_focal_loss(p, s)))
+    assert_exact(losses.bayesian_sigmoid_focal, sigmoid)
+
+    softmax, uniform = [], []
+    rows = ((0, 0, 0), (1.5, -0.5, 0.25), (14, 2, -3), (-30, 30, 29), (60, -60, 0))
+    for logits, s in itertools.product(rows, log_vars):
+        p = [mpmath.exp(x) / mpmath.fsum(map(mpmath.exp, logits)) for x in logits]
+        as_true = [exact_softmax_loss(each, s) for each in p]
+        as_other = [exact_focal_loss(1 - each, s) for each in p]
+        uniform.append((logits, (0, 0, 0), s, sum(as_other) / 4))  # background
+        for label in range(3):
+            softmax.append((logits, label, s, as_true[label] / 4))
+            others = sum(loss for n, loss in enumerate(as_other) if n != label)
+            uniform.append((logits, np.eye(3)[label], s, (as_true[label] + others) / 4))
+    assert_exact(losses.bayesian_softmax_focal, softmax)
+    assert_exact(losses.bayesian_softmax_focal_uniform, uniform)
+
+
 @pytest.mark.parametrize("name", NAMES)
-def test_reference_values(shared, name):
+def test_values_that_were_worked_out_elsewhere(shared, name):
     function = jax.jit(getattr(losses, name))
     for case in json.loads((shared / "reference" / "loss_values.json").read_text())[name]:
         expected = case.pop("loss")
@@ -48,7 +104,7 @@ def test_gradients_are_finite_at_the_extremes(s, gamma):
             + losses.bayesian_softmax_focal_uniform(logits, targets, class_s, gamma=gamma).sum()
         )
 
-    assert all(np.isfinite(grad).all() for grad in jax.grad(total, (0, 1))(logits, s))
+    assert all(np.isfinite(grad).all() for grad in jax.jit(jax.grad(total, (0, 1)))(logits, s))
 
 
 def test_at_zero_they_are_plain_focal_loss():
@@ -91,7 +147,7 @@ def test_the_box_loss_has_the_tail_of_its_gaussian(s):
             "losses",
             {"flax", "optax", "orbax", "pydantic", "matplotlib", "PIL", "tensorflow_datasets"},
         ),
-        ("cli, pollen_jax.workflows.predict", {"tensorflow_datasets", "grain", "array_record"}),
+        ("cli, pollen_jax.workflows.predict", {"tensorflow_datasets", "array_record"}),
     ],
 )
 def test_light_imports(module, absent):

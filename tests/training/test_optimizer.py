@@ -75,8 +75,9 @@ def test_a_measuring_sigma_finds_the_noise_and_leaves_the_network_alone():
 
     entropy = -(0.8 * np.log(0.8) + 0.2 * np.log(0.2))
     truth = {"box": 2 * np.log(0.03), "class": np.log(2 * entropy)}
+    gradient = jax.jit(jax.grad(total, (0, 1, 2)))
     at_truth, elsewhere = (
-        jax.grad(total, (0, 1, 2))(logits, offsets, s) for s in (truth, {"box": 0.0, "class": 2.0})
+        gradient(logits, offsets, s) for s in (truth, {"box": 0.0, "class": 2.0})
     )
     assert at_truth[2] == pytest.approx({"box": 0, "class": 0}, abs=0.02)
     assert min(elsewhere[2].values()) > 0.4

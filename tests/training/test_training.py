@@ -14,10 +14,12 @@ import orbax.checkpoint as ocp
 import pytest
 
 from pollen_jax import load_detector
+from pollen_jax.config import load_config
 from pollen_jax.data.images.drawn import write_slides
 from pollen_jax.files import write_csv
 from pollen_jax.runs.folder import Run
 from pollen_jax.training.monitoring import PACE
+from pollen_jax.training.step import make_step
 from tests.helpers import TINY, finish, noise, pollen_jax, refusal, rows_of, start
 
 
@@ -93,6 +95,20 @@ def test_a_validated_checkpoint_is_calibrated_though_it_is_not_the_best(slides, 
     assert run.checkpoint("best").step == best.step
     assert run.checkpoint("latest").validation.val_map50 == run.metrics()[-1]["val_map50"]
     assert load_detector(copy).provenance.step == best.step
+
+
+def test_a_later_change_to_the_views_voids_the_validation(slides, copy):
+    assert load_detector(copy).provenance.validation_applies
+    assert "finished already" in pollen_jax(*command(slides, copy, "detect.views=2")).err
+    assert not load_detector(copy).provenance.validation_applies
+
+
+def test_another_rate_length_or_seed_compiles_no_new_step():
+    base = load_config("quick", TINY).updated({"model.anchor_sizes": (16, 32)})
+    other = base.updated({"seed": 3, "train.steps": 99, "optimizer.rate": 0.5, "detect.views": 4})
+    first, second = (make_step(c, "ab", "float32", jax.devices()) for c in (base, other))
+    assert first is second
+    assert first is not make_step(base.updated({"loss.gamma": 3}), "ab", "float32", jax.devices())
 
 
 def test_four_devices_make_the_update_of_one_which_can_go_on_from_it(slides, unbroken, tmp_path):
@@ -270,7 +286,7 @@ def test_one_taxon_a_tiny_grain_and_batches_without_any(tmp_path):
     assert {line["positives"] > 0 for line in lines} == {True, False}
 
 
-@pytest.mark.parametrize("name", ["bayesian_sigmoid", "softmax"])
+@pytest.mark.parametrize("name", ["bayesian_softmax", "sigmoid"])
 def test_the_papers_models_train_and_are_scored(slides, tmp_path, name):
     small = (
         *("model.head_depth=1", "model.top_level=4", "model.anchor_sizes=null", "model.width=16"),

@@ -8,7 +8,7 @@ from tests.helpers import finish, pollen_jax, refusal, start
 
 BARE_MACHINE = """
 import socket, sys
-sys.modules.update(dict.fromkeys(["tensorflow_datasets", "grain", "pycocotools", "array_record"]))
+sys.modules.update(dict.fromkeys(["tensorflow_datasets", "pycocotools", "array_record"]))
 socket.getaddrinfo = None
 """
 # Averaging over the devices where they should add up is right on one device alone.

@@ -10,7 +10,7 @@ def scores_of(run, data, *more):
     return pollen_jax("evaluate", run, "--data", data, "--json", *more).json()
 
 
-def test_the_demo_works_and_a_moved_run_scores_only_its_test_part(demo, run):
+def test_a_moved_run_scores_only_its_test_part(demo, run):
     scores = scores_of(run, demo / "data")
     held_out = [row for row in rows_of(run / "splits.csv") if row["split"] == "test"]
     assert (scores["images"], scores["split"]) == (len(held_out), "test")

@@ -1,5 +1,6 @@
 import json
 import shutil
+from collections import Counter
 
 import numpy as np
 import onnxruntime
@@ -10,6 +11,7 @@ from pollen_jax import load_detector
 from pollen_jax.config import load_config
 from pollen_jax.data.images.drawn import draw_slide
 from tests.helpers import pollen_jax, refusal
+from tests.stored.comparing import unpacked
 
 
 @pytest.mark.parametrize("border", [0, 16])
@@ -44,3 +46,17 @@ def test_a_check_on_no_grains_is_no_check(run, tmp_path):
         "export", run, "--out", tmp_path / "m.onnx", "--check", blank
     )
     assert not (tmp_path / "m.onnx").exists()
+
+
+def test_a_taught_run_needs_no_images_to_check_on(tmp_path):
+    """This one has frozen features and prototypes, and no picture of a training batch."""
+    run = unpacked("format_2.zip", tmp_path / "old") / "work/runs/model-1"
+    assert "agrees with JAX" in pollen_jax("export", run, "--out", tmp_path / "model.onnx").out
+    session, (pixels, _) = (
+        onnxruntime.InferenceSession(tmp_path / "model.onnx"),
+        draw_slide(np.random.default_rng(2), 12),
+    )
+    taxa = json.loads(session.get_modelmeta().custom_metadata_map["taxa"])
+    names = Counter(taxa[label] for label in session.run(["labels"], {"image": pixels})[0])
+    assert names == load_detector(run)(pixels).counts()
+    assert names["Pinus"]

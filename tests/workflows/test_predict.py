@@ -17,6 +17,7 @@ from pollen_jax.detection.calibration import Calibration
 from pollen_jax.detections import Detections
 from pollen_jax.evaluation.counts import confusion
 from pollen_jax.ops.boxes import iou
+from pollen_jax.runs.folder import Run
 from tests.helpers import labelled, pollen_jax, refusal, rows_of
 
 PIXELS, BOXES = draw_slide(np.random.default_rng(7), 6)
@@ -208,3 +209,28 @@ def test_damaged_unfinished_work_is_done_again(run, slides, tmp_path, monkeypatc
         file.write_bytes(file.read_bytes()[:40])
     pollen_jax(*command)
     assert rows_of(tmp_path / "detections.csv") == before
+
+
+def test_an_expected_error_is_given_only_for_the_settings_that_were_validated(
+    run, slides, tmp_path
+):
+    def expected_error(*options):
+        image = slides / "images" / "slide_000.jpg"
+        pollen_jax("predict", run, image, "--out", tmp_path / "out", "--no-pictures", *options)
+        return json.loads((tmp_path / "out" / "predictions.json").read_text())["expected_error"]
+
+    assert expected_error("--views", 1) == expected_error() is not None
+    assert expected_error("--views", 2) is expected_error("--threshold", 0.99) is None
+
+
+def test_unfinished_work_of_other_weights_is_not_taken_up(run, slides, tmp_path, monkeypatch):
+    command = ("predict", run, slides / "images" / "slide_000.jpg", "--out", out := tmp_path / "o")
+    with monkeypatch.context() as patch:
+        patch.setattr(count.shutil, "rmtree", lambda *_, **__: None)
+        pollen_jax(*command)
+    assert len(found_in(out))
+    best = Run.open(run).checkpoint()
+    best.arrays["weights"]["class_head/output/bias"] += np.float32([-99, 0])
+    Run.open(run).checkpoints("best").save(best)
+    pollen_jax(*command)
+    assert not len(found_in(out))

@@ -72,7 +72,7 @@ def test_an_interrupted_prepare_leaves_the_earlier_set_or_nothing(slides, tmp_pa
 
 
 def test_it_says_what_windows_lacks(slides, tmp_path):
-    absent = "import sys; sys.modules |= dict.fromkeys(['array_record', 'grain', 'resource'])"
+    absent = "import sys; sys.modules |= dict.fromkeys(['array_record', 'resource'])"
     refused = finish(start("prepare", slides, "--out", tmp_path / "out", prelude=absent), status=2)
     assert "need ArrayRecord" in refused.err
     assert not (tmp_path / "out").exists()
