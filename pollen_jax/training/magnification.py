@@ -31,7 +31,7 @@ def at_one_magnification(config: Config, data: LabelledSet) -> OneMagnification:
     given, resample = config.input.microns_per_pixel, config.input.resample
     stated = sorted({image.microns_per_pixel for image in data.images if image.microns_per_pixel})
     overrules = given is not None and not resample and not any(_same(given, m) for m in stated)
-    microns = _usual_microns(data.part("train")) if given is None else given
+    microns = _usual_microns(data) if given is None else given
     others = [m for m in stated if not _same(m, microns)] if microns and not overrules else []
     if resample is None:
         resample = bool(others)
@@ -58,16 +58,16 @@ def _same(microns: float, other: float) -> bool:
     return math.isclose(microns, other, rel_tol=SAME_OBJECTIVE)
 
 
-def _usual_microns(train: LabelledSet) -> float | None:
+def _usual_microns(data: LabelledSet) -> float | None:
     """The commonest, and of two the finer. An image that states none is taken to have it."""
-    stated = Counter(image.microns_per_pixel for image in train.images if image.microns_per_pixel)
+    stated = Counter(image.microns_per_pixel for image in data.images if image.microns_per_pixel)
     if not stated:
         return None
-    is_usual = 2 * stated.total() > len(train.images)
-    if unstated := len(train.images) - stated.total():
+    is_usual = 2 * stated.total() > len(data.images)
+    if unstated := len(data.images) - stated.total():
         outcome = "they are taken to have the commonest" if is_usual else "the run records none"
         log.warning(
-            f"{unstated} of {len(train.images)} training images do not state their microns a "
+            f"{unstated} of {len(data.images)} images do not state their microns a "
             f"pixel, so {outcome}. input.microns_per_pixel gives theirs."
         )
     return min(stated, key=lambda microns: (-stated[microns], microns)) if is_usual else None
