@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 HERE = Path(__file__).parent
-SINGLE_STAGE = str(HERE / "single_stage.yaml")
 PEER_PACKAGES = ("torch==2.14.1", "torchvision==0.29.1", "timm", "transformers", "ultralytics")
 
 

@@ -1,11 +1,11 @@
-"""grains23 as laboratories would have it: with twins, in other formats, and as camera frames."""
+"""grains23 as laboratories would have it: with near-duplicates, in other formats, and as camera frames."""
 
 import io
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from common import SINGLE_STAGE, ours, parser, table, work_folder
+from common import ours, parser, table, work_folder
 from PIL import Image, ImageChops, ImageFilter
 
 from pollen_jax.config import load_config
@@ -25,17 +25,17 @@ def read(path: Path, split: bool = False) -> LabelledSet:
         return data
 
 
-def twins(data: LabelledSet, folder: Path) -> Iterator[tuple[str, object]]:
+def near_duplicates(data: LabelledSet, folder: Path) -> Iterator[tuple[str, object]]:
     rng, rows, names = np.random.default_rng(0), [], []
     (folder / "images").mkdir(parents=True)
     for image in data.part("test").images:
         original, shift = Image.open(io.BytesIO(image.picture.encoded())), rng.integers(-6, 7, 2)
-        twin = ImageChops.offset(original, *shift.tolist()).filter(
+        copy = ImageChops.offset(original, *shift.tolist()).filter(
             ImageFilter.GaussianBlur(rng.uniform(1, 4))
         )
         names.append([f"{rng.integers(1 << 40):x}.jpg" for _ in range(2)])
         for name, picture, moved in zip(
-            names[-1], (original, twin), (0 * shift, shift), strict=True
+            names[-1], (original, copy), (0 * shift, shift), strict=True
         ):
             picture.save(folder / "images" / name, quality=int(rng.integers(60, 95)))
             boxes = [(*np.add(box[:4], np.tile(moved, 2)), box.taxon) for box in image.boxes]
@@ -45,7 +45,7 @@ def twins(data: LabelledSet, folder: Path) -> Iterator[tuple[str, object]]:
     yield f"pairs parted, of {len(names)}", sum(splits[a] != splits[b] for a, b in names)
     yield "test share", list(splits.values()).count("test") / len(splits)
     yield (
-        f"unlike slides taken for twins, among {len(data.images)}",
+        f"unlike slides taken for near-duplicates, among {len(data.images)}",
         len(near_duplicate_pairs(data.images)),
     )
 
@@ -91,18 +91,18 @@ def frames(data: LabelledSet, folder: Path) -> Iterator[tuple[str, object]]:
             frame.save(folder / "images" / name, quality=92)
         write_csv(folder / f"bboxes_{split}.csv", rows)
     run = folder.with_name("frames-run")
-    ours("train", SINGLE_STAGE, "--data", folder, "--out", run, f"train.steps={given.steps}")
+    ours("train", "quick", "--data", folder, "--out", run, f"train.steps={given.steps}")
     test = ours("evaluate", run, "--data", folder, "--json").json()
     yield f"5-megapixel frames, {given.steps} steps: test mAP50", test["map50"]
 
 
 if __name__ == "__main__":
     options = parser(__doc__, "grains23")
-    options.add_argument("--steps", type=int, default=load_config(SINGLE_STAGE).train.steps)
+    options.add_argument("--steps", type=int, default=load_config("quick").train.steps)
     given = options.parse_args()
     work, whole = work_folder(given), read(given.grains23)
     checks = (
-        twins(whole, work / "twins"),
+        near_duplicates(whole, work / "copies"),
         formats(given.grains23, work),
         frames(whole, work / "frames"),
     )

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from common import SINGLE_STAGE, cold_cache, ours, parser, table, work_folder
+from common import cold_cache, ours, parser, table, work_folder
 from scaling import write_set
 
 from pollen_jax.config import shipped_configs
 
 CASES = {
-    "growth": [(SINGLE_STAGE, *size) for size in ((1_000, 50), (1_000, 500), (10_000, 50))],
+    "growth": [("quick", *size) for size in ((1_000, 50), (1_000, 500), (10_000, 50))],
     "paper": [(name, 50, 20) for name in shipped_configs() if name.startswith("paper/")],
 }
 

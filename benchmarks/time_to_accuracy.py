@@ -6,7 +6,7 @@ The peer's schedule is fitted to its time, and its rate is chosen on validation 
 from collections.abc import Iterator
 from pathlib import Path
 
-from common import SINGLE_STAGE, cold_cache, ours, parser, peer, table, work_folder
+from common import cold_cache, ours, parser, peer, table, work_folder
 
 
 def peer_row(
@@ -33,9 +33,7 @@ def rows() -> Iterator[tuple[object, ...]]:
             (f"seed={seed}", f"train.steps={given.steps}", "detect.views=4"),
         )
         times.append(
-            ours(
-                "train", SINGLE_STAGE, "--data", data, "--out", run, *settings, **cold_cache()
-            ).seconds
+            ours("train", "quick", "--data", data, "--out", run, *settings, **cold_cache()).seconds
         )
         val, test = (
             ours("evaluate", run, "--data", data, "--split", s, "--json").json()

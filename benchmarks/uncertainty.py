@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from common import SINGLE_STAGE, ours, parser, table, work_folder
+from common import ours, parser, table, work_folder
 
 from pollen_jax.config import load_config
 from pollen_jax.files import write_csv
@@ -38,7 +38,7 @@ def spoilt(name: str, wrong: float = 0, jitter: float = 0) -> tuple[Path, set[Gr
 def trained(data: Path, name: str, steps: int, *options: object) -> Path:
     ours(
         "train",
-        SINGLE_STAGE,
+        "quick",
         "--data",
         data,
         "--out",
@@ -85,7 +85,7 @@ def audit() -> Iterator[Row]:
 if __name__ == "__main__":
     checks = {check.__name__: check for check in (noise, audit)}
     options = parser(__doc__, "grains23")
-    options.add_argument("--steps", type=int, default=load_config(SINGLE_STAGE).train.steps)
+    options.add_argument("--steps", type=int, default=load_config("quick").train.steps)
     options.add_argument("--noise-steps", type=int, default=300)
     options.add_argument("--only", choices=checks, nargs="+", default=list(checks))
     given = options.parse_args()
