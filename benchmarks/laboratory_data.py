@@ -1,4 +1,4 @@
-"""grains23 as laboratories would have it: with near-duplicates, in other formats, and as camera frames."""
+"""grains23 as laboratories would have it: with near-duplicates, in other formats, and as frames."""
 
 import io
 from collections.abc import Iterator
