@@ -28,7 +28,7 @@ class Detections:
     box_sigmas: Floats  # [N, 4] of each edge, in pixels
     embeddings: Floats  # [N, D], which are near for grains that look alike
     distances: Floats  # [N, M] from the known taxa: see `detection.strangeness`
-    strangeness: Floats  # [N]: about 0 for a typical grain of a known taxon, and over 1 for none
+    strangeness: Floats  # [N] about 0 for a typical known grain; above 1 is out of distribution
     is_cut: NDArray[np.bool_]  # [N] by the edge of the image or of a tile
     taxa: tuple[str, ...]
     warnings: tuple[str, ...] = ()  # reasons not to trust the count

@@ -131,14 +131,11 @@ def _with_any_recount(state: AppState, form: Form, learning: TrainStep | TeachSt
     # A scale is relative to a model's training images, which teaching keeps and training does not.
     is_same_model = isinstance(last, PredictStep) and learning.task == "teach"
     scale = last.scale if isinstance(last, PredictStep) and is_same_model else None
-    # A model can use typed microns a pixel if it took them before, or learns them from the review.
-    learns_microns = learning.task == "train" and learning.source == REVIEW
-    microns = last.microns_per_pixel if last else None
     recount = PredictStep(
         run=learning.out,
         out=_new_name(state, "counts/count"),
         scale=scale,
-        microns_per_pixel=microns if is_same_model or learns_microns or not microns else None,
+        microns_per_pixel=last.microns_per_pixel if last else None,
         stack_pattern=last.stack_pattern if last else None,
         input_digest=state.folder.listing_digest("samples"),
     )

@@ -8,6 +8,7 @@ from typing import assert_never
 from pollen_jax.app import details, words
 from pollen_jax.app.events import Fault, StepResult
 from pollen_jax.app.folder import WorkingFolder
+from pollen_jax.app.jobs import Job
 from pollen_jax.app.steps import (
     CheckStep,
     DemoStep,
@@ -32,11 +33,12 @@ MOST_FAULTS = 20  # of a labelled set
 class StepRunner:
     """Each step imports its workflow when it runs, so that a short job starts soon."""
 
-    def __init__(self, job_folder: Path) -> None:
-        self.root = job_folder.parent.parent
+    def __init__(self, job: Job) -> None:
+        self.root = job.path.parent.parent
+        self.new_runs = {step.out for step in job.steps if isinstance(step, LearningStep)}
         self.folder = WorkingFolder(self.root)
         # The job's folder has copies of the settings and the journal, as they were at its start.
-        self.snapshot = WorkingFolder(job_folder)
+        self.snapshot = WorkingFolder(job.path)
         self.decisions = (self.snapshot.journal,) if self.snapshot.journal.exists() else ()
 
     def run(self, step: Step) -> StepResult:
@@ -105,9 +107,15 @@ class StepRunner:
         from pollen_jax.workflows.predict import predict
 
         detector = load_detector(self.root / step.run)
+        microns = step.microns_per_pixel
+        # A recount has the options of the last count. If the new model cannot use typed microns,
+        # they still overrule the files' own.
+        can_use_microns = step.scale or detector.scale_settings.training_microns
+        if step.run in self.new_runs and microns and not can_use_microns:
+            microns = 0
         options = PredictOptions(
             scale=step.scale,
-            microns_per_pixel=step.microns_per_pixel,
+            microns_per_pixel=microns,
             stack_pattern=step.stack_pattern,
             pictures=False,
         )

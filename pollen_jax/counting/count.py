@@ -46,7 +46,7 @@ def count(
     hints = [hint] if not options.stack_pattern and (hint := stack_hint(fields)) else []
     for hint in hints:
         log.warning(hint)
-    model = [detector.provenance.digest, repr(detector.calibration), repr(detector.scale)]
+    model = [detector.provenance.digest, repr(detector.calibration), repr(detector.scale_settings)]
     settings = json.dumps([version("pollen-jax"), *model, repr(options), usual_diameter])
     tasks = [ImageTask.of(name, files, settings) for name, files in fields.items()]
     work = out / ".unfinished"

@@ -127,7 +127,7 @@ class Search:
             record.planes = record.image_files.plane_count()
             task.whole = replace(self.region_of(record.name, slide), window=record.region)
             record.scale, record.microns_per_pixel, _ = task.whole.scale
-            record.diameter = round(record.scale * self.detector.scale.grain_size, 1)
+            record.diameter = round(record.scale * self.detector.scale_settings.grain_size, 1)
         except InputError as error:
             task.fail(error)
         return task

@@ -36,7 +36,7 @@ class Detector:
     finder: Finder
     namer: Namer
     calibration: Calibration
-    scale: ScaleSettings
+    scale_settings: ScaleSettings
     provenance: Provenance
     image_checks: tuple[ImageCheck, ...] = ()
     _log: OnceLog = field(default_factory=OnceLog, repr=False)
@@ -77,14 +77,14 @@ class Detector:
         training_microns_per_pixel: float | None = None,
     ) -> Self:
         """With what the user says about the images. None leaves a value as it is."""
-        settings = self.scale
+        settings = self.scale_settings
         if scale is not None:
             settings = replace(settings, given_scale=scale)
         if microns_per_pixel is not None:
             settings = replace(settings, given_microns=microns_per_pixel)
         if training_microns_per_pixel is not None:
             settings = replace(settings, training_microns=training_microns_per_pixel)
-        return replace(self, scale=settings)
+        return replace(self, scale_settings=settings)
 
     def with_thresholds(self, threshold: float, by_taxon: Mapping[str, float]) -> Self:
         calibration = self.calibration.with_thresholds(threshold, by_taxon)
@@ -95,7 +95,7 @@ class Detector:
 
     def region_of(self, slide: Slide, diameter: float | None = None) -> Region:
         """A whole slide, at the scale that `scale_of` gives it."""
-        return Region(slide, scale_of(slide, self.scale, diameter))
+        return Region(slide, scale_of(slide, self.scale_settings, diameter))
 
     def regions_of(self, images: Sequence[LabelledImage]) -> Iterator[Region]:
         for image, slide in zip(images, as_slides(images), strict=True):

@@ -55,7 +55,7 @@ def general_detector(views: int | None = None) -> Detector:
         finder=finder,
         namer=FrozenNamer(inputs),
         calibration=Calibration(threshold=THRESHOLD),
-        scale=ScaleSettings(grain_size=WORKING_DIAMETER),
+        scale_settings=ScaleSettings(grain_size=WORKING_DIAMETER),
         provenance=Provenance(step=config.train.steps, digest=model_digest(config, weights, vit)),
         image_checks=(_none_unless_a_microscope_field,),
     )

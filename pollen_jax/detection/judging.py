@@ -1,4 +1,4 @@
-"""The crop namer's last word on a grain: its probabilities, and its distances from known taxa.
+"""The crop namer's prototype classifier: a grain's probabilities, and its distances from taxa.
 
 A prototype is a mean of embeddings. The arrays in `known` have one for each trained taxon, and
 then one for each set of examples that `teach` has added. A taught prototype competes with the

@@ -84,7 +84,7 @@ def assembled(
         finder=finder,
         namer=namer,
         calibration=namer.default_calibration,
-        scale=scale,
+        scale_settings=scale,
         provenance=Provenance(),
         image_checks=tuple(checks),
     )

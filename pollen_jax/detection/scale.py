@@ -4,6 +4,7 @@
 export.
 """
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -18,6 +19,9 @@ DIAMETERS = (8, 2000)  # of a typical grain, in pixels
 USUAL_POLLEN = (5, 160)
 # A person's word is taken up to these, for a slide of pumpkin pollen or of fungal spores.
 ANY_POLLEN = (1, 500)
+# A sensor's pixels are ten times too large or more, but may still give a believable grain.
+UNASKED_FACTOR = 5  # A file that changes the scale by more than this gets a warning.
+SAME_SCALE = 0.1  # People round a scale, so one this near to the file's agrees with it.
 LIKE_SIZE = 0.1  # An image whose sides are this near to a training image's is from that camera.
 
 
@@ -82,19 +86,35 @@ def scale_of(
     if diameter:
         factor = diameter / settings.grain_size
     elif settings.given_scale:
-        factor = settings.given_scale
+        return _given(settings.given_scale, microns, settings)
     elif microns and trained:
-        return Scale(_searchable(trained / microns, microns, settings), microns)
+        return _from_microns(microns, trained, settings)
     elif assumed:
         factor = assumed
     else:
         factor, warnings = 1.0, _doubts_about_size(image.size, settings)
 
     if microns and (fault := why_not_pollen(factor * settings.grain_size, microns, settings)):
-        if settings.given_microns or not settings.given_scale:
-            raise InputError(f"{fault} {_way_out(settings, is_measured=bool(diameter))}")
-        microns = None  # The user's scale overrules the file.
-    return Scale(factor, microns or (trained / factor if trained else None), warnings)
+        raise InputError(f"{fault} {_way_out(settings, is_measured=bool(diameter))}")
+    # Where the scale is in doubt, no size in microns may rest on it.
+    if not microns and trained and not warnings and settings.given_microns is None:
+        microns = trained / factor
+    return Scale(factor, microns, warnings)
+
+
+def _given(factor: float, microns: float | None, settings: ScaleSettings) -> Scale:
+    """The user's scale overrules a file's microns a pixel, but not those that the user gave."""
+    implied = settings.training_microns / factor if settings.training_microns else None
+    if not microns:
+        return Scale(factor, implied if settings.given_microns is None else None)
+    fault = why_not_pollen(factor * settings.grain_size, microns, settings)
+    disagrees = implied and not math.isclose(microns, implied, rel_tol=SAME_SCALE)
+    if not settings.given_microns:
+        return Scale(factor, implied if fault or disagrees else microns)
+    if fault:
+        raise InputError(f"{fault} {_way_out(settings, is_measured=False)}")
+    doubt = f"--scale {factor:g} does not agree with {microns:g} µm a pixel. One of them is wrong."
+    return Scale(factor, microns, (doubt,) if disagrees else ())
 
 
 def pixel_size_of(image: Image, settings: ScaleSettings) -> float | None:
@@ -116,7 +136,8 @@ def why_not_pollen(diameter: float, microns: float, settings: ScaleSettings) -> 
     )
 
 
-def _searchable(factor: float, microns: float, settings: ScaleSettings) -> float:
+def _from_microns(microns: float, trained: float, settings: ScaleSettings) -> Scale:
+    factor = trained / microns
     diameter = factor * settings.grain_size
     is_blur = diameter < min(DIAMETERS[0], settings.grain_size / 2)
     if is_blur or not SCALES[0] <= factor <= SCALES[1]:
@@ -125,7 +146,13 @@ def _searchable(factor: float, microns: float, settings: ScaleSettings) -> float
             f"wide, where in training it was {settings.grain_size:.0f}. "
             f"{_way_out(settings, is_measured=False)}"
         )
-    return factor
+    if settings.given_microns or 1 / UNASKED_FACTOR <= factor <= UNASKED_FACTOR:
+        return Scale(factor, microns)
+    doubt = (
+        f"{_at(microns, settings)}, its grains are taken to be {factor:.2g} times as wide as in "
+        f"training. Confirm that with --scale {factor:.2g}, or give their scale."
+    )
+    return Scale(factor, microns, (doubt,))
 
 
 def _at(microns: float, settings: ScaleSettings) -> str:

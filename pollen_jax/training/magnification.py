@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -24,13 +25,14 @@ _WAY_OUT = (
 class OneMagnification(NamedTuple):
     config: Config  # with `KEYS` set
     data: LabelledSet  # whose grains are all at `input.microns_per_pixel`
-    misstated_microns: tuple[float, ...]  # what files state, where the config has overruled them
+    misstated_microns: tuple[float, ...]  # what files state, where the user has overruled them
 
 
 def at_one_magnification(config: Config, data: LabelledSet) -> OneMagnification:
     given, resample = config.input.microns_per_pixel, config.input.resample
     stated = sorted({image.microns_per_pixel for image in data.images if image.microns_per_pixel})
     overrules = given is not None and not resample and not any(_same(given, m) for m in stated)
+    misstated = _misstated(data, believed=[] if overrules else stated)
     microns = _usual_microns(data) if given is None else given
     others = [m for m in stated if not _same(m, microns)] if microns and not overrules else []
     if resample is None:
@@ -39,8 +41,8 @@ def at_one_magnification(config: Config, data: LabelledSet) -> OneMagnification:
         microns = given  # No one value would be true of all the images.
     elif microns and others:
         log.info(
-            f"The files state {', '.join(f'{m:g}' for m in stated[:5])} µm a pixel. For training, "
-            f"all are resampled to {microns:g}."
+            f"The files state {_listed(stated)} µm a pixel. For training, all are resampled to "
+            f"{microns:g}."
         )
         data = _resampled(data, microns)
 
@@ -51,7 +53,23 @@ def at_one_magnification(config: Config, data: LabelledSet) -> OneMagnification:
         if fault := why_not_pollen(settings.grain_size, microns, settings):
             raise InputError(f"{fault} {_WAY_OUT}")
     config = config.updated({"input.microns_per_pixel": microns, "input.resample": resample})
-    return OneMagnification(config, data, tuple(stated) if overrules else ())
+    return OneMagnification(config, data, misstated)
+
+
+def _misstated(data: LabelledSet, believed: Sequence[float]) -> tuple[float, ...]:
+    """What files state and no image is taken to have, by the config or by a reviewed count."""
+    in_files = {microns for image in data.images if (microns := image.picture.microns_per_pixel)}
+    misstated = sorted(m for m in in_files if not any(_same(m, other) for other in believed))
+    if misstated:
+        log.warning(
+            f"The {_listed(misstated)} µm a pixel that the files state are overruled. The run will "
+            "ignore them in later images too."
+        )
+    return tuple(misstated)
+
+
+def _listed(microns: Sequence[float]) -> str:
+    return ", ".join(f"{each:g}" for each in microns[:5])
 
 
 def _same(microns: float, other: float) -> bool:
@@ -65,10 +83,14 @@ def _usual_microns(data: LabelledSet) -> float | None:
         return None
     is_usual = 2 * stated.total() > len(data.images)
     if unstated := len(data.images) - stated.total():
-        outcome = "they are taken to have the commonest" if is_usual else "the run records none"
+        outcome = (
+            "they are taken to have the commonest. If they have another, leave them out"
+            if is_usual
+            else "the run records none. If all have the same, give it as input.microns_per_pixel"
+        )
         log.warning(
-            f"{unstated} of {len(data.images)} images do not state their microns a "
-            f"pixel, so {outcome}. input.microns_per_pixel gives theirs."
+            f"{unstated} of {len(data.images)} images do not state their microns a pixel, so "
+            f"{outcome}."
         )
     return min(stated, key=lambda microns: (-stated[microns], microns)) if is_usual else None
 

@@ -9,13 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pollen_jax.console import log
 from pollen_jax.data.images.drawn import TYPICAL_WIDTH, draw_slide
 from pollen_jax.data.images.frames import ImageFiles, resized, scaled_size
 from pollen_jax.data.images.slides import WholeImage
 from pollen_jax.detection.calibration import SURE_TAXON
 from pollen_jax.detection.detector import Detector
 from pollen_jax.detection.loading import load_detector
-from pollen_jax.detection.scale import Scale, scale_of
+from pollen_jax.detection.scale import SAME_SCALE, Scale, scale_of
 from pollen_jax.detection.slicer import Region
 from pollen_jax.detections import Detections
 from pollen_jax.errors import InputError, needs_extra
@@ -54,7 +55,7 @@ def export(
     files = [ImageFiles((image,)) for image in check]
     frames = [each.read() for each in files]
     size = size or (files[0].size() if files else run.info.image_sizes[0])
-    scale = scale_of(_Camera(size, files[0].microns_per_pixel if files else None), detector.scale)
+    scale = _one_scale(size, files, detector)
     working_scale = detector.finder.tiling.scale / scale.factor
     working = scaled_size(size, working_scale)
     if min(size) < 1 or max(math.prod(size), math.prod(working)) > MAX_PIXELS:
@@ -98,6 +99,17 @@ def export(
                 "with --check."
             )
     return len(shifts), max(shifts)
+
+
+def _one_scale(size: tuple[int, int], files: Sequence[ImageFiles], detector: Detector) -> Scale:
+    """An exported model has one scale for good."""
+    stated = [each.microns_per_pixel for each in files] or [None]
+    scale, *others = (scale_of(_Camera(size, each), detector.scale_settings) for each in stated)
+    if not all(math.isclose(other.factor, scale.factor, rel_tol=SAME_SCALE) for other in others):
+        raise InputError("The images of --check are at several magnifications. Export each apart.")
+    for doubt in scale.warnings:
+        log.warning(f"The exported frame's scale is in doubt. {doubt}")
+    return scale
 
 
 def _is_ours(path: Path) -> bool:

@@ -61,9 +61,10 @@ def _sampled_estimates(
 def _at_estimated_diameter(
     detector: Detector, slide: Slide, estimate: SizeEstimate, usual: float | None
 ) -> Region:
-    microns = pixel_size_of(slide, detector.scale)
+    settings = detector.scale_settings
+    microns = pixel_size_of(slide, settings)
     diameter = estimate.diameter_beside(usual) if usual else estimate.diameter
-    if diameter and usual and microns and why_not_pollen(diameter, microns, detector.scale):
+    if diameter and usual and microns and why_not_pollen(diameter, microns, settings):
         diameter = usual  # What stood out in this image was a bubble or a speck.
     if diameter:
         return detector.region_of(slide, diameter)

@@ -20,7 +20,8 @@ def predict(
     detector = detector.with_scale(
         options.scale, options.microns_per_pixel, options.training_microns_per_pixel
     )
-    if options.microns_per_pixel and not options.scale and not detector.scale.training_microns:
+    settings = detector.scale_settings
+    if settings.given_microns and not (settings.given_scale or settings.training_microns):
         raise InputError(
             "The run does not know its training files' microns a pixel, so those of the images say "
             "nothing about their scale. Add --training-microns-per-pixel, or --scale."

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pollen_jax.console import log, tracked
+from pollen_jax.console import OnceLog, log, tracked
 from pollen_jax.data.composing.mixed_slides import on_plain_background
 from pollen_jax.data.options import DataOptions
 from pollen_jax.data.problems import Problems
@@ -65,9 +65,11 @@ def teach(
             f"{path} has no frozen features (namer.features), so it may often miss a new taxon. "
             "Check the new run's first counts on the review page."
         )
-    parts, names, largest = [], [], run.info.largest_grain
+    parts, names, largest, doubts = [], [], run.info.largest_grain, OnceLog()
     with _examples(run, detector, source, options, decisions) as (examples, data):
         for region, grains in examples:
+            if data.labels_from != "pictures":  # The size of a picture says nothing.
+                doubts.warn(f"An image's scale is in doubt. {w}" for w in region.scale.warnings)
             parts.append(namer.embeddings(region, corners(grains)))
             names += [box.taxon for box in grains]
             longest = sizes(corners(grains)).max() / region.scale.factor
@@ -155,7 +157,7 @@ def _decided(detector: Detector, folder: Path, files: Sequence[Path]) -> Iterato
         # The scale of `find` is relative to its own finder, and says nothing about this run.
         counted_at = image.scale if predictions.run else None
         with about(image.name):  # Its record has the microns a pixel that the count settled on.
-            scale = scale_of(image, detector.scale, assumed=counted_at)
+            scale = scale_of(image, detector.scale_settings, assumed=counted_at)
         yield _Examples(Region(reopened(image), scale), by_image[image.name])
 
 

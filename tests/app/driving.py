@@ -112,7 +112,7 @@ def until(condition, seconds=900):
 def run_in_this_process(job):
     """In place of `Job.start`, since a job's own process takes seconds to import and compile."""
     for step in job.steps:
-        job.record(StepRunner(job.path).run(step))
+        job.record(StepRunner(job).run(step))
     job.record(Ended(state="done"))
 
 

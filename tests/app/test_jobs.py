@@ -52,7 +52,7 @@ def test_found_grains_are_named_and_taught_and_the_model_is_improved(work, tmp_p
     labelled, counts = read(stored / "new")[0], work / "counts"
 
     with ThreadedApp(work) as app:
-        app.submit("count", diameter="38")
+        app.submit("count", diameter="38", microns_per_pixel="0.8")
         assert "in 4 images are found, and have no names yet" in app.finished().messages[0]
         pines = numbers_of("smooth", counts / "count-1", labelled)
         assert len(pines) >= 4

@@ -23,8 +23,11 @@ def scale(stated, diameter=None, assumed=None, size=(640, 480), **settings):
         (None, {"training_microns": 0.5}, 1, 0.5),
         (None, {"training_microns": 0.5, "given_scale": 2}, 2, 0.25),
         (None, {"training_microns": 0.5, "assumed": 2}, 2, 0.25),
-        (0.125, {"training_microns": 0.5, "assumed": 2}, 4, 0.125),
-        (0.3, {"training_microns": 0.5, "given_scale": 2}, 2, 0.3),
+        (0.2, {"training_microns": 0.5, "assumed": 2}, 2.5, 0.2),
+        (0.26, {"training_microns": 0.5, "given_scale": 2}, 2, 0.26),
+        (1.0, {"training_microns": 0.5, "given_scale": 2}, 2, 0.25),
+        (0.25, {"training_microns": 0.5, "given_microns": 0}, 1, None),
+        (None, {"training_microns": 0.5, "given_microns": 0.1}, 5, 0.1),
         (0.5, {"diameter": 100}, 2.5, 0.5),
         # A sensor's pixel size, and each way of overruling it.
         (6.45, {"training_microns": 0.5, "given_microns": 0.25}, 2, 0.25),
@@ -64,3 +67,17 @@ def test_an_unusual_size_is_a_warning_only_where_the_scale_is_assumed():
     assert "--scale 1" in scale(None, size=(2000, 1500)).warnings[0]
     assert not scale(None, size=(2000, 1500), given_scale=1).warnings
     assert not scale(0.5, size=(2000, 1500), training_microns=0.5).warnings
+
+
+def test_no_size_in_microns_rests_on_a_scale_in_doubt():
+    assert scale(None, size=(2000, 1500), training_microns=0.5).microns_per_pixel is None
+
+
+def test_a_file_that_changes_the_scale_greatly_is_a_warning_until_it_is_confirmed():
+    assert "--scale 8" in scale(0.0625, training_microns=0.5).warnings[0]
+    assert scale(0.0625, training_microns=0.5, given_scale=8) == (8, 0.0625, ())
+
+
+def test_a_users_scale_and_microns_must_agree():
+    (doubt,) = scale(None, training_microns=0.5, given_scale=1, given_microns=0.25).warnings
+    assert "does not agree" in doubt

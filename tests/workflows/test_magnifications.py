@@ -8,8 +8,16 @@ import pytest
 import tifffile
 
 from pollen_jax.config import load_config
+from pollen_jax.data.checks import checked
 from pollen_jax.data.images.drawn import draw_slide
+from pollen_jax.data.opening import split_and_check
+from pollen_jax.data.options import DataOptions
+from pollen_jax.data.problems import Problems
 from pollen_jax.files import write_csv
+from pollen_jax.review.applying import apply_decisions
+from pollen_jax.review.decision_files import DecisionFiles
+from pollen_jax.review.labelled import named_images
+from pollen_jax.review.loading import load_predictions
 from pollen_jax.runs.folder import Run
 from pollen_jax.structures import corners
 from pollen_jax.training.magnification import at_one_magnification
@@ -126,6 +134,31 @@ def test_a_sensors_pixel_size_is_refused_and_each_way_out_works(run, tmp_path):
     pollen_jax("predict", own, image, "--out", tmp_path / "by own")  # It knows what they misstate.
     (record,) = json.loads((tmp_path / "by own" / "predictions.json").read_text())["images"]
     assert (record["scale"], record["microns_per_pixel"]) == (1, MICRONS)
+
+
+def test_what_a_count_overruled_stays_overruled_in_teaching_and_training(knowing, plain, tmp_path):
+    def taught_sizes(data, *options):
+        out = tmp_path / data.name
+        pollen_jax("predict", knowing, data / "images", "--out", out, "--no-pictures", *options)
+        decisions = write_decisions(out, out / "d.json", dict.fromkeys(range(60), "x"))
+        pollen_jax("teach", knowing, "--data", out, "--decisions", decisions, "--out", out / "run")
+        return Run.open(out / "run").checkpoint().arrays["weights"]["known/sizes"]
+
+    wrong = write_set(tmp_path / "files" / "wrong", [1] * 12, stated=2 * MICRONS)
+    np.testing.assert_allclose(taught_sizes(wrong, "--scale", 1), taught_sizes(plain))
+
+    counted = load_predictions(tmp_path / "wrong")
+    outcome = apply_decisions(counted.review_set, DecisionFiles([tmp_path / "wrong" / "d.json"]))
+    data = named_images(counted, outcome, Problems())
+    data = split_and_check(checked(data, Problems()), DataOptions(), Problems())
+    config, _, misstated = at_one_magnification(load_config("quick"), data)
+    assert (config.input.microns_per_pixel, misstated) == (MICRONS, (2 * MICRONS,))
+
+
+def test_an_exported_model_has_one_magnification(knowing, tmp_path):
+    near, far = (write_set(tmp_path / f"{m}", [1], m) / "images" / "00.tif" for m in (0.4, 0.8))
+    said = refusal("export", knowing, "--out", tmp_path / "a.onnx", "--check", near, far)
+    assert "several magnifications" in said
 
 
 @pytest.mark.usefixtures("backbones")
