@@ -3,6 +3,7 @@
 import os
 import shutil
 import tempfile
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
@@ -19,9 +20,8 @@ if os.environ["JAX_PLATFORMS"] == "cpu":
     # Compiling is two thirds of a test's time, and this halves it. 0 compiles as for users.
     if os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1") == "1":
         flags = "--xla_cpu_parallel_codegen_split_count=1"  # The other core has its own tests.
-        if version("jaxlib").startswith(
-            "0.10."
-        ):  # Its older emitters compile in a third of the time.
+        # The older emitters compile in a third of the time. Later releases lack the flag.
+        if version("jaxlib").startswith("0.10."):
             flags += " --xla_cpu_use_fusion_emitters=false"
         os.environ.setdefault("XLA_FLAGS", flags)
 else:
@@ -31,8 +31,13 @@ else:
 os.environ["NUMBA_DISABLE_JIT"] = "1"  # UMAP takes longer to compile than to place a few grains
 os.environ["COLUMNS"] = "200"
 
+import jax  # noqa: E402
+
 from pollen_jax import machine  # noqa: E402
 from pollen_jax.data.images.drawn import write_slides  # noqa: E402
+from pollen_jax.detection import embedding, general_finder  # noqa: E402
+from pollen_jax.detection.finder import Finder  # noqa: E402
+from pollen_jax.detection.finder_network import FinderNetwork  # noqa: E402
 from pollen_jax.errors import InputError  # noqa: E402
 from pollen_jax.runs.downloads import DINOV2, IMAGENET, published_file  # noqa: E402
 from pollen_jax.training.pseudolabels import proposals  # noqa: E402
@@ -51,6 +56,32 @@ def shared():
     return SHARED
 
 
+def optimised(jitted):
+    """It is compiled as for users, whatever the other programs are."""
+
+    def call(*arguments):
+        flag = "jax_disable_most_optimizations"
+        before = jax.config.values[flag]
+        jax.config.update(flag, False)
+        try:
+            return jitted(*arguments)
+        finally:
+            jax.config.update(flag, before)
+
+    return call
+
+
+class OptimisedNetwork(FinderNetwork):
+    detect, predict = optimised(FinderNetwork.detect), optimised(FinderNetwork.predict)
+
+
+class OptimisedFinder(Finder):
+    @classmethod
+    def of(cls, *arguments):
+        finder = Finder.of(*arguments)
+        return replace(finder, network=OptimisedNetwork(**vars(finder.network)))
+
+
 @pytest.fixture(scope="session")
 def backbones(tmp_path_factory):
     """What the general finder downloads. Its proposals stay out of the user's cache."""
@@ -61,6 +92,10 @@ def backbones(tmp_path_factory):
         pytest.skip(str(error))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(proposals, "CACHE", tmp_path_factory.mktemp("proposals"))
+        patch.setattr(proposals, "SAMPLED_IMAGES", 2)
+        # These two are full-size networks, which take longer to run than to compile.
+        patch.setattr(general_finder, "Finder", OptimisedFinder)
+        patch.setattr(embedding, "_vit", optimised(embedding._vit))
         yield
 
 

@@ -23,6 +23,7 @@ from pollen_jax.structures import Box, LabelledImage, corners
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared"
+PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
 
 # The smallest network that still has every part.
 TINY = (
@@ -69,9 +70,15 @@ def start(*arguments, devices=None, prelude=""):
     }
     environment = os.environ | ({**flags, "JAX_PLATFORMS": "cpu"} if devices else {})
     program = f"{prelude}\nfrom pollen_jax.__main__ import main; main()"
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     command = [sys.executable, "-c", program, *map(str, arguments)]
-    return subprocess.Popen(command, env=environment, cwd=ROOT, **pipes)
+    return subprocess.Popen(command, env=environment, cwd=ROOT, **PIPES)
+
+
+def launched(script, *arguments, **environment):
+    """Start one of the scripts in launch/."""
+    environment = os.environ | {"POLLEN_PYTHON": sys.executable} | environment
+    command = [ROOT / "launch" / script, *map(str, arguments)]
+    return subprocess.Popen(command, env=environment, **PIPES)
 
 
 def finish(process, status=0, seconds=400):

@@ -10,16 +10,13 @@ import time
 
 import pytest
 
-from tests.helpers import ROOT, TINY, read, rows_of
+from tests.helpers import ROOT, TINY, finish, launched, read, rows_of
 from tests.kaggle import write_kaggle_zip
 
 
 def launch(script, *arguments, status=0, **environment):
-    environment = os.environ | {"POLLEN_PYTHON": sys.executable} | environment
-    command = [ROOT / "launch" / script, *map(str, arguments)]
-    done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
-    assert done.returncode == status, done.stderr
-    return done.stdout + done.stderr * bool(status)
+    out, err = finish(launched(script, *arguments, **environment), status)
+    return out + err * bool(status)
 
 
 def test_prepare(tmp_path):
@@ -34,10 +31,12 @@ def test_prepare(tmp_path):
     assert splits[0] < splits[1]
 
 
-def test_train_and_evaluate(slides, tmp_path):
+def test_a_script_says_how_to_call_it():  # tests/training trains with this one.
     assert "launch/train.sh CONFIG" in launch("train.sh", status=2)
-    launch("train.sh", "quick", slides, tmp_path / "a run", *TINY)
-    assert json.loads(launch("evaluate.sh", tmp_path / "a run", slides, "--json"))["images"] == 3
+
+
+def test_evaluate(run, demo):
+    assert json.loads(launch("evaluate.sh", run, demo / "data", "--json"))["map50"] > 0.9
 
 
 @pytest.mark.slow

@@ -8,12 +8,12 @@ from PIL import Image
 from scipy import stats
 
 from pollen_jax import fonts
+from pollen_jax.detections import Detections
 from pollen_jax.drawing import with_boxes
 from pollen_jax.files import output_folder
 from pollen_jax.reports.agreement import LEVEL, Pair, bias
 from pollen_jax.reports.seasons import season
 from pollen_jax.review.loading import load_predictions
-from pollen_jax.structures import Detections
 from tests.helpers import noise, pollen_jax, refusal, rows_of, write_files
 from tests.reports.made_up import SIZE, write_predictions
 

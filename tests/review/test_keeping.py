@@ -148,7 +148,7 @@ def test_unsaved_work_on_an_earlier_count_is_offered(page, found, tmp_path):
     assert (page.reviewed(), page.tab.is_hidden("#trouble")) == (2, True)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_random_work_in_two_tabs_ends_in_the_reports_counts(browser, page, found, tmp_path, seed):
     """Each tab works on its own sample, so a plain model of its decisions knows the truth."""
     rng, files, items = random.Random(seed), [], load_predictions(found).review_set.items

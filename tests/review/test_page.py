@@ -32,7 +32,7 @@ def middle_of(item):
 
 
 def test_three_corrections_change_the_tables_by_exactly_those(browser, demo, tmp_path):
-    report = shutil.copytree(demo / "report", tmp_path / "report")
+    pollen_jax("report", demo / "predictions", "--out", report := tmp_path / "report")
     expected, page = counts_in(report), ReviewPage(browser, report / "review.html")
     assert page.counts() == expected
     page.open("taxon spiny")

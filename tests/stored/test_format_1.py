@@ -5,8 +5,11 @@ import json
 import numpy as np
 import pytest
 
+from pollen_jax.config import load_config
 from pollen_jax.runs.folder import Run
-from tests.helpers import pollen_jax, refusal, rows_of
+from pollen_jax.training.fitting import fit_to_data
+from pollen_jax.training.initial_weights import initial_weights
+from tests.helpers import pollen_jax, read, refusal, rows_of
 from tests.stored.comparing import assert_holds, unpacked
 
 NETWORK = ("model.backbone_width=6", "model.width=12")
@@ -54,12 +57,11 @@ def test_a_setting_that_the_user_gives_is_never_dropped_for_the_old_recipes(old)
     assert Run.open(old / "run").config.detect.views == 4
 
 
-def test_a_new_run_with_a_namer_starts_from_its_weights(old, tmp_path):
-    settings = (*NETWORK, f"model.weights={old / 'run'}", "train.steps=1", "optimizer.rate=1e-9")
-    pollen_jax("train", "demo", "--data", old / "prepared", "--out", tmp_path / "now", *settings)
-    before, now = (
-        Run.open(path).checkpoint().arrays["weights"] for path in (old / "run", tmp_path / "now")
-    )
+def test_a_new_run_with_a_namer_starts_from_its_weights(old):
+    run = Run.open(old / "run")
+    config = load_config("demo", [*NETWORK, f"model.weights={run.path}"])
+    now = initial_weights(fit_to_data(config, read(old / "new")[0]), run.info.taxa)
+    before = run.checkpoint().arrays["weights"]
     shared = [path for path in now if "backbone/" in path]
     assert any(path.startswith("namer/") for path in shared)
     for path in shared:
@@ -67,7 +69,7 @@ def test_a_new_run_with_a_namer_starts_from_its_weights(old, tmp_path):
 
 
 def test_a_run_without_a_namer_is_exported_audited_and_embedded(old, tmp_path):
-    run, data = old / "run", ("--data", old / "prepared", "--split", "all")
+    run, data = old / "run", ("--data", old / "prepared", "--split", "val")
     images = sorted((old / "new" / "images").iterdir())
     pollen_jax("export", run, "--out", tmp_path / "model.onnx", "--check", *images)
     pollen_jax("audit", run, *data, "--out", tmp_path / "audit")

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 import pytest
 
-from pollen_jax.config import load_config, shipped_configs
+from pollen_jax.config import load_config
 from pollen_jax.data.pipeline.batches import Batches
 from pollen_jax.detection.finder_network import FinderNetwork
 from pollen_jax.detection.namers.crop import averaged_views
@@ -40,7 +40,7 @@ def as_on_a_gpu(monkeypatch):
 
 
 @pytest.mark.usefixtures("as_on_a_gpu")
-@pytest.mark.parametrize("name", ["best", *(n for n in shipped_configs() if "paper/" in n)])
+@pytest.mark.parametrize("name", ["best", "paper/bayesian_softmax", "paper/bayesian_sigmoid"])
 def test_training_and_detection(name, slides):
     data = read(slides)[0]
     config, taxa = fit_to_data(load_config(name), data), data.taxa

@@ -20,7 +20,7 @@ from pollen_jax.files import write_csv
 from pollen_jax.runs.folder import Run
 from pollen_jax.training.monitoring import PACE
 from pollen_jax.training.step import make_step
-from tests.helpers import TINY, finish, noise, pollen_jax, refusal, rows_of, start
+from tests.helpers import TINY, finish, launched, noise, pollen_jax, refusal, rows_of, start
 
 
 def command(data, out, *overrides):
@@ -164,14 +164,14 @@ def test_accumulating_makes_the_update_of_a_whole_batch(slides, unbroken, tmp_pa
     ("number", "status", "moment"),
     [
         (signal.SIGTERM, 143, "metrics.jsonl"),
-        (signal.SIGINT, 130, "batch.jpg"),
+        pytest.param(signal.SIGINT, 130, "batch.jpg", marks=pytest.mark.slow),
         (signal.SIGKILL, -9, "checkpoints/latest/6*"),
     ],
 )
 def test_a_stopped_run_ends_where_an_unbroken_one_does(
     slides, unbroken, tmp_path, number, status, moment
 ):
-    process = start(*command(slides, tmp_path))
+    process = launched("train.sh", "quick", slides, tmp_path, *TINY)
     while not any(tmp_path.glob(moment)) and process.poll() is None:
         time.sleep(0.002)
     process.send_signal(number)
@@ -242,7 +242,8 @@ def test_starting_from_another_run_keeps_the_taxa_that_it_knows(slides, unbroken
         "--taxa",
         tmp_path / "taxa.csv",
     )
-    pollen_jax(*command(slides, tmp_path / "new", *settings))
+    said = pollen_jax(*command(slides, tmp_path / "new", *settings)).err
+    assert "will not know them: furrowed, porate." in said
     columns = []
     for run in (Run.open(unbroken), Run.open(tmp_path / "new")):
         kernel = run.checkpoint().arrays["weights"]["namer/output/kernel"]

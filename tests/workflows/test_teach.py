@@ -43,7 +43,8 @@ def test_ten_pictures_add_a_taxon_and_leave_the_rest(demo, slides, tmp_path):
     pollen_jax("train", "demo", "--data", data, "--out", run := tmp_path / "run", *settings)
     write_pictures(tmp_path / "lessons" / "barred", "barred", 10)
     before, old = contents(run), share_right(run)
-    said = pollen_jax("teach", run, "--data", tmp_path / "lessons", "--out", tmp_path / "new").out
+    lessons = ("--data", tmp_path / "lessons", "--format", "pictures")
+    said = pollen_jax("teach", run, *lessons, "--out", tmp_path / "new").out
     assert "barred" in said
     assert contents(run) == before
 
@@ -51,7 +52,8 @@ def test_ten_pictures_add_a_taxon_and_leave_the_rest(demo, slides, tmp_path):
     assert share_right(tmp_path / "new") >= old - 0.02
     # On pictures, since the demo's small finder boxes a taxon that it never saw too loosely.
     write_pictures(tmp_path / "others" / "barred", "barred", 20, seed=1)
-    scores = pollen_jax("evaluate", tmp_path / "new", "--data", tmp_path / "others", "--json")
+    others = ("--data", tmp_path / "others", "--format", "pictures")
+    scores = pollen_jax("evaluate", tmp_path / "new", *others, "--json")
     assert scores.json()["accuracy"] > 0.85
     Image.fromarray(draw_slide(np.random.default_rng(0), 8, taxa=["barred", "spiny"])[0]).save(
         check := tmp_path / "check.png"
@@ -107,7 +109,8 @@ def test_a_class_that_the_run_left_out_is_learnt_and_then_scored(run, tmp_path):
 @pytest.mark.usefixtures("backbones")
 def test_refusals_write_nothing(run, tmp_path):
     def cause(out=tmp_path / "new"):
-        return refusal("teach", run, "--data", tmp_path / "lessons", "--out", out)
+        lessons = ("--data", tmp_path / "lessons", "--format", "pictures")
+        return refusal("teach", run, *lessons, "--out", out)
 
     write_pictures(tmp_path / "lessons" / "Pinus", "saccate", 1)
     assert "too little to learn from: Pinus (1)" in cause()
@@ -115,10 +118,3 @@ def test_refusals_write_nothing(run, tmp_path):
     write_pictures(tmp_path / "lessons" / "Spiny", "spiny", 5)
     assert "differs only by case" in cause()
     assert not (tmp_path / "new").exists()
-
-
-def test_training_from_a_run_names_the_taxa_that_it_loses(demo, slides, tmp_path):
-    (table := tmp_path / "taxa.csv").write_text("spiny,background\n")
-    arguments = ("--data", slides, "--taxa", table, "--out", tmp_path / "run", "train.steps=1")
-    said = pollen_jax("train", "demo", *arguments, f"model.weights={demo / 'run'}").err
-    assert "will not know them: spiny." in said
