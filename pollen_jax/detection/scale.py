@@ -19,8 +19,10 @@ DIAMETERS = (8, 2000)  # of a typical grain, in pixels
 USUAL_POLLEN = (5, 160)
 # A person's word is taken up to these, for a slide of pumpkin pollen or of fungal spores.
 ANY_POLLEN = (1, 500)
-# A sensor's pixels are ten times too large or more, but may still give a believable grain.
-UNASKED_FACTOR = 5  # A file that changes the scale by more than this gets a warning.
+# A sensor's pixels are ten times too large or more, but may still give a believable grain. So a
+# file's pixels are refused if they are coarser than training's by more than this. If they are
+# finer by more, they get a warning: no camera's mistake makes them so.
+UNASKED_FACTOR = 5
 SAME_SCALE = 0.1  # People round a scale, so one this near to the file's agrees with it.
 LIKE_SIZE = 0.1  # An image whose sides are this near to a training image's is from that camera.
 
@@ -140,13 +142,14 @@ def _from_microns(microns: float, trained: float, settings: ScaleSettings) -> Sc
     factor = trained / microns
     diameter = factor * settings.grain_size
     is_blur = diameter < min(DIAMETERS[0], settings.grain_size / 2)
-    if is_blur or not SCALES[0] <= factor <= SCALES[1]:
+    least = SCALES[0] if settings.given_microns else 1 / UNASKED_FACTOR
+    if is_blur or not least <= factor <= SCALES[1]:
         raise InputError(
             f"{_at(microns, settings)}, the model's typical grain would be {diameter:.1f} pixels "
             f"wide, where in training it was {settings.grain_size:.0f}. "
             f"{_way_out(settings, is_measured=False)}"
         )
-    if settings.given_microns or 1 / UNASKED_FACTOR <= factor <= UNASKED_FACTOR:
+    if settings.given_microns or factor <= UNASKED_FACTOR:
         return Scale(factor, microns)
     doubt = (
         f"{_at(microns, settings)}, its grains are taken to be {factor:.2g} times as wide as in "

@@ -78,6 +78,16 @@ def test_a_file_that_changes_the_scale_greatly_is_a_warning_until_it_is_confirme
     assert scale(0.0625, training_microns=0.5, given_scale=8) == (8, 0.0625, ())
 
 
+def test_a_sensors_pixel_size_is_refused_even_where_large_grains_would_still_be_visible():
+    image = SimpleNamespace(size=(640, 480), microns_per_pixel=6.45)
+    model = {"grain_size": 120, "training_microns": 0.75}
+    with pytest.raises(InputError, match=r"14\.0 pixels wide.*Give --scale"):
+        scale_of(image, ScaleSettings(**model))
+    assert scale_of(image, ScaleSettings(**model, given_scale=1)) == (1, 0.75, ())
+    confirmed = scale_of(image, ScaleSettings(**model, given_microns=6.45))
+    assert confirmed == (0.75 / 6.45, 6.45, ())
+
+
 def test_a_users_scale_and_microns_must_agree():
     (doubt,) = scale(None, training_microns=0.5, given_scale=1, given_microns=0.25).warnings
     assert "does not agree" in doubt
