@@ -65,10 +65,10 @@ def start(*arguments, devices=None, prelude=""):
 
     With `devices`, it runs on that many devices of the CPU, even where there is a GPU.
     """
-    flags = {
-        "XLA_FLAGS": f"{os.environ['XLA_FLAGS']} --xla_force_host_platform_device_count={devices}"
-    }
-    environment = os.environ | ({**flags, "JAX_PLATFORMS": "cpu"} if devices else {})
+    environment = dict(os.environ)
+    if devices:
+        flags = f"{os.getenv('XLA_FLAGS', '')} --xla_force_host_platform_device_count={devices}"
+        environment |= {"XLA_FLAGS": flags, "JAX_PLATFORMS": "cpu"}
     program = f"{prelude}\nfrom pollen_jax.__main__ import main; main()"
     command = [sys.executable, "-c", program, *map(str, arguments)]
     return subprocess.Popen(command, env=environment, cwd=ROOT, **PIPES)
