@@ -110,8 +110,8 @@ class StepRunner:
         microns = step.microns_per_pixel
         # A recount has the options of the last count. If the new model cannot use typed microns,
         # they still overrule the files' own.
-        can_use_microns = step.scale or detector.scale_settings.training_microns
-        if step.run in self.new_runs and microns and not can_use_microns:
+        settings = detector.with_scale(step.scale).scale_settings
+        if step.run in self.new_runs and microns and not settings.can_use_microns:
             microns = 0
         options = PredictOptions(
             scale=step.scale,

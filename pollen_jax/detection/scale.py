@@ -60,6 +60,11 @@ class ScaleSettings:
                     "are unknown."
                 )
 
+    @property
+    def can_use_microns(self) -> bool:
+        """An image's microns a pixel say nothing about its scale without one of these."""
+        return bool(self.given_scale or self.training_microns)
+
 
 class Scale(NamedTuple):
     factor: float = 1.0  # the grains' width in pixels, over that in the training images
@@ -88,7 +93,7 @@ def scale_of(
     if diameter:
         factor = diameter / settings.grain_size
     elif settings.given_scale:
-        return _given(settings.given_scale, microns, settings)
+        factor, microns, warnings = _given(settings.given_scale, microns, settings)
     elif microns and trained:
         return _from_microns(microns, trained, settings)
     elif assumed:
@@ -106,17 +111,17 @@ def scale_of(
 
 def _given(factor: float, microns: float | None, settings: ScaleSettings) -> Scale:
     """The user's scale overrules a file's microns a pixel, but not those that the user gave."""
-    implied = settings.training_microns / factor if settings.training_microns else None
     if not microns:
-        return Scale(factor, implied if settings.given_microns is None else None)
-    fault = why_not_pollen(factor * settings.grain_size, microns, settings)
-    disagrees = implied and not math.isclose(microns, implied, rel_tol=SAME_SCALE)
-    if not settings.given_microns:
-        return Scale(factor, implied if fault or disagrees else microns)
-    if fault:
-        raise InputError(f"{fault} {_way_out(settings, is_measured=False)}")
-    doubt = f"--scale {factor:g} does not agree with {microns:g} µm a pixel. One of them is wrong."
-    return Scale(factor, microns, (doubt,) if disagrees else ())
+        return Scale(factor)
+    trained = settings.training_microns
+    disagrees = trained and not math.isclose(microns, trained / factor, rel_tol=SAME_SCALE)
+    if settings.given_microns:
+        doubt = (
+            f"--scale {factor:g} does not agree with {microns:g} µm a pixel. One of them is wrong."
+        )
+        return Scale(factor, microns, (doubt,) if disagrees else ())
+    is_overruled = disagrees or why_not_pollen(factor * settings.grain_size, microns, settings)
+    return Scale(factor, None if is_overruled else microns)
 
 
 def pixel_size_of(image: Image, settings: ScaleSettings) -> float | None:

@@ -21,7 +21,7 @@ def predict(
         options.scale, options.microns_per_pixel, options.training_microns_per_pixel
     )
     settings = detector.scale_settings
-    if settings.given_microns and not (settings.given_scale or settings.training_microns):
+    if settings.given_microns and not settings.can_use_microns:
         raise InputError(
             "The run does not know its training files' microns a pixel, so those of the images say "
             "nothing about their scale. Add --training-microns-per-pixel, or --scale."
