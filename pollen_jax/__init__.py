@@ -4,14 +4,23 @@ The public names are listed in docs/reference.md. Every other module may change.
 """
 
 import os
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pollen_jax.errors import InputError
 
 if TYPE_CHECKING:
     from pollen_jax.detection.detector import Detector
+    from pollen_jax.workflows.review import Review
 
-__all__ = ["InputError", "load_detector", "losses"]
+__all__ = ["InputError", "Review", "load_detector", "losses"]
+
+
+def __getattr__(name: str) -> Any:
+    if name != "Review":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from pollen_jax.workflows.review import Review  # late, as in `load_detector`
+
+    return Review
 
 
 def load_detector(run: str | os.PathLike[str]) -> "Detector":

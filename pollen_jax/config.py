@@ -114,7 +114,6 @@ class NamerConfig(Section):
     views: Literal[1, 2, 4, 8] = 1
     features: str | None = "auto"
     features_depth: Annotated[float, Field(gt=0, le=1)] = 0.5
-    frozen_vote: NonNegativeFloat | None = None
     false_alarms: Annotated[float, Field(ge=0, le=0.5)] = 0.01
 
 
@@ -236,7 +235,9 @@ def shipped_configs() -> dict[str, Path]:
 
 def load_config(name: str | Path, overrides: Iterable[str] = ()) -> Config:
     """Read a YAML file or a shipped config, then apply `key=value` overrides."""
-    return _validate(_read(str(name)) | _flatten(parse_overrides(overrides)), f"config {name}")
+    # Every config.yaml of a run before format 4 has this key, and may be given to `train`.
+    values = {key: value for key, value in _read(str(name)).items() if key != "namer.frozen_vote"}
+    return _validate(values | _flatten(parse_overrides(overrides)), f"config {name}")
 
 
 def own_keys(name: str | Path, *changes: Mapping[str, Any]) -> frozenset[str]:

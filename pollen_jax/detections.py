@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pollen_jax.structures import Floats
+from pollen_jax.structures import NO_GRAIN, Floats
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -21,12 +21,13 @@ class Detections:
     """
 
     boxes: Floats  # [N, 4]
-    labels: NDArray[np.object_]  # [N] names of taxa, or "indeterminate"
+    labels: NDArray[np.object_]  # [N] names of taxa, INDETERMINATE, or NO_GRAIN
     scores: Floats  # [N] that box and likeliest taxon are right
     grain_probabilities: Floats  # [N] that it is a grain at all
+    objectness: Floats  # [N] the finder's own score for that, which nothing revises
     probabilities: Floats  # [N, K] of each of `taxa`, given that it is a grain
     box_sigmas: Floats  # [N, 4] of each edge, in pixels
-    embeddings: Floats  # [N, D], which are near for grains that look alike
+    embeddings: Floats  # [N, D], near for grains that look alike: see `Namer.name`
     distances: Floats  # [N, M] from the known taxa: see `detection.strangeness`
     strangeness: Floats  # [N] about 0 for a typical known grain; above 1 is out of distribution
     is_cut: NDArray[np.bool_]  # [N] by the edge of the image or of a tile
@@ -55,6 +56,7 @@ class Detections:
         no_width = np.zeros((len(boxes), 0), np.float32)
         unmeasured: dict[str, Any] = {
             "grain_probabilities": scores,
+            "objectness": more.get("grain_probabilities", scores),
             "probabilities": no_width,
             "box_sigmas": np.full(boxes.shape, np.nan),
             "embeddings": no_width,
@@ -83,6 +85,12 @@ class Detections:
         """The detections at these indices, or under this mask."""
         columns: dict[str, Any] = {name: column[rows] for name, column in self._columns().items()}
         return replace(self, **columns)
+
+    def counted(self) -> Self:
+        return self.select(self.labels != NO_GRAIN)
+
+    def less_likely(self) -> Self:
+        return self.select(self.labels == NO_GRAIN)
 
     def with_warnings(self, *texts: str) -> Self:
         return replace(self, warnings=tuple(dict.fromkeys((*self.warnings, *texts))))

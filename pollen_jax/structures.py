@@ -18,6 +18,7 @@ Array = TypeVar("Array", bound=Any)  # of NumPy or of JAX, in code that takes bo
 SPLITS = ("train", "val", "test")
 MAX_NAME = 200  # letters of a taxon's name
 INDETERMINATE = "indeterminate"  # surely a grain, but of no sure taxon
+NO_GRAIN = ""  # the label of a box that is not counted
 
 # Only a grain is learnt and must be found. The rest are neither grain nor background:
 #   difficult  (VOC) excuses a detection of its taxon that matches it

@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +16,14 @@ from pollen_jax.data.images.recordings import Window
 from pollen_jax.data.images.slides import Slide, WholeImage, shrunk
 from pollen_jax.data.images.tiff_pixels import CACHE_BYTES
 from pollen_jax.errors import InputError
+from pollen_jax.reports.metadata import Metadata, describe
+from pollen_jax.review.applying import applied_files
 from pollen_jax.review.decision_files import read_decisions
+from pollen_jax.review.guidance import guidance
 from pollen_jax.review.loading import load_predictions
-from pollen_jax.review.outcome import Outcome, outcome_of
-from pollen_jax.review.page_data import PageContext, page_data
-from pollen_jax.workflows.report import APPLIED, review_context
+from pollen_jax.review.page_data import page_data
+from pollen_jax.review.session import ReviewSession
+from pollen_jax.workflows.report import class_borders, review_context
 
 OPEN_BYTES = 800 << 20  # of decoded images
 MOST_READ, MOST_SENT = 80_000_000, 4_200_000  # pixels of one picture, before and after scaling
@@ -32,36 +36,59 @@ def _bytes_of(slide: Slide) -> int:
 
 class CountReview:
     def __init__(self, path: Path, journal: Journal) -> None:
-        self.path, self.journal, self._loaded = path, journal, load_predictions(path)
-        self.predictions, self.review_set = self._loaded.predictions, self._loaded.review_set
+        self.path, self.journal, self._review = path, journal, ReviewSession(load_predictions(path))
+        self.predictions, self.review_set = self._review.loaded.predictions, self._review.review_set
         cache = cachetools.LRUCache[Any, Slide](OPEN_BYTES, _bytes_of)
         self._slide = cachetools.cached(cache, condition=threading.Condition())(self._open)
         self._reading = threading.Lock()  # Not every format's library can be read by two threads.
+        self._reviewing, self._taken = threading.Lock(), 0
+        self._applied: dict[Path, int] = {}  # when each file was written
 
-    def outcome(self) -> Outcome:
-        """The journal first takes in any decisions that the command `report` has been given."""
-        if (applied := self.path / "report" / APPLIED).exists():
-            self.journal.append(read_decisions(applied))
-        return outcome_of(self.review_set, list(self.journal.decisions))
+    @contextlib.contextmanager
+    def current(self, settings: Settings) -> Iterator[ReviewSession]:
+        """With every decision so far.
+
+        The journal first takes in any decisions that the command `report` has been given.
+        """
+        with self._reviewing:
+            for file in (file for file in applied_files(self.path) if file.exists()):
+                if self._applied.get(file) != (written := file.stat().st_mtime_ns):
+                    self.journal.append(read_decisions(file))
+                    self._applied[file] = written
+            new = self.journal.decisions[self._taken :]
+            self._review.add(new)
+            self._taken += len(new)
+            describe(self._review, self._metadata(settings))
+            yield self._review
+
+    def _metadata(self, settings: Settings) -> Metadata:
+        """A review does without the details that are mistyped."""
+        try:
+            return details.metadata_of(settings, self.predictions)
+        except InputError:
+            return details.metadata_of(Settings(), self.predictions)
 
     def check_details(self, settings: Settings) -> None:
         """Refuses what the user has typed about samples and taxa, if a report would."""
-        self._context(settings, self.outcome())
+        with self.current(settings) as review:
+            review_context(review, settings.kind, details.metadata_of(settings, self.predictions))
 
     def page_data(self, settings: Settings) -> dict[str, Any]:
-        """The review does without the samples' details if any is missing or mistyped."""
-        outcome = self.outcome()
-        try:
-            context = self._context(settings, outcome)
-        except InputError:
-            kind = "counts" if settings.kind == "air" else settings.kind  # Air needs its details.
-            without_details = settings.model_copy(update={"samples": {}, "kind": kind})
-            context = self._context(without_details, outcome)
-        return page_data(self.review_set, outcome, context)
+        with self.current(settings) as review:
+            try:
+                context = review_context(review, settings.kind, self._metadata(settings))
+            except InputError:
+                kind = "counts" if settings.kind == "air" else settings.kind  # Air needs details.
+                without_details = settings.model_copy(update={"samples": {}, "kind": kind})
+                context = review_context(review, kind, self._metadata(without_details))
+            context = context._replace(guidance=guidance(review, [], ()))
+            return page_data(self.review_set, review.outcome, context)
 
-    def _context(self, settings: Settings, outcome: Outcome) -> PageContext:
-        metadata = details.metadata_of(settings, self.predictions)
-        return review_context(self._loaded, outcome, settings.kind, metadata)
+    def guidance(self, settings: Settings, sample: str | None, further: bool) -> dict[str, Any]:
+        with self.current(settings) as review:
+            return guidance(
+                review, [review.next_round(sample, further)], class_borders(settings.kind)
+            )
 
     def picture(self, number: int, layer: int, window: Window, scale: float) -> bytes:
         """A JPEG of a window of an image. Layer 0 is all focal planes fused, and 1 the first."""

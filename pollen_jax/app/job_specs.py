@@ -102,17 +102,13 @@ def _teach(state: AppState, form: Form) -> JobSpec:
 
 
 def _improve(state: AppState, form: Form) -> JobSpec:
-    """Teaches the model that made the count, or trains one if there was none, and counts again."""
-    if not (counted_by := state.require_review().predictions.run):
-        return _train(state, {"source": REVIEW, "recipe": "short", "recount": "on"})
-    run = f"runs/{Path(counted_by).name}"
-    # The review holds the earlier corrections too, which must not be taught twice. So a model that
-    # was itself taught from the review gives way to the one that it was made from.
-    for _, step in state.jobs.finished_steps(TeachStep):
-        if step.out == run and step.source == REVIEW:
-            run = step.run
-            break
-    return _teach(state, {"source": REVIEW, "model": run, "recount": "on"})
+    """Teaches the model that made the count, or else the general finder, and counts again."""
+    if counted_by := state.require_review().predictions.run:
+        form = {"source": REVIEW, "model": f"runs/{Path(counted_by).name}", "recount": "on"}
+        return _teach(state, form)
+    count, out = _reviewed_count(state, REVIEW), _new_name(state, "runs/model")
+    step = TeachStep(source=REVIEW, count=count, out=out)
+    return JobSpec(title="Teaching", steps=_with_any_recount(state, {"recount": "on"}, step))
 
 
 def _report(state: AppState, form: Form) -> JobSpec:

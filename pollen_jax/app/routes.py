@@ -22,6 +22,7 @@ from starlette.responses import (
 from starlette.routing import Mount, Route
 
 from pollen_jax.app import job_specs, screens, uploads
+from pollen_jax.app.count_review import CountReview
 from pollen_jax.app.state import AppState
 from pollen_jax.errors import InputError
 from pollen_jax.files import lies_in
@@ -50,6 +51,12 @@ class _SettingChange(BaseModel):
     column: str = ""
 
 
+class _GuidanceRequest(BaseModel):
+    digest: str  # of the review set
+    sample: str | None = None
+    further: bool = False
+
+
 class _PictureRequest(BaseModel):
     digest: str  # of the review set
     image: int
@@ -76,6 +83,7 @@ class Routes:
             Route("/remove", _with_body(self.remove), methods=["POST"]),
             Route("/settings", _with_body(self.change), methods=["POST"]),
             Route("/grains", self.grains),
+            Route("/guidance", self.guidance),
             Route("/picture", self.picture),
             Route("/decisions", self.news),
             Route("/decisions", _with_body(self.decide), methods=["POST"]),
@@ -124,14 +132,21 @@ class Routes:
         return {"fault": screens.fault_in_details(self.state)}
 
     def grains(self, _: Request) -> Response:
-        content = self.state.require_review().page_data(self.state.folder.settings())
-        return Response(json.dumps(content, separators=(",", ":")), media_type="application/json")
+        return _json(self.state.require_review().page_data(self.state.folder.settings()))
+
+    def guidance(self, request: Request) -> Response:
+        asked = _GuidanceRequest.model_validate(dict(request.query_params))
+        review = self._review_with(asked.digest)
+        return _json(review.guidance(self.state.folder.settings(), asked.sample, asked.further))
+
+    def _review_with(self, digest: str) -> CountReview:
+        if (review := self.state.require_review()).review_set.digest != digest:
+            raise InputError("There is a newer count.")
+        return review
 
     def picture(self, request: Request) -> Response:
         asked = _PictureRequest.model_validate(dict(request.query_params))
-        review = self.state.require_review()
-        if asked.digest != review.review_set.digest:
-            raise InputError("There is a newer count.")
+        review = self._review_with(asked.digest)
         window = asked.x1, asked.y1, asked.x2, asked.y2
         jpeg = review.picture(asked.image, asked.layer, window, asked.scale)
         return Response(jpeg, media_type="image/jpeg")
@@ -171,6 +186,10 @@ class Routes:
                     archive.write(file, file.relative_to(folder.parent))
         attachment = {"Content-Disposition": 'attachment; filename="report.zip"'}
         return Response(content.getvalue(), media_type="application/zip", headers=attachment)
+
+
+def _json(content: Any) -> Response:
+    return Response(json.dumps(content, separators=(",", ":")), media_type="application/json")
 
 
 def _with_body(handle: Callable[[Request, bytes], Any]) -> Callable[[Request], Awaitable[Response]]:

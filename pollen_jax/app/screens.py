@@ -1,8 +1,8 @@
 """What each screen's template is given."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 
@@ -15,11 +15,11 @@ from pollen_jax.data.images.suffixes import is_image
 from pollen_jax.errors import InputError
 from pollen_jax.files import escaped
 from pollen_jax.reports import summary
+from pollen_jax.reports.metadata import taxa_of
 from pollen_jax.reports.saved import read_report
 from pollen_jax.reports.tallies import TITLES
 from pollen_jax.review.offline_page import PAGE
 from pollen_jax.structures import INDETERMINATE
-from pollen_jax.workflows.report import taxa_of
 
 SCREENS = {
     "start": "Start",
@@ -69,18 +69,36 @@ def _jobs(state: AppState) -> Content:
     }
 
 
+class _ReviewFacts(NamedTuple):
+    grains: int = 0
+    named: int = 0  # by a person
+    samples: int = 0  # of which an image could be read
+    checked: int = 0
+    taxa: Sequence[str] = ()
+
+
+def _review_facts(state: AppState) -> _ReviewFacts:
+    if not (counted := state.newest_review()):
+        return _ReviewFacts()
+    with counted.current(state.folder.settings()) as review:
+        return _ReviewFacts(
+            grains=len(review.grains),
+            named=sum(g.is_settled and g.taxon != INDETERMINATE for g in review.grains),
+            samples=sum(map(bool, review.samples.values())),
+            checked=sum(review.check(sample).has_ended for sample in review.samples),
+            taxa=taxa_of(review),
+        )
+
+
 def _start(state: AppState) -> Content:
-    folder, review = state.folder, state.newest_review()
-    grains = review.outcome().grains if review else []
+    folder, review, facts = state.folder, state.newest_review(), _review_facts(state)
     has_examples, runs = bool(job_specs.sources(state)), folder.runs()
-    unnamed = sum(grain.taxon == INDETERMINATE and not grain.is_settled for grain in grains)
-    reviewed, is_current = sum(grain.is_settled for grain in grains), state.is_report_current()
+    is_current = state.is_report_current()
     todo = {
         "add": not folder.entries("samples") and not review,
         "train": not review and has_examples and not runs,
         "count": not review or state.is_count_stale(),
-        "name": unnamed > len(grains) / 2,
-        "review": bool(grains) and not reviewed,
+        "review": facts.checked < facts.samples and not is_current,
         "report": not is_current,
         "read": True,
     }
@@ -88,8 +106,7 @@ def _start(state: AppState) -> Content:
         "next": next(step for step, is_due in todo.items() if is_due),
         "samples": len(folder.entries("samples")),
         "models": len(runs),
-        "grains": len(grains),
-        "reviewed": reviewed,
+        "review": facts,
         "is_counted": bool(review),
         "is_report_current": is_current,
     }
@@ -143,14 +160,11 @@ def _review(state: AppState) -> Content:
 
 
 def _model(state: AppState) -> Content:
-    review = state.newest_review()
-    grains = review.outcome().grains if review else []
     return {
         "models": _models(state),
         "sources": job_specs.sources(state),
         "recipes": job_specs.recipes(state),
-        "named": sum(grain.is_settled and grain.taxon != INDETERMINATE for grain in grains),
-        "has_names": bool(review and review.predictions.run),
+        "named": _review_facts(state).named,
     }
 
 
@@ -161,7 +175,7 @@ def _details(state: AppState) -> Content:
         "kinds": TITLES,
         "columns": details.SAMPLE_COLUMNS[settings.kind],
         "samples": list(details.images_by_sample(review.predictions)),
-        "taxa": taxa_of(review.predictions, review.outcome()),
+        "taxa": _review_facts(state).taxa,
         "fault": fault_in_details(state),
     }
 
@@ -185,6 +199,7 @@ def _report(state: AppState) -> Content:
     return content | {
         "report": saved,
         "report_folder": state.folder.name_of(folder),
+        "unchecked": sorted({e["sample"] for e in shown if e.get("basis") != "checked"}),
         "table": summary.readable(shown),
     }
 

@@ -133,12 +133,14 @@ class StepRunner:
         return StepResult(messages=words.about_run(run))
 
     def _teach(self, step: TeachStep) -> StepResult:
-        from pollen_jax.workflows.teach import teach
+        from pollen_jax.workflows.teach import GENERAL, teach
 
         if (out := self.root / step.out).exists():  # It appears only once it is whole.
             return StepResult(messages=[f"{out.name} is ready."])
         data, decisions = self._examples(step)
-        lessons = teach(self.root / step.run, data, DataOptions(), out, decisions)
+        lessons = teach(
+            self.root / step.run if step.run else GENERAL, data, DataOptions(), out, decisions
+        )
         return StepResult(messages=words.about_lessons(out.name, lessons))
 
     def _examples(self, step: LearningStep) -> tuple[Path, Sequence[Path]]:

@@ -60,7 +60,7 @@ class TrainStep(LearningStep):
 
 class TeachStep(LearningStep):
     task: Literal["teach"] = "teach"
-    run: str
+    run: str | None = None  # None for the general finder
 
 
 class ReportStep(_Step):

@@ -50,9 +50,11 @@ def about_count(predictions: Predictions) -> list[str]:
 def about_run(run: Run) -> list[str]:
     info, tried = run.info, run.info.best and run.info.best.val_counts
     messages = [f"{run.path.name} knows {some_of(info.taxa, 30)}."]
-    if info.taught:
-        examples = plural(sum(info.taught.values()), "further example")
+    if info.taught or info.rejected:
+        examples = plural(sum(info.taught.values()) + info.rejected, "example")
         messages.append(f"It was taught {examples}, and has not been tested since.")
+    elif info.labels_from != "people":
+        messages.append("It has not been tested on slides that a person had labelled.")
     elif not tried or not tried["grains"]:
         messages.append("There were too few images to keep any back, so it has not been tested.")
     else:
@@ -61,10 +63,6 @@ def about_run(run: Run) -> list[str]:
             f"Of {plural(tried['grains'], 'grain')} that were kept back from training, it found "
             f"and rightly named {100 * right / tried['grains']:.0f} %."
         )
-        if info.labels_from != "people":
-            messages.append(
-                "Their boxes were program-made, which flatters it. Review its first counts."
-            )
     return messages
 
 

@@ -149,10 +149,14 @@ def report(
 
     out = out or predictions / "report"
     totals = workflow.report(predictions, out, options)
-    rows = ((sample, "missing" if total is None else total) for sample, total in totals)
-    print_table(("sample", "pollen sum"), rows)
-    say(f"The report is in {out}." + (" Open review.html to check it." if options.page else ""))
-    say(f"A page to print for each sample is in {out / 'sample_pages'}.")
+    rows = ((name, "missing" if total is None else total, basis) for name, total, basis in totals)
+    print_table(("sample", "pollen sum", "basis"), rows)
+    say(f"The report is in {out}, with a page to print for each sample in sample_pages.")
+    if any(total.basis == "draft" for total in totals):
+        say("A draft has no concentrations, classes or intervals.")
+    if any(total.basis != "checked" for total in totals):
+        where = f"on {out / 'review.html'}" if options.page else "in `pollen-jax app`"
+        say(f"Only a checked sample can be signed. To check one, answer the questions {where}.")
 
 
 def teach(
@@ -170,13 +174,13 @@ def teach(
     Parameters
     ----------
     run
-        A run folder, which is not changed.
+        A run folder, which is not changed, or the word general for the finder of `find`.
     data
         A folder for each taxon, any labelled set or, with --decisions, a folder of predictions.
     out
         The new run folder.
     decisions
-        A file that the review page has saved. The grains that were named or confirmed are learnt.
+        A file that the review page has saved. What was named, confirmed or rejected is learnt.
         May be repeated.
     scale
         The grains' width in pixels over that in the run's training files.

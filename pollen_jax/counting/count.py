@@ -19,7 +19,6 @@ from pollen_jax.data.images.slides import Slide
 from pollen_jax.data.images.stacks import stack_hint
 from pollen_jax.data.tables import number
 from pollen_jax.detection.detector import Detector
-from pollen_jax.detection.grouping import MOST_CLUSTERED, fit_compression
 from pollen_jax.detection.slicer import Region
 from pollen_jax.detections import Detections
 from pollen_jax.errors import InputError, did_you_mean
@@ -47,7 +46,9 @@ def count(
     for hint in hints:
         log.warning(hint)
     model = [detector.provenance.digest, repr(detector.calibration), repr(detector.scale_settings)]
-    settings = json.dumps([version("pollen-jax"), *model, repr(options), usual_diameter])
+    settings = json.dumps(
+        [version("pollen-jax"), predictions.FORMAT, *model, repr(options), usual_diameter]
+    )
     tasks = [ImageTask.of(name, files, settings) for name, files in fields.items()]
     work = out / ".unfinished"
     with output_folder(out, predictions.OUTPUTS) as draft:
@@ -57,13 +58,16 @@ def count(
         result = _described(detector, out, [task.record for task in tasks], hints)
         counted = [task for task in tasks if not task.record.problem]
 
-        def each_images_grains() -> Iterator[Detections]:
+        def each_images_boxes() -> Iterator[Detections]:
             """From the disk, so that memory does not grow with the number of images."""
             return (detection_files.load(work / f"{task.key}.npz") for task in counted)
 
-        _write_likeness(each_images_grains, sum(t.record.grains for t in counted), draft)
+        def each_images_grains() -> Iterator[Detections]:
+            return map(Detections.counted, each_images_boxes())
+
         unnamed = [g.embeddings[g.labels == INDETERMINATE] for g in each_images_grains()]
         groups = detector.namer.groups(np.concatenate(unnamed)).tolist() if unnamed else []
+        result.write_for_review(draft, each_images_boxes(), unnamed[0].shape[1] if unnamed else 0)
         result.write(draft, each_images_grains(), groups)
         if options.qupath:
             for task, found in zip(counted, each_images_grains(), strict=True):
@@ -92,6 +96,7 @@ def _described(
         threshold=detector.calibration.threshold,
         taxon_thresholds=detector.calibration.taxon_thresholds,
         validation=validation.val_counts if validation else None,
+        confusion=validation.confusion if validation else [],
         validation_applies=model.validation_applies,
         expected_error=validation.expected_error
         if validation and model.validation_applies
@@ -99,17 +104,9 @@ def _described(
         labels_from=model.labels_from,
         taught=dict(model.taught),
         warnings=[*model.doubts, *warnings],
+        has_embeddings=True,
         images=images,
     )
-
-
-def _write_likeness(grains: Callable[[], Iterator[Detections]], total: int, folder: Path) -> None:
-    step = 1 + total // MOST_CLUSTERED
-    sampled = [found.embeddings[::step].copy() for found in grains()]
-    if any(embeddings.size for embeddings in sampled):
-        compressed = fit_compression(np.concatenate(sampled))
-        likeness = [compressed(found.embeddings) for found in grains()]
-        np.save(folder / predictions.LIKENESS, np.concatenate(likeness))
 
 
 def _shortened(folder: Path, name: str) -> Path:

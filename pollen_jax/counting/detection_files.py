@@ -15,7 +15,7 @@ from pollen_jax.data.labels.geojson import feature_of, write_features
 from pollen_jax.detections import Detections
 from pollen_jax.errors import InputError
 from pollen_jax.files import read_text, replacing
-from pollen_jax.structures import INDETERMINATE, Box
+from pollen_jax.structures import INDETERMINATE, NO_GRAIN, Box
 
 _EDGES = ("x1", "y1", "x2", "y2")
 
@@ -38,7 +38,7 @@ def table_header(taxa: Sequence[str]) -> tuple[str, ...]:
         *("image", *_EDGES, "taxon", "score", "grain_probability", "likeliest", "runner_up"),
         *(f"sigma_{edge}" for edge in _EDGES),
         *(f"p_{taxon}" for taxon in taxa),
-        *("strangeness", "group"),
+        *("strangeness", "group", "objectness"),
     )
 
 
@@ -53,6 +53,7 @@ def table_rows(image: str, found: Detections, groups: Iterator[int]) -> list[tup
         found.probabilities.round(4).tolist(),
         ["" if math.isnan(value) else round(value, 3) for value in found.strangeness.tolist()],
         [(next(groups, 0) or "") if taxon == INDETERMINATE else "" for taxon in found.labels],
+        found.objectness.round(4).tolist(),
         strict=True,
     )
     return [
@@ -62,7 +63,7 @@ def table_rows(image: str, found: Detections, groups: Iterator[int]) -> list[tup
 
 
 class StoredTable(NamedTuple):
-    """What a review needs of detections.csv. Each column has a row for each grain."""
+    """What a review needs of detections.csv or less_likely.csv. Each column has a row for each box."""
 
     images: list[str]
     detections: Detections
@@ -70,32 +71,45 @@ class StoredTable(NamedTuple):
     groups: list[int]  # 0 for none
 
 
-def read_table(path: Path, expected: Mapping[str, int]) -> StoredTable:
-    """`expected` has the number of grains that each image was counted with."""
+def read_table(
+    path: Path, expected: Mapping[str, int], taxa: Sequence[str], are_grains: bool = True
+) -> StoredTable:
+    """`expected` has the number of rows that each image was counted with."""
     try:
         rows = list(csv.DictReader(io.StringIO(read_text(path), newline="")))
     except csv.Error as error:
         raise InputError(f"{path} is damaged ({error}). Run `predict` again.") from error
     if lacking := (Counter(expected) - Counter(row.get("image") or "" for row in rows)).total():
         raise InputError(f"{path} lacks {lacking} grains, so it was cut off. Copy it again.")
-    boxes, scores, suggestions, groups = [], [], [], []
-    for number, row in enumerate(rows, start=2):
+    numeric = (*_EDGES, "score", "grain_probability", *(f"p_{taxon}" for taxon in taxa))
+    numbers, suggestions, groups = np.empty((len(rows), len(numeric) + 2)), [], []
+    for number, row in enumerate(rows):
         try:
-            boxes.append([float(row[edge]) for edge in _EDGES])
-            scores.append(float(row["score"]))
-            suggestion = row["likeliest" if row["taxon"] == INDETERMINATE else "runner_up"]
+            later = row.get("strangeness") or "nan", row.get("objectness", row["grain_probability"])
+            numbers[number] = [*(row[key] for key in numeric), *later]
+            is_named = row["taxon"] not in (INDETERMINATE, NO_GRAIN)
+            suggestion = row["runner_up" if is_named else "likeliest"]
             suggestions.append("" if suggestion == INDETERMINATE else suggestion)  # as from `find`
             groups.append(int(row.get("group") or 0))
             if None in row.values():
                 raise ValueError("it is cut off")
-            if row["image"] not in expected or not row["taxon"]:
+            if row["image"] not in expected or bool(row["taxon"]) != are_grains:
                 raise ValueError("its image or its taxon is unknown")
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(
-                f"{path}, row {number} is not as `predict` wrote it ({error}). Run `predict` "
+                f"{path}, row {number + 2} is not as `predict` wrote it ({error}). Run `predict` "
                 "again, and correct grains on the review page."
             ) from error
-    found = Detections.of(boxes, scores, [row["taxon"] for row in rows])
+    found = Detections.of(
+        numbers[:, :4],
+        numbers[:, 4],
+        [row["taxon"] for row in rows],
+        grain_probabilities=numbers[:, 5],
+        probabilities=numbers[:, 6:-2],
+        strangeness=numbers[:, -2],
+        objectness=numbers[:, -1],
+        taxa=tuple(taxa),
+    )
     return StoredTable([row["image"] for row in rows], found, suggestions, groups)
 
 

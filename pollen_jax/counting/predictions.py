@@ -7,21 +7,26 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Self
 
+import numpy as np
 from pydantic import BaseModel, ValidationError
 
+from pollen_jax.counting.areas import Grid
 from pollen_jax.counting.detection_files import CocoWriter, table_header, table_rows
 from pollen_jax.data.images.frames import ImageFiles
 from pollen_jax.data.images.recordings import Window
 from pollen_jax.detections import Detections
 from pollen_jax.errors import InputError
-from pollen_jax.evaluation.counts import CountErrors
+from pollen_jax.evaluation.counts import ConfusionCell, CountErrors
 from pollen_jax.evaluation.expected_error import ExpectedError
 from pollen_jax.files import read_json, require_format, unescaped, write_csv, write_json
 from pollen_jax.structures import INDETERMINATE, LabelOrigin
 
-FORMAT = 2
-LIKENESS = "likeness.npy"
+FORMAT = 3
+EMBEDDINGS, LESS_LIKELY = "embeddings.npy", "less_likely.csv"
+LIKENESS = "likeness.npy"  # Format 2 has these short embeddings in place of the whole ones.
 OUTPUTS = (
+    EMBEDDINGS,
+    LESS_LIKELY,
     LIKENESS,
     "predictions.json",
     "detections.csv",
@@ -45,6 +50,9 @@ class ImageRecord(BaseModel):
     diameter: float | None = None  # in pixels: that which a typical grain was taken to have
     microns_per_pixel: float | None = None
     grains: int = 0
+    less_likely: int = 0  # boxes that are kept for the review, but not counted
+    grid: Grid | None = None  # of the areas in which a check looks for missed grains
+    unboxed: list[int] = []  # `areas.unboxed`
     problem: str = ""  # why it was not counted
     warnings: list[str] = []  # why its count should not be trusted
 
@@ -65,10 +73,12 @@ class Predictions(BaseModel):
     taxon_thresholds: dict[str, float]
     validation: CountErrors | None  # on the run's validation data
     validation_applies: bool = True  # False with other thresholds or settings than validation had
+    confusion: list[ConfusionCell] = []  # of that validation. Earlier runs did not record it.
     expected_error: ExpectedError | None = None
     labels_from: LabelOrigin = "people"  # the run's
     taught: dict[str, int] = {}  # likewise
     warnings: list[str] = []  # those that touch every image
+    has_embeddings: bool = False
     images: list[ImageRecord]
 
     @classmethod
@@ -91,6 +101,23 @@ class Predictions(BaseModel):
             return "".join(f"{diameter} pixels" for diameter in used)
         (usual, count), *_ = used.most_common()
         return f"{min(used)} to {max(used)} pixels, and {usual} in {count} of {used.total()} images"
+
+    def write_for_review(self, folder: Path, boxes: Iterable[Detections], width: int) -> None:
+        """`boxes` are those of each image without a problem, with embeddings of this `width`."""
+        counted = [image for image in self.images if not image.problem]
+        grains, others = sum(i.grains for i in counted), sum(i.less_likely for i in counted)
+        rows = np.lib.format.open_memmap(
+            folder / EMBEDDINGS, "w+", np.float16, (grains + others, width)
+        )
+        starts = [0, grains]
+        with (folder / LESS_LIKELY).open("w", encoding="utf-8", newline="") as file:
+            (table := csv.writer(file, lineterminator="\n")).writerow(table_header(self.taxa))
+            for image, found in zip(counted, boxes, strict=True):
+                table.writerows(table_rows(image.name, found.less_likely(), iter(())))
+                for kind, part in enumerate((found.counted(), found.less_likely())):
+                    rows[starts[kind] : starts[kind] + len(part)] = part.embeddings
+                    starts[kind] += len(part)
+        rows.flush()
 
     def write(self, folder: Path, grains: Iterable[Detections], groups: Sequence[int] = ()) -> None:
         """`grains` are those of each image without a problem. They are written as they come.

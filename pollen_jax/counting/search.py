@@ -13,7 +13,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from pollen_jax.console import in_threads, log, tracked
-from pollen_jax.counting import detection_files
+from pollen_jax.counting import areas, detection_files
 from pollen_jax.counting.options import SearchOptions
 from pollen_jax.counting.predictions import ImageRecord
 from pollen_jax.data.images.frames import ImageFiles
@@ -27,6 +27,7 @@ from pollen_jax.drawing import with_boxes, with_counts
 from pollen_jax.errors import InputError
 from pollen_jax.files import escaped, replacing, sampled_digest
 from pollen_jax.ops.boxes import centres
+from pollen_jax.ops.suppression import further_grains
 
 BLOCK_SIDE = 4096  # in the network's pixels: the work that an interruption can cost
 
@@ -152,13 +153,20 @@ class Search:
 
     def _finish(self, task: ImageTask, blocks: list[Detections]) -> None:
         assert task.whole
+        every, record = Detections.concatenated(blocks), task.record
         # Neighbouring blocks both report a grain that lies on their seam.
-        found = self.detector.finder.distinct(Detections.concatenated(blocks))
-        middles, bounds = centres(found.boxes), task.whole.bounds
-        found = found.select(np.all((middles >= bounds[:2]) & (middles < bounds[2:]), axis=1))
+        found = _inside(self.detector.finder.distinct(every.counted()), record.region)
         found = self.detector.checked(task.whole, found)
-        task.record.grains, task.record.warnings = len(found), list(found.warnings)
-        detection_files.save(found, self.work / f"{task.key}.npz")
+        # A person would name two boxes on one grain, and so count it twice.
+        others = _inside(every.less_likely(), record.region)
+        others = others.select(further_grains(np.vstack([found.boxes, others.boxes]), len(found)))
+        kept = Detections.concatenated([found, others])
+        record.grains, record.less_likely = len(found), len(others)
+        record.warnings = list(found.warnings)
+        assert record.diameter
+        record.grid = areas.grid_for(record.region, record.diameter)
+        record.unboxed = areas.unboxed(task.whole.slide, record.region, record.grid, kept.boxes)
+        detection_files.save(kept, self.work / f"{task.key}.npz")
         if self.options.pictures and isinstance(task.whole.slide, WholeImage):
             boxed = with_boxes(task.whole.slide.pixels, found, found.taxa)
             with_counts(boxed, found.counts(), found.taxa).save(
@@ -166,6 +174,11 @@ class Search:
             )
         with replacing(self.work / f"{task.key}.json") as draft:
             draft.write_text(task.record.model_dump_json(), encoding="utf-8")
+
+
+def _inside(found: Detections, window: Window) -> Detections:
+    middles = centres(found.boxes)
+    return found.select(np.all((middles >= window[:2]) & (middles < window[2:]), axis=1))
 
 
 def _is_whole(file: Path) -> bool:

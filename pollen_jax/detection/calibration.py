@@ -12,7 +12,7 @@ from scipy.special import expit, logit
 
 from pollen_jax.detections import Detections
 from pollen_jax.runs.records import CalibrationParameters
-from pollen_jax.structures import INDETERMINATE, Array
+from pollen_jax.structures import INDETERMINATE, NO_GRAIN, Array
 
 SURE_TAXON = 0.5  # A grain is indeterminate unless one taxon is likelier than all the others.
 EXTREME_SCORE = 1e-4  # A score is kept this far from 0 and 1, so that its log odds are finite.
@@ -31,7 +31,12 @@ class Calibration(CalibrationParameters):
     """The defaults leave the scores nearly as they are."""
 
     def apply(
-        self, objectness: Array, probabilities: Array, distances: Array, taxa: Sequence[str]
+        self,
+        objectness: Array,
+        probabilities: Array,
+        distances: Array,
+        novelty: Array,
+        taxa: Sequence[str],
     ) -> Calibrated[Array]:
         """Decide on each box whether it counts, and what it is called.
 
@@ -39,6 +44,8 @@ class Calibration(CalibrationParameters):
             objectness: [N], the finder's score that the box holds a grain of any taxon.
             probabilities: [N, K], the namer's for each of `taxa`.
             distances: [N, M] from the known taxa, with M = 0 if the namer measures none.
+            novelty: [N] among the examples that were taught, or NaN. A grain that is like one of
+                those is not strange.
         """
         xp = objectness.__array_namespace__()
         log_odds = grain_evidence(objectness, probabilities) @ np.array(self.grain_weights)
@@ -46,6 +53,7 @@ class Calibration(CalibrationParameters):
         probabilities = tempered(probabilities, self.temperature)
         likeliest, confidence = probabilities.argmax(axis=1), probabilities.max(axis=1)
         strangeness = self.strangeness(distances)
+        strangeness = xp.where(strangeness <= novelty, strangeness, _or(novelty, strangeness))
         is_named = (confidence >= SURE_TAXON) & ~(strangeness > 1)  # NaN is not strange.
         thresholds = np.array([self.taxon_thresholds.get(t, self.threshold) for t in taxa])
         own_threshold = ((likeliest[:, None] == np.arange(len(taxa))) * thresholds).sum(axis=1)
@@ -70,13 +78,21 @@ class Calibration(CalibrationParameters):
 
     def grains(self, named: Detections) -> Detections:
         """Those that count, the surest first."""
+        return self.decided(named).counted()
+
+    def decided(self, named: Detections) -> Detections:
+        """All of them, the surest first. Those that do not count are labelled NO_GRAIN."""
         found, is_counted = self._applied_to(named)
-        order = np.argsort(-found.scores, kind="stable")
-        return found.select(order[is_counted[order]])
+        found = replace(found, labels=np.where(is_counted, found.labels, NO_GRAIN))
+        return found.select(np.argsort(-found.scores, kind="stable"))
 
     def _applied_to(self, named: Detections) -> tuple[Detections, np.ndarray]:
         new = self.apply(
-            named.grain_probabilities, named.probabilities, named.distances, named.taxa
+            named.grain_probabilities,
+            named.probabilities,
+            named.distances,
+            named.strangeness,
+            named.taxa,
         )
         found = replace(
             named,
@@ -110,6 +126,11 @@ def grain_evidence(objectness: Array, probabilities: Array) -> Array:
     best_taxon = any_taxon * probabilities.max(axis=1, keepdims=True)
     both = xp.concatenate([best_taxon, any_taxon], axis=1).clip(EXTREME_SCORE, 1 - EXTREME_SCORE)
     return xp.concatenate([xp.log(both / (1 - both)), xp.ones_like(any_taxon)], axis=1)
+
+
+def _or(values: Array, others: Array) -> Array:
+    """`others` where `values` is NaN. ONNX has comparisons, but no `fmin`."""
+    return values.__array_namespace__().where(values > -np.inf, values, others)
 
 
 def tempered(probabilities: Array, temperature: float) -> Array:

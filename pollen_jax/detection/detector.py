@@ -17,13 +17,17 @@ from pollen_jax.detection.namers.base import Candidates, Namer, Naming
 from pollen_jax.detection.provenance import Provenance
 from pollen_jax.detection.scale import ScaleSettings, scale_of
 from pollen_jax.detection.slicer import Region
+from pollen_jax.detection.taught import USUAL_SCORE, Taught
 from pollen_jax.detections import Detections
 from pollen_jax.errors import InputError, about
 from pollen_jax.ops.boxes import sizes
-from pollen_jax.structures import Floats, LabelledImage, Pixels, corners
+from pollen_jax.structures import NO_GRAIN, Floats, LabelledImage, Pixels, corners
 
 # Looks at a whole image and all its grains. It returns the grains that stand, with any warnings.
 ImageCheck = Callable[[Region, Detections, Calibration], Detections]
+# A box that the finder scores this high is kept for the review, even if it is not counted. On the
+# Cretan and the air fields, such boxes hold 99 % of the grains.
+LESS_LIKELY = 0.2
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -38,12 +42,18 @@ class Detector:
     calibration: Calibration
     scale_settings: ScaleSettings
     provenance: Provenance
+    taught: Taught | None = None  # revises the namer's names
     image_checks: tuple[ImageCheck, ...] = ()
     _log: OnceLog = field(default_factory=OnceLog, repr=False)
 
     @property
     def taxa(self) -> tuple[str, ...]:
-        return self.namer.taxa
+        return (self.taught or self.namer).taxa
+
+    @property
+    def least_objectness(self) -> float:
+        """A box that the finder scores lower is neither counted nor kept."""
+        return min(self.calibration.least_objectness, LESS_LIKELY)
 
     def __call__(
         self, image: str | os.PathLike[str] | Pixels, scale: float | None = None
@@ -66,7 +76,7 @@ class Detector:
         ((_, grains),) = self.search([region], batched=False)
         if isinstance(grains, InputError):
             raise grains
-        grains = self.checked(region, grains)
+        grains = self.checked(region, grains.counted())
         self._log.warn(f"An image's count is in doubt. {text}" for text in grains.warnings)
         return grains
 
@@ -106,31 +116,33 @@ class Detector:
     def search(
         self, regions: Iterable[Region], batched: bool = True
     ) -> Iterator[tuple[Region, Detections | InputError]]:
-        """Each region in turn, with its counted grains or the reason that it cannot be read."""
+        """Each region in turn, with its grains and its less likely boxes, or with the reason that
+        it cannot be read."""
         for region, found in self.finder.search(regions, batched):
             yield region, found if isinstance(found, InputError) else self._grains(region, found)
 
     def _grains(self, region: Region, found: Detections) -> Detections | InputError:
         found = self.finder.distinct(found)
         try:
-            return self.calibration.grains(self._named(region, found.select(self._likely(found))))
+            return self.calibration.decided(self._named(region, found.select(self._likely(found))))
         except InputError as error:  # Crops come from a finer level of a slide than tiles do.
             return error
 
     def _named(self, region: Region, found: Detections) -> Detections:
         naming = self.namer.name(region, found, self._likely(found))
-        return replace(
+        named = replace(
             found,
-            taxa=self.taxa,
-            labels=np.array(self.taxa, object)[naming.probabilities.argmax(axis=1)],
+            taxa=self.namer.taxa,
             probabilities=naming.probabilities.astype(float),
             embeddings=naming.embeddings,
             distances=naming.distances,
         )
+        named = self.taught.revised(named, self._likely(found)) if self.taught else named
+        return replace(named, labels=named.likeliest)
 
     def _likely(self, found: Detections) -> np.ndarray:
-        """[N] Whether each box may yet pass a threshold."""
-        return found.grain_probabilities >= self.calibration.least_objectness
+        """[N] Whether each box may yet be counted, or kept for the review."""
+        return found.grain_probabilities >= self.least_objectness
 
     def checked(self, region: Region, grains: Detections) -> Detections:
         """All the `grains` of a whole image, with the reasons not to trust their count."""
@@ -148,7 +160,10 @@ class Detector:
             assert isinstance(found, Detections), "an image in memory cannot fail to be read"
             doubts = (*region.scale.warnings, *found.warnings)
             self._log.warn(f"An image's score is in doubt. {text}" for text in doubts)
-            candidates.append(Candidates(found, self._named(region, self.finder.distinct(found))))
+            named = self._named(region, self.finder.distinct(found))
+            # No score needs the embeddings, which would fill the memory.
+            named = replace(named, embeddings=named.embeddings[:, :0].copy())
+            candidates.append(Candidates(found, named))
         return candidates
 
     def ranked(self, candidates: Candidates) -> Detections:
@@ -162,10 +177,22 @@ class Detector:
         """Name the images' labelled grains in order, whether or not the finder would find them."""
         regions = tracked(self.regions_of(images), len(images), "Describing grains")
         parts = [
-            self.namer.classify(region, corners(image.grains))
+            self._classified(region, corners(image.grains))
             for image, region in zip(images, regions, strict=True)
         ]
         return Naming(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def _classified(self, region: Region, boxes: Floats) -> Naming[Floats]:
+        naming = self.namer.classify(region, boxes)
+        if not self.taught:
+            return naming
+        named = self._named(region, as_found(boxes))
+        return naming._replace(probabilities=named.probabilities)
+
+
+def as_found(boxes: Floats) -> Detections:
+    """A person's boxes [N, 4], as if the finder had found them with its usual score for a grain."""
+    return Detections.of(boxes, np.full(len(boxes), USUAL_SCORE), [NO_GRAIN] * len(boxes))
 
 
 def _as_slide(image: str | os.PathLike[str] | Pixels) -> Slide:

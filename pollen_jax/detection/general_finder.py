@@ -1,5 +1,7 @@
 """The detector that ships with the package. docs/finding.md says how it is made."""
 
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 import cv2
@@ -16,10 +18,14 @@ from pollen_jax.detection.provenance import Provenance, model_digest
 from pollen_jax.detection.scale import ScaleSettings
 from pollen_jax.detection.slicer import Region, Tiling
 from pollen_jax.detections import Detections
+from pollen_jax.runs.checkpoints import Checkpoint
 from pollen_jax.runs.downloads import DINOV2, published_file
+from pollen_jax.runs.folder import Run
+from pollen_jax.runs.membership import StoredSplits, remember_splits
 from pollen_jax.runs.packed import unpack
 from pollen_jax.runs.pretrained import pretrained_vit
-from pollen_jax.structures import INDETERMINATE, Pixels
+from pollen_jax.runs.records import FORMAT
+from pollen_jax.structures import INDETERMINATE, LabelledSet, Pixels
 
 WEIGHTS = Path(__file__).with_name("general_finder.safetensors")
 WORKING_DIAMETER = 36  # An image is scaled so that a typical grain is this many pixels wide.
@@ -53,12 +59,45 @@ def general_detector(views: int | None = None) -> Detector:
     )
     return Detector(
         finder=finder,
-        namer=FrozenNamer(inputs),
+        namer=FrozenNamer(inputs, sizes_in_pixels=True),
         calibration=Calibration(threshold=THRESHOLD),
         scale_settings=ScaleSettings(grain_size=WORKING_DIAMETER),
         provenance=Provenance(step=config.train.steps, digest=model_digest(config, weights, vit)),
         image_checks=(_none_unless_a_microscope_field,),
     )
+
+
+def write_general_run(
+    path: Path, diameter: float, sizes: Sequence[tuple[int, int]], microns_per_pixel: float | None
+) -> None:
+    """As a run that knows no taxon, for `teach` to start from.
+
+    It is as if trained on images of these `sizes`, whose typical grain is `diameter` pixels wide.
+    No `sizes` stand for pictures of single grains.
+    """
+    config, info, weights = unpack(WEIGHTS)
+    scale = WORKING_DIAMETER / diameter
+    settings = {
+        "input.scale": scale,
+        "input.microns_per_pixel": microns_per_pixel,
+        "augment.compose": "never" if sizes else "replace",
+        "namer.kind": "frozen",
+        "detect.views": VIEWS,
+    }
+    facts = {
+        "format": FORMAT,
+        "taxa": (),
+        "labels_from": "review",
+        "has_vit": True,
+        "grain_size": diameter,
+        "largest_grain": info.largest_grain / scale,
+        "image_sizes": [size for size, _ in Counter(sizes).most_common(20)] or info.image_sizes,
+    }
+    run = Run(path, config.updated(settings), info.model_copy(update=facts))
+    run.write()
+    run.write_vit(pretrained_vit(published_file(DINOV2), depth=FEATURES_DEPTH))
+    run.checkpoints("best").save(Checkpoint(config.train.steps, {"weights": weights}, None, {}))
+    remember_splits(LabelledSet((), ()), path, StoredSplits())
 
 
 def _none_unless_a_microscope_field(

@@ -1,7 +1,6 @@
 """Grouping indeterminate grains that look alike, so that a person can name many at once."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
@@ -12,7 +11,7 @@ MOST_DISTANCE = 0.6  # the mean cosine distance at which two groups are still jo
 MOST_CLUSTERED = 3000  # Clustering is quadratic, so further grains join their nearest neighbour.
 MOST_GROUPS = 50  # where no taxon is known
 COMPONENTS = 24
-LIKENESS_UNIT = 64
+LIKENESS_COMPONENTS, LIKENESS_UNIT = 24, 64
 SIZE_STEP = 0.25  # in log size, which counts as much as the first component's standard deviation
 
 
@@ -48,16 +47,20 @@ def groups_without_taxa(features: Floats) -> Ints:
     return _numbered(vectors, hierarchy.fcluster(tree, count, "maxclust"))
 
 
-def fit_compression(features: Floats) -> Callable[[Floats], Ints]:
-    """A function that shortens features like these [N, D] to a few bytes, for the review page.
-
-    A typical grain then lies LIKENESS_UNIT from the mean.
-    """
+def principal_components(features: Floats, count: int) -> Floats:
+    """[N, D] → [N, min(count, D)], centred. `features` may lie on the disk, and is read in parts."""
     sample = np.nan_to_num(_sample(features).astype(np.float32))
     mean = sample.mean(axis=0)
-    axes = np.linalg.svd(sample - mean, full_matrices=False)[2][:COMPONENTS].T
-    axes *= LIKENESS_UNIT / (np.linalg.norm((sample - mean) @ axes, axis=1).mean() + 1e-9)
-    return lambda own: ((np.nan_to_num(own) - mean) @ axes).round().clip(-127, 127).astype(np.int8)
+    centred = (sample - mean).astype(float)
+    axes = np.linalg.eigh(centred.T @ centred)[1][:, ::-1][:, :count].astype(np.float32)
+    parts = np.array_split(features, 1 + len(features) // MOST_CLUSTERED)
+    return np.concatenate([(np.nan_to_num(p.astype(np.float32)) - mean) @ axes for p in parts])
+
+
+def to_likeness(centred: Floats) -> Ints:
+    """[N, D] in bytes, for the review page. A typical grain then lies LIKENESS_UNIT from 0."""
+    scaled = centred * LIKENESS_UNIT / (np.linalg.norm(centred, axis=1).mean() + 1e-9)
+    return scaled.round().clip(-127, 127).astype(np.int8)
 
 
 def _sample(vectors: Floats) -> Floats:

@@ -9,6 +9,7 @@ import jax
 
 from pollen_jax.config import Config
 from pollen_jax.console import log
+from pollen_jax.detection import prototypes
 from pollen_jax.detection.appearance import warn_of_strange_grains, warn_of_unusual_image
 from pollen_jax.detection.calibration import Calibration
 from pollen_jax.detection.detector import Detector, ImageCheck
@@ -18,6 +19,7 @@ from pollen_jax.detection.namers.base import NamerInputs
 from pollen_jax.detection.provenance import Provenance, model_digest
 from pollen_jax.detection.scale import ScaleSettings
 from pollen_jax.detection.slicer import Tiling
+from pollen_jax.detection.taught import Taught
 from pollen_jax.models.layers import Weights
 from pollen_jax.runs.doubts import doubts_about
 from pollen_jax.runs.folder import Run, Which
@@ -42,7 +44,7 @@ def load_detector(
         taught=run.info.taught,
         log_var=checkpoint.log_var,
         validation=validation,
-        validation_applies=counting_settings(config) == validated_with,
+        validation_applies=counting_settings(config) == validated_with and not run.info.rejected,
         doubts=tuple(doubts_about(run, checkpoint)),
     )
     for doubt in provenance.doubts:
@@ -58,17 +60,18 @@ def assembled(
     """With its namer's default calibration, and no provenance."""
     tiling = Tiling.of(config, info.largest_grain, usual_size=info.image_sizes[0])
     finder = Finder.of(config, info.taxa, weights, tiling, device)
-    namer = namer_class(config)(
-        NamerInputs(
-            config=config,
-            taxa=info.taxa,
-            grain_size=info.grain_size,
-            weights=weights,
-            vit=vit,
-            finder=finder,
-            device=device,
-        )
+    inputs = NamerInputs(
+        config=config,
+        taxa=info.taxa,
+        grain_size=info.grain_size,
+        weights=weights,
+        vit=vit,
+        finder=finder,
+        device=device,
     )
+    taught = Taught.stored(info.taxa, weights := prototypes.converted(inputs))
+    trained_taxa = taught.trained_taxa if taught else info.taxa
+    namer = namer_class(config)(replace(inputs, weights=weights, taxa=trained_taxa))
     # The size of a composed slide says nothing about the user's camera.
     has_real_images = config.augment.compose != "replace"
     scale = ScaleSettings(
@@ -83,6 +86,7 @@ def assembled(
     return Detector(
         finder=finder,
         namer=namer,
+        taught=taught,
         calibration=namer.default_calibration,
         scale_settings=scale,
         provenance=Provenance(),

@@ -197,6 +197,7 @@ def _owned_by(
         np.array(classes, object)[indices[kept]],
         taxa=classes,
         grain_probabilities=objectness,
+        objectness=objectness,
         probabilities=raw.scores / objectness[:, None],
         box_sigmas=raw.sigmas * tile.factors,
         is_cut=touches_edge(boxes, tile.window),

@@ -12,6 +12,7 @@ their plain one says more about the photograph than about the taxon. A crop hide
 so that has a distance of its own.
 """
 
+from collections.abc import Mapping
 from typing import Any, Literal
 
 import numpy as np
@@ -26,6 +27,7 @@ KNOWN = "known/"  # These arrays stand beside the weights, under paths that star
 COMPONENTS, SHRINKAGE = 96, 0.1
 LEAST_SIZE_SPREAD = 0.02  # in log size: a box is not measured more finely than this
 GROUPING_FEATURES = 64
+USUAL_SPREADS: dict[Space, float] = {"tuned": 0.7, "frozen": 0.2}  # for a run without statistics
 
 
 def fit_known_taxa(space: Space, features: Floats, labels: Ints, taxa: int) -> Weights:
@@ -46,20 +48,52 @@ def fit_known_taxa(space: Space, features: Floats, labels: Ints, taxa: int) -> W
     return {f"{KNOWN}{space}/{n}": np.ascontiguousarray(a, np.float32) for n, a in arrays.items()}
 
 
-def distances(known: Weights, space: Space, features: Any, taxa: Any) -> tuple[Any, Any]:
-    """For `features` [N, D] and one-hot `taxa` [N, K]: the relative distance and the log of the
-    plain one [N, 2], and short vectors to group by."""
-    xp = features.__array_namespace__()
-    gaps = whitened(known, space, features) - taxa @ known[f"{KNOWN}{space}/means"]
-    overall = whitened(known, space, features, "overall")
+def distances(known: Weights, features: Mapping[Space, Any], log_sizes: Any, taxa: Any) -> Any:
+    """[N, M] from each grain's one-hot taxon [N, K], for `features` that are each [N, D]."""
+    xp, usual = taxa.__array_namespace__(), taxa @ known[f"{KNOWN}sizes"]
+    relative, plain = _mahalanobis(known, "tuned", features["tuned"], taxa)
+    columns = [
+        relative,
+        xp.log(plain + 1e-6),
+        abs(log_sizes[:, None] - usual[:, :1]) / usual[:, 1:],
+    ]
+    if "frozen" in features:
+        columns.append(_mahalanobis(known, "frozen", features["frozen"], taxa)[0])
+    return xp.concatenate(columns, axis=1)
+
+
+def _mahalanobis(known: Weights, space: Space, features: Any, taxa: Any) -> tuple[Any, Any]:
+    """The relative and the plain squared distance, each [N, 1]."""
+    points = centred(known, space, features)
+    gaps = points @ known[f"{KNOWN}{space}/within"] - taxa @ known[f"{KNOWN}{space}/means"]
+    overall = points @ known[f"{KNOWN}{space}/overall"]
     plain = (gaps * gaps).sum(axis=1, keepdims=True)
-    relative = plain - (overall * overall).sum(axis=1, keepdims=True)
-    return xp.concatenate([relative, xp.log(plain + 1e-6)], axis=1), overall[:, :GROUPING_FEATURES]
+    return plain - (overall * overall).sum(axis=1, keepdims=True), plain
 
 
-def whitened(known: Weights, space: Space, features: Any, by: str = "within") -> Any:
-    """[N, D] → [N, C], in which a taxon's grains, or `by="overall"` all, vary by 1 each way."""
-    return (_unit(features) - known[f"{KNOWN}{space}/centre"]) @ known[f"{KNOWN}{space}/{by}"]
+def centred(known: Weights, space: Space, features: Any) -> Any:
+    """[N, D] → [N, D]: at unit length, and then less the training grains' mean, if that is known."""
+    return _unit(features) - known.get(f"{KNOWN}{space}/centre", 0)
+
+
+def spread(known: Weights, space: Space) -> float:
+    """The root mean square of the training grains' `centred` features."""
+    if (whitening := known.get(f"{KNOWN}{space}/overall")) is None:
+        return USUAL_SPREADS[space]
+    return float(np.sqrt((1 / (whitening**2).sum(axis=0)).sum()))
+
+
+def grouping_axes(known: Weights, space: Space) -> Floats:
+    """[D, C], along each of which the training grains vary by 1."""
+    return known[f"{KNOWN}{space}/overall"][:, :GROUPING_FEATURES]
+
+
+def drawn(
+    known: Weights, space: Space, taxa: Ints, scatter: float, rng: np.random.Generator
+) -> Floats:
+    """[N, D] `centred` features of random grains of these `taxa` [N]."""
+    means, within = (known[f"{KNOWN}{space}/{name}"] for name in ("means", "within"))
+    return rng.normal(means[taxa], scatter) @ np.linalg.pinv(within.astype(float))
 
 
 def fit_known_sizes(log_sizes: Floats, labels: Ints, taxa: int) -> Weights:
@@ -70,12 +104,6 @@ def fit_known_sizes(log_sizes: Floats, labels: Ints, taxa: int) -> Weights:
     squares = (log_sizes - means[labels]) ** 2
     spreads = np.sqrt((members @ squares / counts + squares.mean()) / 2).clip(LEAST_SIZE_SPREAD)
     return {f"{KNOWN}sizes": np.column_stack([means, spreads]).astype(np.float32)}
-
-
-def size_distances(known: Weights, log_sizes: Any, taxa: Any) -> Any:
-    """[N, 1]: standard deviations from the mean size of each grain's one-hot taxon [N, K]."""
-    usual = taxa @ known[f"{KNOWN}sizes"]
-    return abs(log_sizes[:, None] - usual[:, :1]) / usual[:, 1:]
 
 
 def _unit(features: Any) -> Any:

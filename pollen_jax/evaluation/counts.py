@@ -10,6 +10,9 @@ from pollen_jax.evaluation.pairing import EXCUSED, pair_up
 from pollen_jax.structures import INDETERMINATE, LabelledImage
 
 Confusion = Counter[tuple[str | None, str | None]]  # (labelled as, found as); None for "not at all"
+ConfusionCell = tuple[
+    str | None, str | None, int
+]  # one of its keys and the count, as files have it
 
 
 class TaxonCounts(TypedDict):

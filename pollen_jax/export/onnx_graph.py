@@ -190,7 +190,7 @@ def _choice(detector: Detector, size: tuple[int, int]) -> Callable[..., jax.Arra
             order = jnp.where(stands, ranks, len(ranks))
             beaten = (pieces | pieces.T) & (order[:, None] > order)
             stands &= beaten.astype(jnp.float32).sum(axis=1) < 1
-        return stands & (scores.sum(axis=1) >= detector.calibration.least_objectness)
+        return stands & (scores.sum(axis=1) >= detector.least_objectness)
 
     return choice
 
@@ -204,8 +204,13 @@ def _per_grain(detector: Detector, scale: float) -> Callable[..., Arrays]:
     ) -> Arrays:
         pixels = [jnp.round(each).transpose(1, 2, 0)[None] for each in crops]
         naming = detector.namer.name_crops(box[None], scores[None], pixels, scale)
-        objectness = scores.sum(keepdims=True)
-        new = calibration.apply(objectness, naming.probabilities, naming.distances, detector.taxa)
+        objectness, probabilities = scores.sum(keepdims=True), naming.probabilities
+        novelty = jnp.full(1, np.nan)
+        if detector.taught:
+            objectness, probabilities, novelty = detector.taught.apply(
+                box[None], objectness, probabilities, naming.embeddings
+            )
+        new = calibration.apply(objectness, probabilities, naming.distances, novelty, detector.taxa)
         outputs = new.scores[0], new.classes[0], new.probabilities[0]
         return new.is_counted[0], box, *outputs, sigmas * calibration.sigma_factor
 

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 Boxes = TypeVar("Boxes", bound=Any)
 
 OFFSET_UNIT = 0.2  # box targets are corner offsets in fifths of the anchor's size
+SAME_GRAIN_IOU, SAME_GRAIN_SHARE = 0.3, 0.7
 _TINY = 1e-9
 
 
@@ -43,6 +44,13 @@ def iou(a: Boxes, b: Boxes) -> Boxes:
 def share_inside(a: Boxes, b: Boxes) -> Boxes:
     """The share of `a` that lies in `b`: [..., 4] and [..., 4], broadcast → [...]"""
     return intersection(a, b) / area(a).clip(min=_TINY)
+
+
+def is_same_grain(a: Boxes, b: Boxes) -> Boxes:
+    """Whether two boxes, of which a hand may have drawn one with a margin, are about one grain:
+    [..., 4] and [..., 4], broadcast → [...]. review/page/boxes.js has the same rule."""
+    is_inside = (share_inside(a, b) >= SAME_GRAIN_SHARE) | (share_inside(b, a) >= SAME_GRAIN_SHARE)
+    return (iou(a, b) >= SAME_GRAIN_IOU) | is_inside
 
 
 def generalized_iou(a: jax.Array, b: jax.Array) -> jax.Array:

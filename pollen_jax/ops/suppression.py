@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from pollen_jax.ops.boxes import Boxes, area, iou, share_inside, sizes
+from pollen_jax.ops.boxes import Boxes, area, iou, is_same_grain, share_inside, sizes
 from pollen_jax.structures import Floats, Ints
 
 # A grain fires dozens of anchors, so a crowded image needs far more candidates than detections.
@@ -94,6 +94,15 @@ def without_fragments(boxes: Floats, scores: Floats, is_cut: np.ndarray) -> np.n
         wholes = near[is_fragment(boxes[index], is_cut[index], boxes[near]) & (near != index)]
         kept[np.where(ranks[wholes] > ranks[index], wholes, index)] = False
     return kept
+
+
+def further_grains(boxes: Floats, settled: int) -> np.ndarray:
+    """[N − settled] mask of the later boxes that are about no grain that an earlier one has."""
+    near_to, kept = _neighbours(boxes), np.arange(len(boxes)) < settled
+    for index in range(settled, len(boxes)):
+        near = near_to(index)
+        kept[index] = not is_same_grain(boxes[index], boxes[near[kept[near]]]).any()
+    return kept[settled:]
 
 
 def _neighbours(boxes: Floats) -> Callable[[Any], Ints]:

@@ -1,5 +1,6 @@
 """What a report's reader must know before trusting a count, and which counts it touches."""
 
+import re
 from collections import Counter
 from typing import Any, NamedTuple
 
@@ -11,6 +12,11 @@ from pollen_jax.structures import INDETERMINATE
 LEAST_VALIDATION_GRAINS = 10
 MOST_MISTAKES = 0.1  # of a taxon's validation grains missed, or of those counted as it false
 MOST_INDETERMINATE = 0.1
+# A count stores its warnings as whole texts, so their advice is told by its form.
+_INSTRUCTION = re.compile(
+    r"(^|\s)--[a-z]|`|review page|\.yaml|\b(detect|namer|optimizer)\.[a-z]"
+    r"|^(Check|Choose|Confirm|Give|Name|Pass|Raise|Run|Tell|Train) "
+)
 
 
 class Caution(NamedTuple):
@@ -19,6 +25,16 @@ class Caution(NamedTuple):
     taxon: str | None = None  # likewise
     names_others: bool = False  # If it names other samples, it stays off each client's page.
     is_live: bool = False  # The review page works it out anew after each decision.
+    is_about_names: bool = False  # It doubts the model's names, which a check has corrected.
+
+    def holds_for(self, basis: str) -> bool:
+        return not (self.is_about_names and basis == "checked")
+
+    def for_client(self) -> str:
+        """Without the sentences that tell the laboratory what to do with this program."""
+        sentences = re.split(r"(?<=\.) (?=[A-Z-])", re.sub(r": check the \w+", "", self.text))
+        text = " ".join(each for each in sentences if not _INSTRUCTION.search(each))
+        return str(self._replace(sample=None, text=text or "The counting program has a doubt."))
 
     def __str__(self) -> str:
         return ": ".join(filter(None, (self.sample, self.taxon, self.text)))
@@ -43,8 +59,11 @@ class TaxonError(NamedTuple):
 
 
 def taxon_errors(predictions: Predictions) -> dict[str, TaxonError]:
-    """For each of the model's taxa, or for none if it was not validated."""
-    if not predictions.validation:
+    """For each of the model's taxa, or for none if it was not validated on people's labels.
+
+    With other labels, its validation slides are pasted together from copies of a few grains.
+    """
+    if not predictions.validation or predictions.labels_from != "people":
         return {}
     known: dict[str, Any] = predictions.validation["per_class"]
     return {
@@ -68,7 +87,7 @@ def about_model(predictions: Predictions) -> list[Caution]:
             )
         else:
             continue
-        cautions.append(Caution(text, taxon=taxon))
+        cautions.append(Caution(text, taxon=taxon, is_about_names=True))
     return cautions
 
 

@@ -11,7 +11,7 @@ from matplotlib import dates
 from matplotlib.patches import Patch
 
 from pollen_jax.plots import BLUE, GREY, ORANGE, figure, shortened
-from pollen_jax.reports.tallies import POLLEN_SUM, Line, Tally
+from pollen_jax.reports.tallies import CLASS_SEPARATOR, POLLEN_SUM, Line, Tally
 
 MOST_TAXA = 24
 MOST_SAMPLES = 12
@@ -35,6 +35,7 @@ def draw(kind: str, lines: list[Line], path: Path, tally: Tally) -> None:
     if len(set(short)) < len(short):
         short = [f"{number}. {name}" for number, name in enumerate(short, start=1)]
     marked = {n: f"{s} {DOUBT}" if n in doubted else s for n, s in zip(names, short, strict=True)}
+    marked |= {n: f"{marked[n]} (draft)" for n in names if tally.results[n].basis == "draft"}
     lines = [e | {"sample": marked[e["sample"]], "doubted": e["sample"] in doubted} for e in lines]
     totals: Counter[str] = Counter()
     for line in lines:
@@ -92,7 +93,7 @@ def _daily_concentrations(lines: list[Line], taxa: list[str], path: Path) -> Non
             axes.set_title(shortened(taxon))
         drawn.supylabel("grains per m³")
         key = (
-            "\nGrey days have no count, and orange ones a warning"
+            "\nGrey days have no count or a draft, and orange ones a warning"
             if is_curve
             else _legend_of_doubt(lines)
         )
@@ -104,7 +105,10 @@ def _bars(axes: Any, lines: list[Line], places: list[Any], colour: str, dated: b
     axes.bar(places, np.nan_to_num(heights), yerr=errors, color=colour, error_kw={"lw": 0.7})
     for place, height, line in zip(places, heights, lines, strict=True):
         if np.isnan(height):
-            axes.text(place, 0, " missing", rotation=90, ha="center", va="bottom", size=8)
+            word = (
+                " draft" if line["basis"] == "draft" and line["count"] is not None else " missing"
+            )
+            axes.text(place, 0, word, rotation=90, ha="center", va="bottom", size=8)
         elif line["doubted"] and dated:
             axes.text(place, line["grains_per_m3_high"], DOUBT, ha="center", va="bottom")
 
@@ -140,7 +144,8 @@ def _spectra(lines: list[Line], path: Path) -> None:
         for index, (name, own) in enumerate(samples.items()):
             axes = drawn.add_subplot(rows, columns, index + 1)
             if own:
-                colours = [_HONEY_COLOURS.get(line.get("class", ""), BLUE) for line in own]
+                classes = (line.get("class", "").split(CLASS_SEPARATOR)[0] for line in own)
+                colours = [_HONEY_COLOURS.get(own_class, BLUE) for own_class in classes]
                 bars = range(len(own)), [line["percent"] for line in own]
                 axes.set_yticks(bars[0], [shortened(line["taxon"]) for line in own])
                 axes.barh(*bars, xerr=_errors(own, "percent"), color=colours, error_kw={"lw": 0.7})
@@ -149,7 +154,7 @@ def _spectra(lines: list[Line], path: Path) -> None:
                 title=f"{name}: {'missing' if total is None else f'{total} grains'}",
                 xlabel="% of the pollen sum",
             )
-        if "class" in lines[0]:
+        if any(line.get("class") for line in lines):
             handles = [Patch(color=colour, label=name) for name, colour in _HONEY_COLOURS.items()]
             drawn.legend(handles=handles, loc="outside lower center", ncols=4)
         part = (
@@ -171,7 +176,7 @@ def _pollen_diagram(lines: list[Line], taxa: list[str], path: Path, tally: Tally
     taxa = sorted(taxa, key=lambda taxon: groups.index(group_of[taxon]))
     curves = {taxon: [line for line in counted if line["taxon"] == taxon] for taxon in taxa}
     places = [line[axis] for line in curves[taxa[0]]]
-    widths = [max(12, *(line["percent_high"] for line in own)) for own in curves.values()]
+    widths = [max(12, *(e["percent_high"] or e["percent"] for e in own)) for own in curves.values()]
     ratios = [*widths, SUMMARY_WIDTH] if any(groups) else widths
     with figure(path, min(18, 3.5 + sum(ratios) / 28), 7) as drawn:
         panels = drawn.subplots(1, len(ratios), sharey=True, width_ratios=ratios, squeeze=False)[0]
@@ -188,8 +193,9 @@ def _pollen_diagram(lines: list[Line], taxa: list[str], path: Path, tally: Tally
             handles = [Patch(color=c, label=shortened(g) or "no group") for g, c in colours.items()]
             drawn.legend(handles=handles, loc="outside upper left", ncols=6)
         totals = [e for e in lines if e["role"] == "total" and e[axis] is not None]
-        for line in (e for e in totals if axis != "sample" and e["doubted"]):
-            mark = f" {DOUBT} missing" if line["count"] is None else f" {DOUBT}"
+        for line in totals if axis != "sample" else ():
+            state = "missing" if line["count"] is None else "draft" * (line["basis"] == "draft")
+            mark = f" {DOUBT * line['doubted']} {state}"
             panels[-1].text(
                 1, line[axis], mark, transform=panels[-1].get_yaxis_transform(), va="center"
             )

@@ -1,9 +1,9 @@
-"""A page for each sample, which prints on one sheet and can be signed."""
+"""A page for each sample, which prints on one sheet. That of a checked sample can be signed."""
 
 import base64
 import datetime
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,12 +18,14 @@ from pollen_jax.data.images.frames import encode_jpeg
 from pollen_jax.data.tables import heading
 from pollen_jax.errors import InputError
 from pollen_jax.files import safe_file_name
+from pollen_jax.reports import summary
 from pollen_jax.reports.options import ReportOptions
 from pollen_jax.reports.sheets.samples import Sample
 from pollen_jax.reports.sizes import is_whole
 from pollen_jax.reports.tallies import POLLEN_SUM, TITLES, Line, Tally
 from pollen_jax.review.loading import reopened
 from pollen_jax.review.outcome import Grain
+from pollen_jax.review.session import ReviewSession
 from pollen_jax.structures import INDETERMINATE
 
 PICTURED_TAXA, PICTURES_EACH, PICTURE_SIDE, REACH = 6, 2, 128, 1.25
@@ -39,7 +41,8 @@ _METHODS = {
     "counts": "",
     "air": "Grains per m³ are the count ÷ the share examined ÷ the volume.",
     "honey": "Classes: predominant over 45 %, secondary 16 to 45 %, important minor 3 to 16 %, "
-    "minor under 3 %. Taxa outside the sum give no nectar. This is no verdict on origin.",
+    "minor under 3 %. Where an interval crosses a border, both classes are named. Taxa outside the sum "
+    "give no nectar. This is no verdict on origin.",
     "sediment": "A concentration is the count × markers added ÷ markers counted ÷ the size.",
 }
 
@@ -54,7 +57,7 @@ class PictureSource(NamedTuple):
 def write_sample_pages(
     tally: Tally,
     lines: list[Line],
-    facts: Sequence[tuple[str, str]],
+    review: ReviewSession,
     source: PictureSource | None,
     options: ReportOptions,
     folder: Path,
@@ -78,20 +81,33 @@ def write_sample_pages(
         own = by_sample[sample.name]
         present = {None, *(line["taxon"] for line in own if line["count"])}
         relevant = [*cautions.get(sample.name, ()), *cautions.get(None, ())]
+        result = tally.results[sample.name]
+        relevant = [c for c in relevant if c.taxon in present and c.holds_for(result.basis)]
         page = template.render(
             title=TITLES[options.kind],
             name=sample.name,
             particulars=_particulars(sample, tally, options),
             **_table(own, tally.unit_of(sample)),
             pictures=typical,
-            warnings=[str(c._replace(sample=None)) for c in relevant if c.taxon in present],
+            warnings=list(dict.fromkeys(caution.for_client() for caution in relevant)),
+            basis=result.basis,
+            check=result.check,
             method=_METHODS[options.kind],
-            facts=[fact for fact in facts if fact[0] != "Threshold"],
+            facts=_facts(review, sample, result.basis),
             version=version("pollen-jax"),
         )
         stem = safe_file_name(sample.name)
         name = stem if alike[stem.casefold()] == 1 else f"{stem}.{number}"
         (folder / f"{name}.html").write_text(page, encoding="utf-8")
+
+
+def _facts(review: ReviewSession, sample: Sample, basis: str) -> list[tuple[str, str]]:
+    predictions = review.loaded.predictions
+    model = summary.model_of(predictions) if predictions.run else "the general finder"
+    if basis == "checked":  # The page tells of the check itself.
+        return [("Model", model)]
+    own_review = review.outcome.summary(sample.images)
+    return [("Model", model), *summary.errors_of(predictions), ("Review", own_review)]
 
 
 def _particulars(sample: Sample, tally: Tally, options: ReportOptions) -> dict[str, str]:
@@ -132,9 +148,8 @@ def _table(lines: list[Line], unit: str) -> dict[str, Any]:
         if line.get(key) is None:
             return "", ""
         form = ",.0f" if line[key] >= 1000 or key == "grains_per_10g" else ".1f"
-        return format(line[key], form), "–".join(
-            format(line[f"{key}_{end}"], form) for end in ("low", "high")
-        )
+        ends = (line[f"{key}_{end}"] for end in ("low", "high"))
+        return format(line[key], form), "–".join(format(e, form) for e in ends if e is not None)
 
     return {
         "measures": [title.format(unit=unit or "unit") for title in measures.values()],
@@ -145,15 +160,17 @@ def _table(lines: list[Line], unit: str) -> dict[str, Any]:
 
 
 def _typical(sample: Sample, tally: Tally, source: PictureSource) -> list[tuple[str, list[str]]]:
-    """For the commonest taxa, whole grains of the middle size, from the fullest few images."""
+    """For the commonest taxa, whole grains of the middle size that a person has confirmed."""
     counts = tally.counts[sample.name]
-    taxa = [t for t, _ in counts.most_common() if t != INDETERMINATE and tally.roles[t] != "debris"]
+    taxa = [
+        t for t, _ in (+counts).most_common() if t != INDETERMINATE and tally.roles[t] != "debris"
+    ]
     pictures: dict[str, list[str]] = {taxon: [] for taxon in taxa[:PICTURED_TAXA]}
     whole = {
         name: [
             g
             for g in source.grains.get(name, ())
-            if g.taxon in pictures and is_whole(g, source.images[name])
+            if g.is_seen and g.taxon in pictures and is_whole(g, source.images[name])
         ]
         for name in sample.images
     }

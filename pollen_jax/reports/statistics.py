@@ -1,10 +1,11 @@
-"""The formulas of counting. Intervals are 95 %, and cover sampling error alone."""
+"""The formulas of counting. Intervals are 95 %, and cover sampling error until they are widened."""
 
 import math
 from typing import NamedTuple
 
 from scipy import special
 
+HONEY_BORDERS = (45, 16, 3)  # percent
 Z = float(special.ndtri(0.975))
 
 
@@ -15,6 +16,12 @@ class Estimate(NamedTuple):
 
     def times(self, factor: float) -> "Estimate":
         return Estimate(*(factor * part for part in self))
+
+    def widened(self, below: float, above: float, most: float = math.inf) -> "Estimate":
+        """By the margins of another, independent error (Zou and Donner, 2008)."""
+        low = self.value - math.hypot(self.value - self.low, below)
+        high = self.value + math.hypot(self.high - self.value, above)
+        return Estimate(self.value, max(0.0, low), min(most, high)) if below or above else self
 
 
 def share(count: int, total: int) -> Estimate:
@@ -36,7 +43,7 @@ def ratio(count: int, other: int) -> Estimate:
     return Estimate(*(part / (1 - part) for part in share(count, count + other)))
 
 
-def honey_class(count: int, total: int) -> str:
+def honey_class(count: float, total: float) -> str:
     """In whole numbers, so that 45 % exactly is never rounded across its border."""
     if 100 * count > 45 * total:
         return "predominant"
@@ -45,3 +52,14 @@ def honey_class(count: int, total: int) -> str:
     if 100 * count >= 3 * total:
         return "important minor"
     return "minor" if count else ""
+
+
+def honey_classes(count: int, total: int, percent: Estimate) -> list[str]:
+    """A count's own class, and then any other that its interval reaches into."""
+    reached = (
+        percent.low,
+        *(b for b in HONEY_BORDERS if percent.low < b < percent.high),
+        percent.high,
+    )
+    others = (honey_class(each, 100) for each in sorted(reached, reverse=True))
+    return list(filter(None, dict.fromkeys((honey_class(count, total), *others)))) if count else []

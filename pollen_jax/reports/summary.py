@@ -1,5 +1,6 @@
 """What a report says beside its counts: the model, its errors, the review and the images."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ from pollen_jax.errors import some_of
 from pollen_jax.evaluation.expected_error import SAMPLE_GRAINS
 from pollen_jax.reports.cautions import TaxonError, taxon_errors
 from pollen_jax.reports.sheets.samples import Sample
-from pollen_jax.reports.tallies import Line, Table
+from pollen_jax.reports.tallies import Line, Table, Tally
 from pollen_jax.review.outcome import Outcome
 from pollen_jax.structures import PROGRAM_MADE
 
@@ -16,16 +17,39 @@ MOST_PAGE_LINES = 2000
 WARNING = "Warning"  # in the first column of the table `about`
 
 
-def facts_of(predictions: Predictions, outcome: Outcome) -> list[tuple[str, str]]:
+def facts_of(tally: Tally, outcome: Outcome, predictions: Predictions) -> list[tuple[str, str]]:
     own = "".join(f"; {taxon} {value:g}" for taxon, value in predictions.taxon_thresholds.items())
+    bases = Counter(result.basis for result in tally.results.values())
     return [
-        ("Model", _model(predictions)),
+        ("Basis", ", ".join(f"{count} {basis}" for basis, count in sorted(bases.items()))),
+        ("Model", model_of(predictions)),
         ("Threshold", f"{predictions.threshold:g}{own}"),
+        *(errors_of(predictions) if bases.keys() - {"checked"} else ()),
+        ("Review", outcome.summary()),
+        ("Intervals", "95 %, for the machine's error and the sampling error; a draft has none"),
+    ]
+
+
+def errors_of(predictions: Predictions) -> list[tuple[str, str]]:
+    """Of the model's names, where no check has corrected them."""
+    return [
         ("Expected error", _expected_error(predictions)),
         ("Validation error", _validation_error(predictions)),
-        ("Review", str(outcome)),
-        ("Intervals", "95 %, for sampling error alone; the model's error comes on top"),
     ]
+
+
+def checks_table(tally: Tally) -> Table:
+    header = ["sample", "basis", "boxes", "boxes seen", "area searched %", "unseen taxon at most"]
+    rows = [
+        [
+            *(name, result.basis, check.boxes, check.seen_boxes),
+            round(100 * check.searched_share, 1),
+            check.unseen_taxon if result.basis == "checked" else None,
+        ]
+        for name, result in tally.results.items()
+        for check in [result.check]
+    ]
+    return Table("checks", [header, *rows])
 
 
 def about_table(facts: list[tuple[str, str]], warnings: list[str]) -> Table:
@@ -33,11 +57,11 @@ def about_table(facts: list[tuple[str, str]], warnings: list[str]) -> Table:
     return Table("about", [["what", "value"], *map(list, rows)])
 
 
-def _model(predictions: Predictions) -> str:
+def model_of(predictions: Predictions) -> str:
     if not predictions.run:
         return f"the general finder, which names no taxon; diameter {predictions.diameters()}"
     text = f"{Path(predictions.run).name}, step {predictions.step}"
-    if predictions.labels_from != "people":
+    if predictions.labels_from != "people" and not predictions.taught:
         text += f"; learnt from {PROGRAM_MADE[predictions.labels_from]}"
     if predictions.taught:
         text += f"; later taught {some_of(list(predictions.taught), 10)}"
@@ -47,10 +71,7 @@ def _model(predictions: Predictions) -> str:
 def _expected_error(predictions: Predictions) -> str:
     if not (error := predictions.expected_error):
         if not predictions.run or predictions.taught or predictions.labels_from != "people":
-            return (
-                "not known: this model was never scored on samples that a person had labelled. "
-                "Check some images on the review page"
-            )
+            return "not known: this model was never scored on samples that a person had labelled"
         if predictions.validation_applies:
             return "not known: the model had too few validation slides, or did not record it"
         return "not known with these settings"
@@ -66,12 +87,12 @@ def _validation_error(predictions: Predictions) -> str:
         return "not measured on slides like these"
     if not validation or validation["error"] is None:
         return "not measured: the run had no validation data"
+    if predictions.labels_from != "people":
+        return "not measured: the run had only program-made labels to be tested on"
     text = (
         f"the taxa's totals were off by {100 * validation['error']:.1f} % of "
         f"{validation['grains']} grains"
     )
-    if predictions.labels_from != "people":
-        text += " with program-made labels, which flatters the model"
     if predictions.taught:
         text += ", before it was taught more"
     if not predictions.validation_applies:
@@ -125,10 +146,12 @@ def readable(lines: list[Line]) -> list[list[str]]:
     def cell(line: Line, key: str) -> str:
         if key == "warning":
             return "see the report" if line[key] else ""
-        if key == "count" and line[key] is not None:
+        if key == "count" and line["count_low"] is not None:
             return f"{line[key]} ({line['count_low']:.0f}–{line['count_high']:.0f})"
         if line.get(f"{key}_low") is not None:
             return f"{line[key]:,.1f} ({line[f'{key}_low']:,.1f}–{line[f'{key}_high']:,.1f})"
+        if key.startswith("percent") and line[key] is not None:
+            return f"{line[key]:.1f}"
         return "missing" if key == "count" and line[key] is None else _cell(line[key], "g")
 
     keys = [k for k in lines[0] if not k.endswith(("_low", "_high")) and "validation" not in k]

@@ -1,17 +1,20 @@
 """Each kind of report's table, from the counts of its samples."""
 
 import functools
+import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from pollen_jax.errors import InputError
+from pollen_jax.reports.basis import SampleCount
 from pollen_jax.reports.cautions import Caution, TaxonError
 from pollen_jax.reports.sheets.headings import GRAMS, plain_unit
 from pollen_jax.reports.sheets.samples import Sample, SampleSheet
 from pollen_jax.reports.sheets.taxa import Taxon
-from pollen_jax.reports.statistics import Estimate, honey_class, poisson, ratio, share
+from pollen_jax.reports.statistics import Estimate, honey_classes
+from pollen_jax.structures import INDETERMINATE
 
 DAY_VOLUME = 14.4  # m³, at 10 litres a minute
 DAY_TAPE = 48 * 14  # mm²
@@ -20,6 +23,7 @@ LEAST_HONEY_GRAINS = 500
 LEAST_SEDIMENT_GRAINS = 300
 LEAST_MARKERS = 50
 POLLEN_SUM = "pollen sum"
+CLASS_SEPARATOR = " or "
 TITLES = {
     "counts": "Pollen counts",
     "air": "Airborne pollen",
@@ -39,9 +43,11 @@ COLUMNS = (
     *("percent_of_all", "percent_of_all_low", "percent_of_all_high"),
     *("grains_per_10g", "grains_per_10g_low", "grains_per_10g_high"),
     *("age", "count_low", "count_high", "median_size_um"),
+    *("basis", "by_eye_low", "by_eye_high"),
 )
 
 Line = dict[str, Any]  # a row of the table, by heading
+Concentration = Callable[[Line], Estimate | None]
 
 
 class Table(NamedTuple):
@@ -52,12 +58,16 @@ class Table(NamedTuple):
 @dataclass
 class Tally:
     sheet: SampleSheet
-    counts: dict[str, Counter[str]]  # by sample
+    results: dict[str, SampleCount]  # by sample
     described: dict[str, Taxon]  # every taxon to list
     failed: set[str]  # the images that could not be read
     cautions: list[Caution] = field(default_factory=list)
     least: dict[str, dict[str, int]] = field(default_factory=dict)
     """By sample and role, the number of grains under which the review page warns."""
+
+    @functools.cached_property
+    def counts(self) -> dict[str, Counter[str]]:
+        return {name: result.counts for name, result in self.results.items()}
 
     @functools.cached_property
     def roles(self) -> dict[str, str]:
@@ -81,18 +91,24 @@ class Tally:
     def taxa(self, *roles: str) -> list[str]:
         return [taxon for role in roles for taxon in self.roles if self.roles[taxon] == role]
 
+    def taxa_in(self, line: Line) -> list[str]:
+        return self.taxa("sum") if line["role"] == "total" else [line["taxon"]]
+
     def total(self, sample: Sample, role: str = "sum") -> int:
         return sum(self.counts[sample.name][taxon] for taxon in self.taxa(role))
 
     def lines(self, sample: Sample, **known: Any) -> list[Line]:
         """Each taxon's count, and its share of the pollen sum. Debris is left out."""
-        counts, total, lines = self.counts[sample.name], self.total(sample), []
-        entries = [(t, self.roles[t], counts[t]) for t in self.taxa("sum", "outside", "marker")]
-        for taxon, role, count in [*entries, (POLLEN_SUM, "total", total)]:
-            percent = share(count, total).times(100) if role == "sum" and total else None
+        result, in_sum, lines = self.results[sample.name], self.taxa("sum"), []
+        entries = [(t, self.roles[t], [t]) for t in self.taxa("sum", "outside", "marker")]
+        for taxon, role, taxa in [*entries, (POLLEN_SUM, "total", in_sum)]:
+            has_share = role == "sum" and result.total(in_sum)
+            percent = result.share(taxa, in_sum).times(100) if has_share else None
             line = {"sample": sample.name, **known, "taxon": taxon, "role": role}
-            line["count"] = None if self.is_missing(sample) else count
-            lines.append(line | _estimate_columns("percent", percent))
+            line |= _estimate_columns("count", result.count(taxa))
+            line |= {"count": None if self.is_missing(sample) else result.total(taxa)}
+            line["by_eye_low"], line["by_eye_high"] = result.by_eye(taxa) or (None, None)
+            lines.append(line | {"basis": result.basis} | _estimate_columns("percent", percent))
         return lines
 
     def warn_if_few(self, sample: Sample, least: int) -> None:
@@ -147,11 +163,7 @@ def air(tally: Tally) -> list[Line]:
             sample, date=sample.date, examined_percent=100 * examined, volume_m3=volume
         ):
             # With an image missing, less was examined than the sheet says.
-            per_m3 = (
-                poisson(line["count"]).times(1 / examined / volume)
-                if tally.is_whole(sample)
-                else None
-            )
+            per_m3 = _count_times(line, 1 / examined / volume) if tally.is_whole(sample) else None
             lines.append(line | _estimate_columns("grains_per_m3", per_m3))
     return lines
 
@@ -160,23 +172,38 @@ def honey(tally: Tally) -> list[Line]:
     lines = []
     for sample in tally.sheet.samples:
         tally.warn_if_few(sample, LEAST_HONEY_GRAINS)
-        total, in_10_g = tally.total(sample), _in_10_grams(tally, sample)
-        every = total + tally.total(sample, "outside")
+        result, in_10_g = tally.results[sample.name], _in_10_grams(tally, sample)
+        pollen = tally.taxa("sum", "outside")
         for line in tally.lines(sample):
-            count, is_pollen = line["count"], line["role"] != "marker" and line["count"] is not None
-            of_all = share(count, every).times(100) if is_pollen and every else None
+            is_pollen = line["role"] != "marker" and line["count"] is not None
+            of_all = None
+            if is_pollen and result.total(pollen):
+                of_all = result.share(tally.taxa_in(line), pollen).times(100)
             lines.append(
                 line
-                | {"class": honey_class(count, total) if line["percent"] is not None else ""}
+                | {"class": _honey_classes(line, tally.total(sample))}
                 | _estimate_columns("percent_of_all", of_all)
                 | _estimate_columns(
-                    "grains_per_10g", in_10_g(count) if in_10_g and is_pollen else None
+                    "grains_per_10g", in_10_g(line) if in_10_g and is_pollen else None
                 )
             )
     return lines
 
 
-def _in_10_grams(tally: Tally, sample: Sample) -> Callable[[int], Estimate] | None:
+def _honey_classes(line: Line, total: int) -> str:
+    if line["percent_low"] is None or line["taxon"] == INDETERMINATE:
+        return ""
+    percent = Estimate(*(line[f"percent{end}"] for end in ("", "_low", "_high")))
+    return CLASS_SEPARATOR.join(honey_classes(line["count"], total, percent))
+
+
+def _count_times(line: Line, factor: float) -> Estimate | None:
+    if line["count_low"] is None:
+        return None
+    return Estimate(line["count"], line["count_low"], line["count_high"]).times(factor)
+
+
+def _in_10_grams(tally: Tally, sample: Sample) -> Concentration | None:
     """From a marker spike, or else from the share of the honey's sediment that was examined."""
     given = sample.quantities
     if not given.keys() & {"markers added", "examined percent"}:
@@ -189,7 +216,7 @@ def _in_10_grams(tally: Tally, sample: Sample) -> Callable[[int], Estimate] | No
     elif given["examined percent"] > 100:
         raise InputError(f"{sample.origin}: more than the whole sediment is examined.")
     elif tally.is_whole(sample):
-        return lambda count: poisson(count).times(100 / given["examined percent"] * 10 / grams)
+        return lambda line: _count_times(line, 100 / given["examined percent"] * 10 / grams)
     return None
 
 
@@ -197,8 +224,8 @@ def _markers(tally: Tally, sample: Sample) -> int:
     return int(sample.quantities.get("markers counted", tally.total(sample, "marker")))
 
 
-def _by_markers(tally: Tally, sample: Sample, size: float) -> Callable[[int], Estimate] | None:
-    """From a count to the grains in a unit of the sample, which has `size` units."""
+def _by_markers(tally: Tally, sample: Sample, size: float) -> Concentration | None:
+    """From a line to the grains in a unit of the sample, which has `size` units."""
     given, markers = sample.quantities, _markers(tally, sample)
     if by_eye := "markers counted" in given:
         are_few = markers < LEAST_MARKERS and not tally.is_missing(sample)
@@ -210,7 +237,13 @@ def _by_markers(tally: Tally, sample: Sample, size: float) -> Callable[[int], Es
     # Markers that were counted by eye include those of any image that could not be read.
     if not markers or (by_eye and not tally.is_whole(sample)):
         return None
-    return lambda count: ratio(count, markers).times(given["markers added"] / size)
+
+    def concentration(line: Line) -> Estimate | None:
+        marker_taxa = [] if by_eye else tally.taxa("marker")
+        ratio = tally.results[sample.name].ratio(tally.taxa_in(line), marker_taxa, markers)
+        return ratio and ratio.times(given["markers added"] / size)
+
+    return concentration
 
 
 def sediment(tally: Tally) -> list[Line]:
@@ -232,7 +265,7 @@ def sediment(tally: Tally) -> list[Line]:
                 f"{sample.origin}: with 'markers added', give the sample's 'size' too."
             )
         for line in tally.lines(sample, depth=given.get("depth")):
-            estimate = per_unit(line["count"]) if per_unit and line["role"] != "marker" else None
+            estimate = per_unit(line) if per_unit and line["role"] != "marker" else None
             lines.append(
                 line
                 | _estimate_columns("grains_per_unit", estimate)
@@ -254,27 +287,26 @@ def with_cautions(
     lines: list[Line], cautions: list[Caution], errors: dict[str, TaxonError]
 ) -> list[Line]:
     """Each line repeats the warnings that apply to it, so that sorting or filtering keeps them."""
-    texts: dict[tuple[str | None, str | None], list[str]] = {}
+    by_key: dict[tuple[str | None, str | None], list[Caution]] = {}
     for caution in cautions:
-        texts.setdefault((caution.sample, caution.taxon), []).append(caution.text)
+        by_key.setdefault((caution.sample, caution.taxon), []).append(caution)
     for line in lines:
         error = errors.get(line["taxon"])
         for kind in ("missed", "false"):
             rate = getattr(error, kind, None)
             line[f"validation_{kind}_percent"] = None if rate is None else 100.0 * rate
         keys = ((line["sample"], None), (None, line["taxon"]), (None, None))
-        line["warning"] = " ".join(text for key in keys for text in texts.get(key, ()))
+        own = (caution for key in keys for caution in by_key.get(key, ()))
+        line["warning"] = " ".join(c.text for c in own if c.holds_for(line["basis"]))
     return lines
 
 
-def with_intervals_and_sizes(lines: list[Line], sizes: Table) -> list[Line]:
-    """Adds each count's interval, and the median size of its grains."""
+def with_sizes(lines: list[Line], sizes: Table) -> list[Line]:
     medians = {(sample, taxon): median for sample, taxon, _, median, *_ in sizes.rows[1:]}
     for line in lines:
-        interval = None if line["count"] is None else poisson(line["count"])
-        line["count_low"] = interval.low if interval else None
-        line["count_high"] = interval.high if interval else None
-        line["median_size_um"] = medians.get((line["sample"], line["taxon"]))
+        line["median_size_um"] = (
+            medians.get((line["sample"], line["taxon"])) if line["count"] else None
+        )
     return lines
 
 
@@ -299,4 +331,5 @@ def with_carried_columns(lines: list[Line], tally: Tally) -> list[Line]:
 
 
 def _estimate_columns(name: str, estimate: Estimate | None) -> Line:
-    return dict(zip((name, f"{name}_low", f"{name}_high"), estimate or (None,) * 3, strict=True))
+    cells = (None if math.isnan(value) else value for value in estimate or (math.nan,) * 3)
+    return dict(zip((name, f"{name}_low", f"{name}_high"), cells, strict=True))

@@ -5,14 +5,22 @@ from pathlib import Path
 from pollen_jax.console import log
 from pollen_jax.data.labels.writer import write_set
 from pollen_jax.errors import InputError, some_of
-from pollen_jax.files import unused
-from pollen_jax.review.decision_files import DecisionFiles
+from pollen_jax.files import unused, write_text
+from pollen_jax.review.decision_files import DecisionFiles, read_decisions
 from pollen_jax.review.decisions import Decision, Decisions, active_decisions, merged
 from pollen_jax.review.outcome import Outcome, check_places, outcome_of
 from pollen_jax.review.review_set import ReviewSet
 from pollen_jax.structures import LabelledSet
 
-LABELS = "labels"
+LABELS, APPLIED = "labels", "applied_decisions.json"
+
+
+def applied_files(count: Path) -> list[Path]:
+    """Where the decisions lie that reports on a folder of predictions have applied.
+
+    Earlier releases kept them only in the report's folder.
+    """
+    return [count / APPLIED, count / "report" / APPLIED]
 
 
 def apply_decisions(review_set: ReviewSet, files: DecisionFiles) -> Outcome:
@@ -25,7 +33,7 @@ def apply_decisions(review_set: ReviewSet, files: DecisionFiles) -> Outcome:
 
     for path, own in by_file.items():
         # A journal, and what was applied before, may rightly be all about other images.
-        is_from_a_page = path != files.applied and path.suffix != ".jsonl"
+        is_from_a_page = path not in files.applied and path.suffix != ".jsonl"
         if own and is_from_a_page and not any(map(is_for_these_images, own)):
             raise InputError(
                 f"{path} was saved for other grains than these, in other images. Use it with the "
@@ -38,7 +46,7 @@ def apply_decisions(review_set: ReviewSet, files: DecisionFiles) -> Outcome:
 
     outcome = outcome_of(review_set, merged(by_file.values()))
     if by_file:
-        log.info(f"Applied {', '.join(map(str, by_file))}: {outcome}.")
+        log.info(f"Applied {', '.join(map(str, by_file))}: {outcome.summary()}.")
     if outcome.carried:
         log.info(f"{len(outcome.carried)} decisions are carried over from an earlier count.")
     if others := [
@@ -54,7 +62,33 @@ def apply_decisions(review_set: ReviewSet, files: DecisionFiles) -> Outcome:
 
 def save_applied(outcome: Outcome, path: Path) -> None:
     if outcome.decisions:
-        path.write_text(Decisions(decisions=outcome.decisions).text(), encoding="utf-8")
+        write_text(path, Decisions(decisions=outcome.decisions).text())
+
+
+def keep_with_count(outcome: Outcome, count: Path) -> None:
+    """So that a later report into another folder has these decisions too."""
+    try:
+        save_applied(outcome, count / APPLIED)
+    except OSError as error:
+        log.warning(
+            f"The decisions cannot be kept in {count} ({error.strerror}). For a report into "
+            "another folder, give them again."
+        )
+
+
+def save_decisions(decisions: list[Decision], path: Path) -> None:
+    """Any other file at `path` is refused, and one with further decisions is moved aside."""
+    if path.suffix == ".jsonl":
+        raise InputError(f"{path}: only the app's journal ends in .jsonl. End the name in .json.")
+    if path.exists():
+        try:
+            earlier = {decision.id for decision in read_decisions(path)}
+        except InputError as error:
+            raise InputError(f"{path} exists, and is not ours to replace. Name another.") from error
+        if earlier - {decision.id for decision in decisions}:
+            aside = unused(path.with_name(f"earlier_{path.name}"))
+            log.warning(f"{path} had other decisions, which are now in {path.rename(aside)}.")
+    write_text(path, Decisions(decisions=decisions).text())
 
 
 def write_labels(data: LabelledSet, draft: Path, folder: Path) -> None:

@@ -15,28 +15,27 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from pydantic import BaseModel, StringConstraints, ValidationError
+from pydantic import BaseModel, ValidationError
 
 from pollen_jax.console import log
 from pollen_jax.errors import InputError
 from pollen_jax.files import read_text, require_format
-from pollen_jax.review.decisions import FORMAT, Decision, Decisions, FiniteEdges, Name, fault_in
+from pollen_jax.review.decisions import FORMAT, Decision, Decisions, FiniteEdges, Taxon, fault_in
 from pollen_jax.review.review_set import Edges, Item, ReviewSet
 
 _FORMAT_1_ID = "format 1 "  # starts the id of each decision that comes from such a file
-_Taxon = Annotated[Name, StringConstraints(min_length=1)]
 
 
 class _Format1(BaseModel):
     class Added(BaseModel):
         image: str
         box: FiniteEdges
-        taxon: _Taxon
+        taxon: Taxon
 
     subject: str  # the digest of the review set
-    taxa: dict[int, _Taxon | None] = {}  # by the item's number. None rejects the item.
+    taxa: dict[int, Taxon | None] = {}  # by the item's number. None rejects the item.
     added: list[Added] = []
     checked_images: list[str] = []
 
@@ -49,11 +48,10 @@ class _EarlierNumbering(NamedTuple):
 class DecisionFiles:
     """The files that a command is given. They are read at once, so a damaged one stops it early."""
 
-    def __init__(self, given: Sequence[Path], applied: Path | None = None) -> None:
-        """`applied` is where an earlier call of the command has saved what it applied, if any."""
-        self.applied = applied if applied and applied.exists() else None
-        paths = [self.applied, *given] if self.applied else given
-        self._contents = {path: _read_any_format(path) for path in paths}
+    def __init__(self, given: Sequence[Path], applied: Sequence[Path] = ()) -> None:
+        """`applied` are where earlier calls of the command may have saved what they applied."""
+        self.applied = [path for path in applied if path.exists()]
+        self._contents = {path: _read_any_format(path) for path in (*self.applied, *given)}
 
     def image_digests(self) -> set[str]:
         """Of the images that the decisions are about, as far as the files record them."""
@@ -68,11 +66,10 @@ class DecisionFiles:
             if isinstance(content, _Format1):
                 content = _from_format_1(content, earlier.review_set, path)
             by_file[path] = [_renumbered(decision, earlier, review_set) for decision in content]
-        if self.applied and any(isinstance(own, _Format1) for own in self._contents.values()):
-            given = [d for path, own in by_file.items() if path != self.applied for d in own]
-            by_file[self.applied] = _not_superseded(
-                by_file[self.applied], given, earlier.review_set.digest
-            )
+        if any(isinstance(own, _Format1) for own in self._contents.values()):
+            given = [d for path, own in by_file.items() if path not in self.applied for d in own]
+            for path in self.applied:
+                by_file[path] = _not_superseded(by_file[path], given, earlier.review_set.digest)
         return by_file
 
 

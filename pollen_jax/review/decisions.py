@@ -13,6 +13,7 @@ from pydantic import (
     ConfigDict,
     Field,
     FiniteFloat,
+    NonNegativeInt,
     StringConstraints,
     ValidationError,
     model_validator,
@@ -20,9 +21,46 @@ from pydantic import (
 
 from pollen_jax.structures import MAX_NAME
 
-FORMAT = 2
+FORMAT = 3
+DRAW, AREA = "draw", "area "  # `Decision.about` is the first for a draw, and starts with the second
 Name = Annotated[str, StringConstraints(strip_whitespace=True, max_length=MAX_NAME)]
+Taxon = Annotated[Name, StringConstraints(min_length=1)]
 FiniteEdges = tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
+
+
+class DrawnImage(BaseModel):
+    name: str
+    digest: str
+    boxes_digest: str  # The draw holds in any count that gives this image the same boxes.
+    grid: tuple[Annotated[int, Field(ge=1, le=2000)], Annotated[int, Field(ge=1, le=2000)]]
+    added: list[FiniteEdges] = []  # the missed grains that were known before the draw
+
+
+class DrawnStratum(BaseModel):
+    """Boxes or areas that are expected to be alike."""
+
+    kind: Literal["grain", "area"]
+    taxon: Name = ""  # what its boxes were taken for
+    doubt: Annotated[float, Field(ge=0, le=1)]  # the expected share of mistakes, for planning
+    clump: Annotated[float, Field(ge=1, le=1000)] = 1  # the grains in one mistake
+    # In the order of asking: an image's place in the draw, and a box's or an area's in that image.
+    units: list[tuple[NonNegativeInt, NonNegativeInt]]
+
+
+class Draw(BaseModel):
+    """The random order in which a check asks. It is stored, so that no later answer or release
+    can change it."""
+
+    images: list[DrawnImage]
+    strata: list[DrawnStratum]
+    outside: list[Name] = []  # the taxa that were not in the pollen sum
+
+    @model_validator(mode="after")
+    def _has_each_unit_once(self) -> Self:
+        units = [(stratum.kind, *unit) for stratum in self.strata for unit in stratum.units]
+        if len(set(units)) < len(units) or any(unit[1] >= len(self.images) for unit in units):
+            raise ValueError("a unit is drawn twice, or lies in no image")
+        return self
 
 
 class Decision(BaseModel):
@@ -35,20 +73,31 @@ class Decision(BaseModel):
     review_digest: str = Field(validation_alias="count", serialization_alias="count")
     image: str
     image_digest: str = Field(default="", validation_alias="digest", serialization_alias="digest")
-    about: str  # an item's number, the name of a drawn grain, or "" for a part of the image
-    verdict: Literal["grain", "no grain", "checked", "open"]  # The last takes a decision back.
+    about: str  # an item's number, the name of an added grain or an area, or "" for a part
+    # An area is "searched" once every grain in it has a box. "open" takes a decision back.
+    verdict: Literal["grain", "no grain", "checked", "searched", "draw", "open"]
     box: FiniteEdges
     taxon: Name = ""  # for "no grain", what it had been taken for
     found: FiniteEdges | None = None  # the item's own box, if the person has moved it
     apart: bool = False  # The person saw that it overlaps another drawn grain.
+    seen: bool | None = None  # whether the grain was on the screen. Format 2 does not say.
+    draw: Draw | None = None
+
+    @property
+    def is_about_a_check(self) -> bool:
+        return self.about == DRAW or self.about.startswith(AREA)
 
     @model_validator(mode="after")
     def _makes_sense(self) -> Self:
         if self.verdict == "grain" and not self.taxon:
             raise ValueError("a grain needs a taxon")
-        if self.verdict not in (
-            ("grain", "no grain", "open") if self.about else ("checked", "open")
-        ):
+        if self.about == DRAW:
+            suitable: tuple[str, ...] = ("draw",) if self.draw else ()
+        elif self.is_about_a_check:
+            suitable = ("searched", "open")
+        else:
+            suitable = ("grain", "no grain", "open") if self.about else ("checked", "open")
+        if self.verdict not in suitable:
             raise ValueError("the verdict does not suit what it is about")
         return self
 

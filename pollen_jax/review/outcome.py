@@ -1,12 +1,14 @@
 """The grains as a set of decisions leaves them. page/review_state.js follows the same rules."""
 
+import functools
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
+from pollen_jax.data.images.recordings import Window
 from pollen_jax.errors import InputError
 from pollen_jax.ops.boxes import iou
 from pollen_jax.review.decisions import Decision, active_decisions
@@ -14,6 +16,8 @@ from pollen_jax.review.recount import Place, carried_over
 from pollen_jax.review.review_set import Edges, Item, ReviewSet, contains_centre
 
 DRAWN_TWICE_IOU = 0.5
+# Format 2 does not say which grains were on the screen. If one key decided on more, some were not.
+SCREENFUL = 20
 
 
 class Grain(NamedTuple):
@@ -22,62 +26,115 @@ class Grain(NamedTuple):
     taxon: str
     number: int | None  # of its item, unless it was drawn
     is_settled: bool  # A person has decided on it, and no other decision disagrees.
+    is_seen: bool = False  # A person has looked at it, and not just at others of its group.
+
+
+class Answer(NamedTuple):
+    """What a person has made of a box."""
+
+    taxon: str | None  # None for no grain
+    box: Edges
+    is_settled: bool
+    is_seen: bool
+    time: int
 
 
 @dataclass
 class Outcome:
+    review_set: ReviewSet
     decisions: list[Decision]  # all that were given, for whatever images
-    carried: dict[str, Place]  # where those of earlier counts belong, by their ids
-    grains: list[Grain]
-    changes: Counter[str]  # confirmed, changed, rejected and added
-    disputed: Counter[str]  # by image, the grains whose decisions disagree. The later one counts.
-    checked: list[str]  # the images of which every part is checked
-    to_check_again: list[str]  # those in which a recount has found new grains
+    carried: dict[str, Place] = field(default_factory=dict)  # those of earlier counts, by id
+    active: dict[Place, list[Decision]] = field(default_factory=dict)
+    answers: dict[int, Answer] = field(default_factory=dict)  # by the item's number
+    added: list[Grain] = field(default_factory=list)
+    # By image and kind: confirmed, changed, rejected or added.
+    changes: Counter[tuple[str, str]] = field(default_factory=Counter)
+    # By image, the grains whose decisions disagree. The later one counts.
+    disputed: Counter[str] = field(default_factory=Counter)
+    checked_parts: dict[str, list[Window]] = field(default_factory=dict)  # by image
+    checked: list[str] = field(default_factory=list)  # the images of which every part is checked
+    to_check_again: list[str] = field(default_factory=list)  # A recount has new grains in them.
+    draws: list[Decision] = field(default_factory=list)  # the earliest first
+    searched: set[str] = field(default_factory=set)  # the `about` of each searched area
 
-    def __str__(self) -> str:
-        changes = ", ".join(f"{count} {what}" for what, count in self.changes.items())
-        return f"{changes or 'no decisions'}; {len(self.checked)} images fully checked"
+    @functools.cached_property
+    def grains(self) -> list[Grain]:
+        """Where a person has not decided, with the names that the count gave them."""
+        return self.grains_named([item.taxon for item in self.review_set.items])
+
+    def grains_named(self, names: Sequence[str | None]) -> list[Grain]:
+        """`names` has one for each item, or none if it is no grain. An answer overrules it."""
+        grains = []
+        for number, (item, name) in enumerate(zip(self.review_set.items, names, strict=True)):
+            if (answer := self.answers.get(number)) and answer.taxon:
+                facts = answer.is_settled, answer.is_seen
+                grains.append(Grain(item.image, answer.box, answer.taxon, number, *facts))
+            elif name and not answer:
+                grains.append(Grain(item.image, item.box, name, number, False))
+        return grains + self.added
+
+    def summary(self, images: Collection[str] | None = None) -> str:
+        """Of what was decided in these images, or else in all."""
+        own = self.review_set.by_name.keys() if images is None else set(images)
+        kinds = Counter[str]()
+        for (image, kind), count in self.changes.items():
+            kinds.update({kind: count} if image in own else {})
+        changes = ", ".join(f"{count} {kind}" for kind, count in kinds.items())
+        return f"{changes or 'no decisions'}; {len(own & set(self.checked))} images fully checked"
 
 
 def outcome_of(review_set: ReviewSet, decisions: list[Decision]) -> Outcome:
     carried, active = carried_over(review_set, decisions), active_decisions(decisions)
     check_places(review_set, active)
-    by_place: dict[Place, list[Decision]] = {}
+    result = Outcome(review_set, decisions)
     for d in active:
         is_for_this_set = d.review_digest == review_set.digest
-        place = Place(d.image, d.about) if is_for_this_set else carried.get(d.id)
-        if place:
-            by_place.setdefault(place, []).append(d)
+        if d.draw:
+            result.draws.append(d)
+        elif d.is_about_a_check:
+            result.searched.add(d.about)
+        elif place := Place(d.image, d.about) if is_for_this_set else carried.get(d.id):
+            result.active.setdefault(place, []).append(d)
 
-    checks = {place.image: by_place.pop(place) for place in list(by_place) if not place.about}
-    on_items = {
-        int(place.about): by_place.pop(place) for place in list(by_place) if place.about.isdecimal()
-    }
-    result = Outcome(decisions, {}, [], Counter(), Counter(), [], [])
-    for number, item in enumerate(review_set.items):
-        if number in on_items:
-            _resolve(on_items[number], item.image, item, number, result)
-        elif item.taxon:
-            result.grains.append(Grain(item.image, item.box, item.taxon, number, False))
-    for place, own in _merge_duplicates(by_place).items():
-        _resolve(own, place.image, None, None, result)
-
-    # A check that is carried over lapses where this count has a grain that nobody has decided on.
-    for name, own in checks.items():
-        unseen = [review_set.items[n].box for n in review_set.numbers_in[name] if n not in on_items]
-        stale = [
-            d for d in own if d.id in carried and any(contains_centre(d.box, b) for b in unseen)
-        ]
-        for decision in stale:
-            del carried[decision.id]
-        boxes = [d.box for d in own if d not in stale]
-        parts = review_set.parts_of(review_set.by_name[name])
-        if all(any(_covers(box, part) for box in boxes) for part in parts):
-            result.checked.append(name)
-        elif stale:
-            result.to_check_again.append(name)
+    at_once = Counter(d.time for d in active if d.seen is None)
+    drawn = {p: own for p, own in result.active.items() if p.about and not p.about.isdecimal()}
+    on_items = {int(p.about): own for p, own in result.active.items() if p.about.isdecimal()}
+    for number, own in sorted(on_items.items()):
+        item = review_set.items[number]
+        result.answers[number] = _resolved(own, item.image, item, at_once, result)
+    for place, own in _merge_duplicates(drawn).items():
+        taxon, box, is_settled, *_ = _resolved(own, place.image, None, at_once, result)
+        if taxon:
+            result.added.append(Grain(place.image, box, taxon, None, is_settled, True))
+    for place, own in result.active.items():
+        if not place.about:
+            _add_checked_parts(place.image, own, carried, result)
     result.carried = {d.id: carried[d.id] for d in active if d.id in carried}
     return result
+
+
+def _add_checked_parts(
+    name: str, checks: list[Decision], carried: dict[str, Place], result: Outcome
+) -> None:
+    """A person has seen every box in a checked part, and has let those without an answer stand."""
+    review_set, answers = result.review_set, result.answers
+    items = {number: review_set.items[number] for number in review_set.numbers_in[name]}
+    # A check that is carried over lapses where this count has a grain that nobody has decided on.
+    new = [item.box for number, item in items.items() if item.taxon and number not in answers]
+    stale = [d for d in checks if d.id in carried and any(contains_centre(d.box, b) for b in new)]
+    for decision in stale:
+        del carried[decision.id]
+    every = review_set.parts_of(review_set.by_name[name])
+    parts = [p for p in every if any(_covers(d.box, p) for d in checks if d not in stale)]
+    result.checked_parts[name] = parts
+    if is_whole := len(parts) == len(every):
+        result.checked.append(name)
+    elif stale:
+        result.to_check_again.append(name)
+    for number, item in items.items():
+        if is_whole or any(contains_centre(part, item.box) for part in parts):
+            standing = Answer(item.taxon, item.box, False, True, 0)
+            answers[number] = answers.get(number, standing)._replace(is_seen=True)
 
 
 def check_places(review_set: ReviewSet, decisions: Iterable[Decision]) -> None:
@@ -102,23 +159,24 @@ def check_places(review_set: ReviewSet, decisions: Iterable[Decision]) -> None:
             )
 
 
-def _resolve(
-    own: list[Decision], image: str, item: Item | None, number: int | None, result: Outcome
-) -> None:
-    """Adds the grain that its decisions leave to `result`. The latest decision gives the taxon,
-    and a box that any decision for that taxon has moved stays moved."""
+def _resolved(
+    own: list[Decision], image: str, item: Item | None, at_once: Counter[int], result: Outcome
+) -> Answer:
+    """The latest decision gives the taxon, and a box that any decision for that taxon has moved
+    stays moved. The change, and any conflict, is noted in `result`."""
     taxa = [d.taxon if d.verdict == "grain" else None for d in own]
     taxon, is_disputed = taxa[-1], len(set(taxa)) > 1
+    agreeing = [d for d, name in zip(own, taxa, strict=True) if name == taxon]
+    box = next((d.box for d in reversed(agreeing) if not item or d.box != item.box), own[-1].box)
+    is_seen = any(at_once[d.time] <= SCREENFUL if d.seen is None else d.seen for d in agreeing)
     if is_disputed:
         result.disputed[image] += 1
-    if not taxon:
-        if item:  # A drawn box that is removed again changes nothing.
-            result.changes["rejected"] += 1
-        return
-    boxes = [d.box for d, name in zip(own, taxa, strict=True) if name == taxon]
-    box = next((box for box in reversed(boxes) if not item or box != item.box), boxes[-1])
-    result.grains.append(Grain(image, box, taxon, number, not is_disputed))
-    result.changes["added" if not item else "confirmed" if taxon == item.taxon else "changed"] += 1
+    if taxon:
+        kind = "added" if not item else "confirmed" if taxon == item.taxon else "changed"
+        result.changes[image, kind] += 1
+    elif item:  # A drawn box that is removed again changes nothing.
+        result.changes[image, "rejected"] += 1
+    return Answer(taxon, box, not is_disputed, is_seen, own[-1].time)
 
 
 def _merge_duplicates(drawn: dict[Place, list[Decision]]) -> dict[Place, list[Decision]]:

@@ -27,12 +27,12 @@ class PageContext(NamedTuple):
     command: str  # that the user runs to apply a saved file of decisions
     roles: Mapping[str, str]  # of every taxon
     samples: Sequence[PageSample] = ()
-    has_classes: bool = False  # whether to show honey's frequency classes
     facts: Sequence[tuple[str, str]] = ()
     warnings: Sequence[str] = ()  # those that touch every count
     taxon_warnings: Sequence[tuple[str, str]] = ()
     tables: Sequence[tuple[str, Sequence[Sequence[str]]]] = ()  # a title, and rows under a header
     likeness: np.ndarray | None = None  # int8 [items, D]
+    guidance: Mapping[str, Any] | None = None  # An audit has none.
 
 
 def page_data(review_set: ReviewSet, outcome: Outcome, context: PageContext) -> dict[str, Any]:

@@ -6,11 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
-from pollen_jax.ops.boxes import centres, iou
+from pollen_jax.ops.boxes import centres, iou, is_same_grain
 from pollen_jax.review.decisions import Decision, active_decisions
 from pollen_jax.review.review_set import ReviewImage, ReviewSet, contains_centre
 
-SAME_GRAIN_IOU = 0.4
 # A rejected box was often a second one on a real grain, which must not be lost with it.
 SAME_REJECTED_IOU = 0.7
 NEIGHBOURS = 4
@@ -27,18 +26,16 @@ def carried_over(review_set: ReviewSet, decisions: Sequence[Decision]) -> dict[s
     A named grain that this count lacks is kept as a drawn one. Each earlier count is matched on
     its own, so that later decisions cannot move a match.
     """
-    by_digest: dict[str, list[ReviewImage]] = {}
-    for each in review_set.images:
-        if each.digest:
-            by_digest.setdefault(each.digest, []).append(each)
+    by_digest = review_set.by_digest
     earlier: dict[tuple[str, str, str], list[Decision]] = {}
     for d in decisions:
-        if d.review_digest != review_set.digest and d.image_digest in by_digest:
+        is_earlier = d.review_digest != review_set.digest and not d.is_about_a_check
+        if is_earlier and d.image_digest in by_digest:
             earlier.setdefault((d.review_digest, d.image, d.image_digest), []).append(d)
 
     places = {}
     for (review_digest, name, digest), own in earlier.items():
-        if not (image := _image_called(name, by_digest[digest])):
+        if not (image := image_called(name, by_digest[digest])):
             continue
         own = active_decisions(own)
         matches = _matches(list({d.about: d for d in own if d.about}.values()), image, review_set)
@@ -52,7 +49,7 @@ def carried_over(review_set: ReviewSet, decisions: Sequence[Decision]) -> dict[s
     return places
 
 
-def _image_called(name: str, alike: list[ReviewImage]) -> ReviewImage | None:
+def image_called(name: str, alike: list[ReviewImage]) -> ReviewImage | None:
     """Chooses among images of one digest, which are copies of one file or its several fields."""
     same = [image for image in alike if image.name == name] or [
         image
@@ -90,7 +87,7 @@ def _candidates(
     boxes, ranks = np.array([box for _, box in tried]), range(1, min(NEIGHBOURS, len(numbers)) + 1)
     near = numbers[KDTree(centres(review_set.boxes[numbers])).query(centres(boxes), list(ranks))[1]]
     overlaps = iou(boxes[:, None], review_set.boxes[near])
-    for row, column in np.argwhere(overlaps >= SAME_GRAIN_IOU).tolist():
+    for row, column in np.argwhere(is_same_grain(boxes[:, None], review_set.boxes[near])).tolist():
         decision, number, overlap = tried[row][0], int(near[row, column]), overlaps[row, column]
         if decision.verdict == "grain":
             yield True, overlap, decision.about, number

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pollen_jax.counting.areas import Grid, grid_for
 from pollen_jax.data.images.recordings import Window
 from pollen_jax.data.images.slides import Slide
 from pollen_jax.ops.boxes import sizes
@@ -21,6 +22,7 @@ Edges = tuple[float, float, float, float]
 # A large image is checked in parts that fit a screen: PART_SIDE pixels a side, if its grains are
 # PART_GRAIN pixels wide.
 PART_SIDE, PART_GRAIN = 1400, 72
+LEAST_WIDTH = 8  # of a typical grain, in pixels
 
 
 class Item(NamedTuple):
@@ -28,7 +30,7 @@ class Item(NamedTuple):
 
     image: str
     box: Edges
-    taxon: str | None  # None for a box that is only suggested
+    taxon: str | None  # None for a box that is less likely, or only suggested
     score: float  # Cards are shown with the lowest first.
     suggestion: str = ""
     group: int = 0  # Indeterminate grains that look alike share one, counted from 1.
@@ -45,6 +47,15 @@ class ReviewImage(NamedTuple):
     planes: int = 1
     warnings: Sequence[str] = ()
     microns_per_pixel: float | None = None
+    grid: Grid | None = None  # of its areas. Earlier releases recorded none.
+    unboxed: Sequence[int] = ()  # for each area
+
+
+class Layout(NamedTuple):
+    """An image's boxes, whatever their names and their order in the count."""
+
+    numbers: list[int]  # of its items, sorted by their boxes
+    digest: str
 
 
 @dataclass
@@ -66,6 +77,13 @@ class ReviewSet:
         return {image.name: image for image in self.images}
 
     @functools.cached_property
+    def by_digest(self) -> dict[str, list[ReviewImage]]:
+        alike: dict[str, list[ReviewImage]] = {}
+        for image in (image for image in self.images if image.digest):
+            alike.setdefault(image.digest, []).append(image)
+        return alike
+
+    @functools.cached_property
     def numbers_in(self) -> dict[str, list[int]]:
         """The numbers of each image's items, by the image's name."""
         numbers: dict[str, list[int]] = {image.name: [] for image in self.images}
@@ -80,7 +98,22 @@ class ReviewSet:
 
     @functools.cached_property
     def typical_width(self) -> float:
-        return max(1.0, float(np.median(sizes(self.boxes)))) if self.items else PART_GRAIN
+        boxes = self.boxes[[bool(item.taxon or item.reason) for item in self.items]]
+        return max(1.0, float(np.median(sizes(boxes)))) if len(boxes) else PART_GRAIN
+
+    @functools.cached_property
+    def layouts(self) -> dict[str, "Layout"]:
+        """By the image's name."""
+        return {image.name: self._layout_of(image) for image in self.images}
+
+    def _layout_of(self, image: ReviewImage) -> "Layout":
+        numbers = np.array(self.numbers_in[image.name], int)
+        numbers = numbers[np.lexsort(self.boxes[numbers].T)]
+        content = json.dumps([image.region, self.boxes[numbers].tolist()])
+        return Layout(numbers.tolist(), hashlib.sha256(content.encode()).hexdigest()[:12])
+
+    def grid_of(self, image: ReviewImage) -> Grid:
+        return image.grid or grid_for(image.region, max(LEAST_WIDTH, self.typical_width))
 
     def parts_of(self, image: ReviewImage) -> list[Window]:
         """A grid over the image. Its cells grow only in factors of two, so that a recount with

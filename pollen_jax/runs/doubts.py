@@ -15,6 +15,8 @@ def doubts_about(run: Run, checkpoint: Checkpoint) -> list[str]:
         )
     elif not run.info.finished:
         doubts.append("The model's training has not finished. Run its `train` command again.")
+    if run.config.namer_kind == "frozen":  # The general finder's scores need no calibration.
+        return doubts
     if not checkpoint.validation:
         doubts.append(
             "The model was not validated, so its scores are not calibrated, its error is unknown, "

@@ -10,7 +10,6 @@ from pollen_jax.config import Config
 from pollen_jax.runs.records import FORMAT, RunInfo
 
 _COMPOSED_BY_ORIGIN = {"people": "never", "fields": "add", "review": "add", "pictures": "replace"}
-_FROZEN_VOTE = 0.015
 _GENERAL_FINDER = {
     "backbone": "resnet18",
     "backbone_width": 64,
@@ -29,7 +28,7 @@ def upgraded_info(info: RunInfo) -> RunInfo:
 
 
 def upgraded_config(config: Config, info: RunInfo) -> Config:
-    """Before format 3 these keys did not exist, and the labels' origin decided three of them."""
+    """Before format 3 these keys did not exist, and the labels' origin decided two of them."""
     is_special = info.labels_from != "people" and config.namer.grains > 0
     has_general_network = config.loss.classification != "sigmoid" and all(
         getattr(config.model, name) == value for name, value in _GENERAL_FINDER.items()
@@ -38,7 +37,6 @@ def upgraded_config(config: Config, info: RunInfo) -> Config:
         "input.resample": False,
         "augment.compose": _COMPOSED_BY_ORIGIN[info.labels_from],
         "model.general_finder": is_special and has_general_network,
-        "namer.frozen_vote": _FROZEN_VOTE if is_special else 0.0,
     }
     values = config.flat()
     return config.updated({key: value for key, value in implied.items() if values[key] is None})

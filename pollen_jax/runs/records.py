@@ -5,11 +5,11 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, JsonValue, field_serializer, field_validator
 
 from pollen_jax.config import Config
-from pollen_jax.evaluation.counts import CountErrors
+from pollen_jax.evaluation.counts import ConfusionCell, CountErrors
 from pollen_jax.evaluation.expected_error import ExpectedError
 from pollen_jax.structures import LabelOrigin, Relabelling
 
-FORMAT = 3
+FORMAT = 4
 # A count's error depends on these keys, which can be changed after training.
 _COUNTING_KEYS = (
     *("detect.views", "detect.min_score", "detect.suppression_iou", "detect.border"),
@@ -42,6 +42,9 @@ class Validation(BaseModel):
     val_map50: float
     calibration: CalibrationParameters
     val_counts: CountErrors
+    confusion: list[
+        ConfusionCell
+    ] = []  # that `val_counts` sums up. Before format 4 it was not kept.
     expected_error: ExpectedError | None = None
     log_var: dict[str, float] = {}
     settings: dict[str, JsonValue] = {}  # the `counting_settings` that it was measured with
@@ -73,6 +76,7 @@ class RunInfo(BaseModel):
     relabelling: Relabelling
     labels_from: LabelOrigin = "people"
     taught: dict[str, int] = {}  # the number of examples that `teach` has added, by taxon
+    rejected: int = 0  # and that of its examples of what is no grain
     recipes: str = ""  # `config.recipes_digest` of the release that began it
     started_from: str = ""  # a digest of the file or the run that `model.weights` names
     train_images: int

@@ -8,13 +8,10 @@ from pollen_jax.losses.objective import class_loss_for
 from pollen_jax.runs.packed import packed_config
 from pollen_jax.structures import LabelOrigin
 
-KEYS = ("augment.compose", "model.general_finder", "namer.frozen_vote")
+KEYS = ("augment.compose", "model.general_finder")
 # On a reference slide the background gives the taxon away, so mixed slides are added. Pictures of
 # single grains are nothing like a slide, so mixed slides replace them.
 _COMPOSE = {"people": "never", "fields": "add", "review": "add", "pictures": "replace"}
-# A folder for each taxon has few examples, or has them from few slides. Even from six pictures a
-# taxon the namer beats the frozen features, so their vote is a small one.
-FROZEN_VOTE = 0.015
 
 
 def with_origin_resolved(config: Config, origin: LabelOrigin) -> Config:
@@ -29,7 +26,6 @@ def with_origin_resolved(config: Config, origin: LabelOrigin) -> Config:
         "augment.compose": _COMPOSE[origin],
         # It has seen the clutter that pictures of single grains lack.
         "model.general_finder": is_program_made and _can_start_from_general_finder(config),
-        "namer.frozen_vote": FROZEN_VOTE if is_program_made and config.namer.grains else 0.0,
     }
     values = config.flat()
     return config.updated({key: wanted[key] for key in KEYS if values[key] is None})

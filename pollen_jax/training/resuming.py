@@ -27,7 +27,7 @@ def resumable(out: Path) -> Run | None:
     has_saved = any(Checkpoints(out / "checkpoints" / w).steps() for w in ("latest", "best"))
     if not (has_saved and (out / "run.json").exists()):
         return None
-    if (run := Run.open(out)).info.taught:
+    if (run := Run.open(out)).info.taught or run.info.rejected:
         raise InputError(
             f"{out} was made by `teach`, and cannot be trained further. Name another folder, and "
             f"add model.weights={out} to start from its weights."

@@ -1,117 +1,129 @@
-"""Adding prototypes to a run's known taxa, with no gradient step: see `detection.judging`."""
+"""Adding examples to a detector, with no gradient step: see `detection.taught`."""
 
+import zlib
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from pollen_jax.detection.calibration import Calibration
-from pollen_jax.detection.judging import (
-    PROTOTYPE_TAXA,
-    SLACK,
-    GrainEmbeddings,
-    classify,
-    distances_from,
-)
-from pollen_jax.detection.strangeness import KNOWN, whitened
-from pollen_jax.models.layers import Weights
-from pollen_jax.structures import Floats, Ints
+from pollen_jax.data.images.slides import WholeImage
+from pollen_jax.detection.detector import Detector, as_found
+from pollen_jax.detection.examples import within_limit
+from pollen_jax.detection.slicer import Region
+from pollen_jax.detection.taught import TYPICAL_GRAINS, Examples, Taught
+from pollen_jax.ops.boxes import centres, sizes
+from pollen_jax.structures import NO_GRAIN, Floats
 
-LEAST_EXAMPLES = 3
-FOLDS = 10
+LEAST_EXAMPLES = 3  # of a new taxon
+MOST_KEPT = 3000  # rows, shared evenly among the classes. The latest stay.
+# A taxon with few examples is also shown flipped and turned, until it has this many rows.
+ENOUGH_ROWS, MOST_VIEWS = 50, 5
+BOX_JITTER = 0.03  # of a side, as between a person's box and the finder's
+FOLDS = 5
 LOOK_ALIKES, LEAST_SHARE = 3, 0.15
-PRIOR_EXAMPLES = 5  # A taught size's spread is drawn towards the usual one, as by so many grains.
+
+
+class Example(NamedTuple):
+    box: Floats  # [4]
+    name: str  # a taxon, or NO_GRAIN
+    objectness: float
+    source: str  # tells its image from every other
 
 
 class Lesson(NamedTuple):
     taxon: str
     is_new: bool
     examples: int
-    recognised: int  # of those, each held out in turn
-    look_alikes: list[str]  # the taxa that its grains would get without this lesson
-    relative_size: float  # over that of the run's median training grain
+    recognised: int  # of those, when they were held out
+    look_alikes: list[str]  # the taxa that its grains get then, or that they had before
 
 
-def with_prototypes(
-    known: Weights,
-    taxa: Sequence[str],
-    grains: GrainEmbeddings,
-    labels: Sequence[str],
-    calibration: Calibration,
-) -> tuple[Weights, tuple[str, ...], list[Lesson]]:
-    """The known arrays and the taxa with a prototype for each of `labels`, and what was learnt."""
-    lessons, rows = np.unique(labels, return_inverse=True)
-    names = tuple(dict.fromkeys([*taxa, *lessons.tolist()]))
-    owners = np.eye(len(names), dtype=np.float32)[[names.index(name) for name in lessons]]
-    before = known.get(PROTOTYPE_TAXA, np.eye(len(taxa), dtype=np.float32))
-    old_slack = known.get(SLACK, np.zeros((len(before), 2 + len(grains.spaces())), np.float32))
-    known = known | {
-        PROTOTYPE_TAXA: np.pad(before, ((0, 0), (0, len(names) - len(taxa)))),
-        SLACK: old_slack,
-    }
+def described(
+    detector: Detector, region: Region, own: Sequence[Example], taxa: Sequence[str], totals: Counter
+) -> Examples:
+    """As the detector's namer sees them. `totals` has the number of examples of each name."""
+    boxes, parts = np.array([example.box for example in own]), []
+    classes = np.array([(NO_GRAIN, *taxa).index(example.name) for example in own])
+    scores = np.array([example.objectness for example in own])
+    keys = np.array([zlib.crc32(f"{e.source} {e.box.round()}".encode()) for e in own], np.uint32)
 
-    def with_rows(chosen: np.ndarray, slack: Floats) -> Weights:
-        added = _described(known, grains.at(chosen), rows[chosen]) | {
-            PROTOTYPE_TAXA: owners,
-            SLACK: slack,
-        }
-        return known | {p: np.vstack([known[p], a]).astype(np.float32) for p, a in added.items()}
+    def add(view: Region, shown: Floats, rows: Sequence[int]) -> None:
+        naming = detector.namer.name(view, as_found(shown), np.ones(len(shown), bool))
+        facts = scores[rows], naming.probabilities, classes[rows], keys[rows]
+        parts.append(Examples(naming.embeddings, shown, *facts))
 
-    # An example lies too near a mean that it is part of, so each is judged without its own fold.
-    folds = np.empty(len(rows), int)
-    folds[np.argsort(rows, kind="stable")] = np.arange(len(rows)) % FOLDS
-    own_rows = np.eye(len(before) + len(lessons), dtype=np.float32)[len(before) + rows]
-    distance, found = np.zeros((len(rows), old_slack.shape[1])), np.zeros(len(rows), int)
-    for held in (folds == fold for fold in np.unique(folds)):
-        others = with_rows(~held, np.zeros((len(lessons), distance.shape[1])))
-        distance[held] = distances_from(others, grains.at(held), own_rows[held])[0]
-        found[held] = classify(others, grains.at(held))[0].argmax(axis=1)
-    slack = np.array([_slack(distance[rows == row], calibration) for row in range(len(lessons))])
+    add(region, boxes, range(len(own)))
+    for row, example in enumerate(own):
+        for number in range(1, min(MOST_VIEWS, ENOUGH_ROWS // totals[example.name])):
+            add(
+                *_view(region, example.box, number, np.random.default_rng([keys[row], number])),
+                [row],
+            )
+    return Examples.concatenated(parts)
 
-    reports = []
-    for row, name in enumerate(lessons.tolist()):
-        own, without = rows == row, with_rows(np.ones(len(rows), bool), slack)
-        kept = np.arange(len(without[PROTOTYPE_TAXA])) != len(before) + row
-        without |= {path: without[path][kept] for path in _row_paths(grains)}
-        rivals = Counter(names[n] for n in classify(without, grains.at(own))[0].argmax(axis=1))
-        common = [t for t, n in rivals.most_common() if t != name and n >= LEAST_SHARE * own.sum()]
-        right = int((found[own] == names.index(name)).sum())
-        size = float(np.exp(np.median(grains.log_sizes[own])))
-        reports.append(
-            Lesson(name, name not in taxa, int(own.sum()), right, common[:LOOK_ALIKES], size)
+
+def _view(
+    region: Region, box: Floats, number: int, rng: np.random.Generator
+) -> tuple[Region, Floats]:
+    """The grain's surroundings after one of the eight symmetries of a square, and its box [1, 4]."""
+    reach = 4 * sizes(box).max() * np.array([-1, -1, 1, 1])
+    window = (np.tile(centres(box), 2) + reach).clip(0, region.slide.size * 2).astype(int).tolist()
+    size = window[2] - window[0], window[3] - window[1]
+    pixels, box = region.slide.read(tuple(window), size), box - np.tile(window[:2], 2)
+    for axis in (axis for axis, bit in enumerate((1, 4)) if number & bit):
+        pixels, box[[axis, axis + 2]] = (
+            np.flip(pixels, 1 - axis),
+            size[axis] - box[[axis + 2, axis]],
         )
-    return with_rows(np.ones(len(rows), bool), slack), names, reports
+    if number & 2:
+        pixels, box = pixels.swapaxes(0, 1), box[[1, 0, 3, 2]]
+    box += BOX_JITTER * rng.normal(size=4).clip(-2, 2) * np.tile(sizes(box), 2)
+    return replace(region, slide=WholeImage(np.ascontiguousarray(pixels)), window=None), box[None]
 
 
-def _row_paths(grains: GrainEmbeddings) -> list[str]:
-    return [
-        PROTOTYPE_TAXA,
-        SLACK,
-        f"{KNOWN}sizes",
-        *(f"{KNOWN}{space}/means" for space in grains.spaces()),
-    ]
+def with_examples(
+    detector: Detector, taxa: Sequence[str], new: Examples
+) -> tuple[Taught, list[Lesson]]:
+    """A grain that is taught again takes the place of its earlier self."""
+    every = new
+    if earlier := detector.taught and detector.taught.examples:
+        every = Examples.concatenated([new, earlier.at(~np.isin(earlier.keys, new.keys))])
+    every = every.at(within_limit(every.classes, MOST_KEPT))
+    typical = every.at(slice(0))
+    if drawn := detector.namer.typical_grains(TYPICAL_GRAINS):
+        typical = Examples.typical(*drawn[:2], classes=1 + drawn[2])
+
+    grains = new.at(np.unique(new.keys, return_index=True)[1])
+    grains = grains.at(np.argsort(grains.classes, kind="stable"))
+    folds, held_out = np.arange(len(grains.keys)) % FOLDS, np.zeros(len(grains.keys), int)
+    for fold in np.unique(folds):
+        held = grains.at(folds == fold)
+        others = every.at(~np.isin(every.keys, held.keys))
+        if len(others.keys) + len(typical.keys):
+            held_out[folds == fold] = _classes(Taught.fitted(taxa, others, typical), held)
+
+    lessons = []
+    for index in np.unique(grains.classes[grains.classes > 0]):
+        own, taxon = grains.classes == index, taxa[index - 1]
+        rivals = Counter(taxa[n - 1] for n in held_out[own] if n)
+        if (is_new := taxon not in detector.taxa) and detector.namer.taxa:
+            rivals |= Counter(taxa[n] for n in grains.probabilities[own].argmax(axis=1))
+        common = [t for t, n in rivals.most_common() if t != taxon and n >= LEAST_SHARE * own.sum()]
+        right = int((held_out[own] == index).sum())
+        lessons.append(Lesson(taxon, is_new, int(own.sum()), right, common[:LOOK_ALIKES]))
+    return Taught.fitted(taxa, every, typical), lessons
 
 
-def _described(known: Weights, grains: GrainEmbeddings, rows: Ints) -> Weights:
-    """The means and sizes of each prototype's examples."""
-    members = rows == np.arange(rows.max() + 1)[:, None]
-    counts = members.sum(axis=1, keepdims=True)
-    sizes = members @ grains.log_sizes[:, None] / counts
-    squares = members @ (grains.log_sizes[:, None] - sizes[rows]) ** 2
-    usual = np.median(known[f"{KNOWN}sizes"][:, 1])
-    spreads = np.sqrt((squares + PRIOR_EXAMPLES * usual**2) / (counts - 1 + PRIOR_EXAMPLES))
-    means = {
-        f"{KNOWN}{space}/means": members @ whitened(known, space, features) / counts
-        for space, features in grains.spaces().items()
-    }
-    return means | {f"{KNOWN}sizes": np.hstack([sizes, spreads])}
+def _classes(taught: Taught, grains: Examples) -> np.ndarray:
+    is_grain, probabilities, _ = taught.apply(
+        grains.boxes, grains.objectness, grains.probabilities, grains.embeddings
+    )
+    return np.where(is_grain >= 0.5, 1 + probabilities.argmax(axis=1), 0)
 
 
-def _slack(distance: Floats, calibration: Calibration) -> Floats:
-    """[N, M] → [M]. The namer has not learnt to draw these grains together, so they lie further
-    from their mean than a trained taxon's. The slack makes a typical one no stranger than usual."""
-    if not calibration.distance_weights:
-        return np.zeros(distance.shape[1])
-    weights = np.array(calibration.distance_weights)
-    return max(0, np.median(calibration.strangeness(distance))) * weights / (weights @ weights)
+def kept_examples(taught: Taught) -> Counter[str]:
+    """By taxon, or under NO_GRAIN."""
+    classes = taught.examples.classes[np.unique(taught.examples.keys, return_index=True)[1]]
+    return Counter((NO_GRAIN, *taught.taxa)[index] for index in np.sort(classes))

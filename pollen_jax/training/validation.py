@@ -54,13 +54,15 @@ class Validator:
         detector = replace(detectors[first], calibration=calibration)
         curves = precision_curves(images, [detector.ranked(each) for each in candidates])
         slides = held_out_confusions(images, named, default, config.namer.false_alarms)
+        cells: Confusion = sum(slides, Counter())
         # Labels that the program made miss the grains that it misses, so they cannot tell.
         has_true_labels = self.run.info.labels_from == "people"
         return Validation(
             step=step,
             val_map50=mean_average_precision(curves) or 0.0,
             calibration=CalibrationParameters(**dict(calibration)),
-            val_counts=count_errors(sum(slides, Counter())),
+            val_counts=count_errors(cells),
+            confusion=[(*cell, cells[cell]) for cell in sorted(cells, key=str)],
             expected_error=expected_error(slides) if has_true_labels else None,
             log_var=log_var,
             settings=counting_settings(config),

@@ -55,7 +55,7 @@ def audit(
         output_folder(out, outputs, source) as draft,
         open_as_run_names(run, source, options) as whole,
     ):
-        files = DecisionFiles(decisions, out / APPLIED)
+        files = DecisionFiles(decisions, [out / APPLIED])
         data = scored_part(with_remembered_splits(whole, run, split), split)
         check_names(data, detector.taxa, f"The run {run}")
         suspects = find_suspects(detector, data)

@@ -151,7 +151,7 @@ def _compare(
         other = detector.with_thresholds(calibration.threshold + margin, moved)
         ((_, grains),) = other.search([Region(WholeImage(frame), scale)], batched=False)
         assert isinstance(grains, Detections), "an image in memory cannot fail to be read"
-        return grains
+        return grains.counted()
 
     surely, perhaps = with_margin(SCORE_TOLERANCE), with_margin(-SCORE_TOLERANCE)
 

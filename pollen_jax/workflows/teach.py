@@ -2,6 +2,8 @@
 
 import contextlib
 import shutil
+import statistics
+import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -16,32 +18,33 @@ from pollen_jax.data.options import DataOptions
 from pollen_jax.data.problems import Problems
 from pollen_jax.data.taxa import IGNORE, with_table
 from pollen_jax.detection.detector import Detector
-from pollen_jax.detection.judging import GrainEmbeddings
+from pollen_jax.detection.general_finder import write_general_run
 from pollen_jax.detection.loading import load_detector
-from pollen_jax.detection.namers.crop import CropNamer
 from pollen_jax.detection.scale import scale_of
 from pollen_jax.detection.slicer import Region
+from pollen_jax.detection.taught import USUAL_SCORE, Examples
 from pollen_jax.errors import InputError, about, some_of
 from pollen_jax.files import new_folder, require_new_folder
-from pollen_jax.ops.boxes import sizes
+from pollen_jax.ops.boxes import area, sizes
 from pollen_jax.review.applying import apply_decisions
 from pollen_jax.review.decision_files import DecisionFiles
 from pollen_jax.review.loading import load_predictions, reopened
 from pollen_jax.runs.checkpoints import Checkpoint
 from pollen_jax.runs.folder import BATCH_PICTURE, VIT_FILE, Run
 from pollen_jax.runs.membership import StoredSplits, remember_splits
-from pollen_jax.structures import INDETERMINATE, Box, LabelledSet, corners
-from pollen_jax.training.teaching import LEAST_EXAMPLES, Lesson, with_prototypes
+from pollen_jax.structures import INDETERMINATE, NO_GRAIN, LabelledSet
+from pollen_jax.training import teaching
+from pollen_jax.training.teaching import LEAST_EXAMPLES, Example, Lesson
 from pollen_jax.workflows.any_data import open_any
 
-MOST_EXAMPLES = 200  # of one taxon. More would hardly move their mean.
+GENERAL = Path("general")  # in place of a run, the general finder
+MOST_EXAMPLES = 200  # of one taxon, from one call
 
 
-class _Examples(NamedTuple):
-    """Those of one image."""
-
-    region: Region
-    grains: list[Box]
+class _Source(NamedTuple):
+    by_image: list[list[Example]]
+    regions: Iterator[Region]  # one for each of those, opened when it is needed
+    data: LabelledSet  # the images that a later score must count as training images
 
 
 def teach(
@@ -54,33 +57,66 @@ def teach(
 ) -> list[Lesson]:
     """Write a copy of the run at `path` that also knows the examples in `source`."""
     require_new_folder(out)
-    run, detector = Run.open(path), load_detector(path).with_scale(scale)
-    if not isinstance(namer := detector.namer, CropNamer) or not namer.statistics:
+    if not decisions and (source / "predictions.json").is_file():
         raise InputError(
-            f"{path} cannot be taught: that takes a run with a crop namer, validated with "
-            "namer.false_alarms above 0. Train one with `quick` or `best`."
+            f"{source} holds a model's predictions. Name its grains on the review page, and pass "
+            "the file that it saves with --decisions."
         )
-    if not namer.vit:
+    if path != GENERAL or (path / "run.json").exists():
+        return _teach(Run.open(path), source, options, out, decisions, scale)
+    if scale is not None:
+        raise InputError("The general finder takes its scale from the examples. Leave out --scale.")
+    with tempfile.TemporaryDirectory() as folder:
+        _start_from_general_finder(Path(folder), source, options, is_a_count=bool(decisions))
+        return _teach(Run.open(Path(folder)), source, options, out, decisions, None)
+
+
+def _teach(
+    run: Run,
+    source: Path,
+    options: DataOptions,
+    out: Path,
+    decisions: Sequence[Path],
+    scale: float | None,
+) -> list[Lesson]:
+    detector = load_detector(run.path).with_scale(scale)
+    if not detector.namer.can_be_taught:
+        raise InputError(
+            f"{run.path} cannot be taught: its RetinaNet names the grains itself. Train a run "
+            "with `quick` or `best`, or teach `general`."
+        )
+    if not run.info.has_vit:
         log.warning(
-            f"{path} has no frozen features (namer.features), so it may often miss a new taxon. "
-            "Check the new run's first counts on the review page."
+            f"{run.path} has no frozen features (namer.features), so it may often miss a new "
+            "taxon. Check the new run's first counts on the review page."
         )
-    parts, names, largest, doubts = [], [], run.info.largest_grain, OnceLog()
-    with _examples(run, detector, source, options, decisions) as (examples, data):
-        for region, grains in examples:
+    parts, widths, doubts = [], dict[str, list[float]](), OnceLog()
+    largest = run.info.largest_grain
+    with contextlib.ExitStack() as stack:
+        by_image, regions, data = (
+            _decided(detector, source, decisions)
+            if decisions
+            else stack.enter_context(_labelled(run, detector, source, options))
+        )
+        totals = _learnable(Counter(each.name for own in by_image for each in own), run)
+        taxa = (*run.info.taxa, *sorted(totals.keys() - {NO_GRAIN, *run.info.taxa}))
+        regions = tracked(regions, len(by_image), "Describing grains")
+        for region, own in zip(regions, by_image, strict=True):
             if data.labels_from != "pictures":  # The size of a picture says nothing.
                 doubts.warn(f"An image's scale is in doubt. {w}" for w in region.scale.warnings)
-            parts.append(namer.embeddings(region, corners(grains)))
-            names += [box.taxon for box in grains]
-            longest = sizes(corners(grains)).max() / region.scale.factor
-            largest = max(largest, round(float(longest), 1))
-    kept = np.isin(names, _learnable(Counter(names), run))
-    labels = [name for name, is_kept in zip(names, kept, strict=True) if is_kept]
-    embeddings = GrainEmbeddings.concatenated(parts).at(kept)
-    statistics, taxa, lessons = with_prototypes(
-        namer.statistics, run.info.taxa, embeddings, labels, detector.calibration
-    )
-    _warn_of_sizes(lessons, run)
+            if own := [each for each in own if each.name in totals]:
+                parts.append(teaching.described(detector, region, own, taxa, totals))
+            for box, name, *_ in (each for each in own if each.name != NO_GRAIN):
+                widths.setdefault(name, []).append(float(area(box) ** 0.5 / region.scale.factor))
+                largest = max(largest, round(float(sizes(box).max() / region.scale.factor), 1))
+    taught, lessons = teaching.with_examples(detector, taxa, Examples.concatenated(parts))
+    kept = teaching.kept_examples(taught)
+    _warn_of_sizes(widths, run)
+    if not detector.namer.statistics and (unshown := sorted({*detector.namer.taxa} - {*kept})):
+        log.warning(
+            f"{run.path} was not validated, and so remembers no grain of {some_of(unshown)}. Teach "
+            "examples of those too, or their grains may get the taught names."
+        )
 
     checkpoint = run.checkpoint()
     validation = checkpoint.validation and checkpoint.validation.model_copy(
@@ -93,38 +129,52 @@ def teach(
     facts = {
         "relabelling": relabelling,
         "taxa": taxa,
-        "taught": dict(Counter(run.info.taught) + Counter(labels)),
+        "rejected": kept.pop(NO_GRAIN, 0),
+        "taught": dict(kept),
         "largest_grain": min(largest, 2 * run.info.largest_grain),
         "best": validation,
     }
     with new_folder(out) as draft:
         new = Run(draft, run.config, run.info.model_copy(update=facts))
         new.write()
-        weights = checkpoint.arrays["weights"] | statistics
+        weights = detector.namer.inputs.weights | taught.arrays()
         new.checkpoints("best").save(
             Checkpoint(checkpoint.step, {"weights": weights}, validation, checkpoint.log_var)
         )
-        remember_splits(data, draft, StoredSplits.of([path]))
-        for name in (
-            name for name in (VIT_FILE, BATCH_PICTURE, "metrics.jsonl") if (path / name).exists()
-        ):
-            shutil.copyfile(path / name, draft / name)
+        remember_splits(data, draft, StoredSplits.of([run.path]))
+        for name in (VIT_FILE, BATCH_PICTURE, "metrics.jsonl"):
+            if (run.path / name).exists():
+                shutil.copyfile(run.path / name, draft / name)
     return lessons
 
 
+def _start_from_general_finder(
+    path: Path, source: Path, options: DataOptions, is_a_count: bool
+) -> None:
+    """At the scale of the examples' images, or of most of them."""
+    if is_a_count:
+        counted = load_predictions(source)
+        typical = counted.review_set.typical_width
+        images = [(i.diameter or typical, i.microns_per_pixel, i.size) for i in counted.images]
+    else:
+        with open_any(source, options, Problems()) as data:
+            images = [
+                (area(np.array(box[:4])) ** 0.5, image.microns_per_pixel, image.size)
+                for image in data.images
+                for box in image.grains
+            ]
+    if not images:
+        raise InputError(f"There is too little to learn from: {source} has no grain.")
+    microns = statistics.mode(image[1] or None for image in images)
+    diameter = float(np.median([image[0] for image in images if (image[1] or None) == microns]))
+    has_fields = is_a_count or data.labels_from != "pictures"
+    write_general_run(path, diameter, [image[2] for image in images if has_fields], microns)
+
+
 @contextlib.contextmanager
-def _examples(
-    run: Run, detector: Detector, source: Path, options: DataOptions, decisions: Sequence[Path]
-) -> Iterator[tuple[Iterator[_Examples], LabelledSet]]:
-    """The grains to learn, and the images that a later score must count as training images."""
-    if decisions:
-        yield _decided(detector, source, decisions), LabelledSet((), ())
-        return
-    if (source / "predictions.json").is_file():
-        raise InputError(
-            f"{source} holds a model's predictions. Name its grains on the review page, and pass "
-            "the file that it saves with --decisions."
-        )
+def _labelled(
+    run: Run, detector: Detector, source: Path, options: DataOptions
+) -> Iterator[_Source]:
     problems = Problems()
     with open_any(source, options, problems) as data:
         problems.settle()
@@ -137,56 +187,76 @@ def _examples(
         data = replace(data, images=tuple(learnt))
         images = data.sample_of_grains(MOST_EXAMPLES, seed=0)
         images = on_plain_background(images) if data.labels_from == "pictures" else images
-        regions = tracked(detector.regions_of(images), len(images), "Describing grains")
-        pairs = zip(regions, images, strict=True)
-        yield (_Examples(region, image.grains) for region, image in pairs), data
+        by_image = [
+            [Example(np.array(b[:4], float), b.taxon, USUAL_SCORE, i.digest) for b in i.grains]
+            for i in images
+        ]
+        yield _Source(by_image, detector.regions_of(images), data)
 
 
-def _decided(detector: Detector, folder: Path, files: Sequence[Path]) -> Iterator[_Examples]:
-    """Only what a person has named, confirmed or added. The model's own names teach nothing."""
-    predictions, images, review_set, _ = load_predictions(folder)
-    named = [g for g in apply_decisions(review_set, DecisionFiles(files)).grains if g.is_settled]
-    by_image: dict[str, list[Box]] = {}
+def _decided(detector: Detector, folder: Path, files: Sequence[Path]) -> _Source:
+    """Only what a person has named, confirmed, added or rejected. The model's names teach nothing."""
+    loaded = load_predictions(folder)
+    outcome, scores = apply_decisions(loaded.review_set, DecisionFiles(files)), loaded.detections
+    decided = [
+        (
+            loaded.review_set.items[n].image,
+            a.box,
+            a.taxon or NO_GRAIN,
+            scores.objectness[n],
+            a.is_seen,
+        )
+        for n, a in outcome.answers.items()
+        if a.is_settled
+    ]
+    decided += [(g.image, g.box, g.taxon, USUAL_SCORE, True) for g in outcome.added if g.is_settled]
+    shuffled = [decided[index] for index in np.random.default_rng(0).permutation(len(decided))]
+    by_image: dict[str, list[Example]] = {}
     taken: Counter[str] = Counter()
-    for index in np.random.default_rng(0).permutation(len(named)):
-        name, (x1, y1, x2, y2), taxon, *_ = named[index]
-        if taken[taxon] < MOST_EXAMPLES and min(x2 - x1, y2 - y1) > 1:
+    for name, edges, taxon, score, _ in sorted(shuffled, key=lambda each: not each[-1]):
+        if taken[taxon] < MOST_EXAMPLES and sizes(box := np.array(edges)).min() > 1:
             taken[taxon] += 1
-            by_image.setdefault(name, []).append(Box(x1, y1, x2, y2, taxon))
-    for image in (image for image in images if image.name in by_image):
-        # The scale of `find` is relative to its own finder, and says nothing about this run.
-        counted_at = image.scale if predictions.run else None
-        with about(image.name):  # Its record has the microns a pixel that the count settled on.
-            scale = scale_of(image, detector.scale_settings, assumed=counted_at)
-        yield _Examples(Region(reopened(image), scale), by_image[image.name])
+            source = loaded.review_set.by_name[name].digest or name
+            by_image.setdefault(name, []).append(Example(box, taxon, score, source))
+    images = [image for image in loaded.images if image.name in by_image]
+
+    def regions() -> Iterator[Region]:
+        for image in images:
+            # Its scale is relative to the model that counted it, and that of `find` to the finder.
+            counted_at = image.scale if loaded.predictions.run else None
+            with about(image.name):  # Its record has the microns a pixel that the count settled on.
+                scale = scale_of(image, detector.scale_settings, assumed=counted_at)
+            yield Region(reopened(image), scale)
+
+    return _Source([by_image[image.name] for image in images], regions(), LabelledSet((), ()))
 
 
-def _learnable(counts: Counter[str], run: Run) -> list[str]:
+def _learnable(counts: Counter[str], run: Run) -> Counter[str]:
     del counts[INDETERMINATE]
+    new = [taxon for taxon in counts if taxon not in (NO_GRAIN, *run.info.taxa)]
     spellings = {taxon.casefold(): taxon for taxon in run.info.taxa}
-    for taxon in (taxon for taxon in counts if taxon not in run.info.taxa):
+    for taxon in new:
         if known := spellings.get(taxon.casefold()):
             raise InputError(
                 f"'{taxon}' differs only by case from the run's '{known}'. Give it that name, or "
                 "one of its own."
             )
-    few = [f"{taxon} ({count})" for taxon, count in counts.items() if count < LEAST_EXAMPLES]
-    cause = f"A taxon needs {LEAST_EXAMPLES} examples or more, and ten are better."
-    if len(few) == len(counts):
+    few = [f"{taxon} ({counts.pop(taxon)})" for taxon in new if counts[taxon] < LEAST_EXAMPLES]
+    cause = f"A new taxon needs {LEAST_EXAMPLES} examples or more, and ten are better."
+    if not counts or not (run.info.taxa or counts.keys() - {NO_GRAIN}):
         raise InputError(
             f"There is too little to learn from: {some_of(few) or 'no grain'}. {cause}"
         )
     if few:
         log.warning(f"Not learnt: {', '.join(few)}. {cause}")
-    return [taxon for taxon, count in counts.items() if count >= LEAST_EXAMPLES]
+    return counts
 
 
-def _warn_of_sizes(lessons: list[Lesson], run: Run) -> None:
-    for lesson in lessons:
-        width = lesson.relative_size * run.info.grain_size
-        if not run.info.grain_size / 4 < width < 1.2 * run.info.largest_grain:
+def _warn_of_sizes(widths: dict[str, list[float]], run: Run) -> None:
+    for taxon, own in widths.items():
+        if not run.info.grain_size / 4 < (width := np.median(own)) < 1.2 * run.info.largest_grain:
             log.warning(
-                f"The grains of {lesson.taxon} are {width:.0f} pixels wide, far from the "
+                f"The grains of {taxon} are {width:.0f} pixels wide, far from the "
                 f"{run.info.grain_size:.0f} that are usual in this run, which may not find them. "
                 "If their magnification is another, give --scale. If not, train anew with them."
             )

@@ -52,7 +52,8 @@ function source(digest) {
 
 try {
   const data = await get("grains");
-  await start(data, new ServerStore(data), source(data.digest));
+  const requestGuidance = (sample, further) => get(`guidance?${new URLSearchParams({ digest: data.digest, further, ...(sample && { sample }) })}`);
+  await start(data, new ServerStore(data), source(data.digest), { requestGuidance });
 } catch (error) {
   Object.assign(byId("trouble"), { textContent: error.message, hidden: false });
 }

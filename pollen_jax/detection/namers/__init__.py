@@ -12,6 +12,7 @@ from pollen_jax.errors import InputError, did_you_mean
 NAMERS = {
     "head": "head:HeadNamer",
     "crop": "crop:CropNamer",
+    "frozen": "frozen:FrozenNamer",
 }
 
 

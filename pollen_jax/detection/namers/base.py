@@ -56,6 +56,7 @@ class CropShape(NamedTuple):
 class Namer(ABC):
     # The finder alone says what is a grain, since a grain of an unknown taxon has no sure name.
     default_calibration: ClassVar[Calibration] = Calibration(grain_weights=(0, 1, 0))
+    can_be_taught: ClassVar[bool] = True  # whether `name` works on a person's boxes
     uses_frozen_features: ClassVar[bool] = False  # whether a run gets `namer.features` for it
 
     def __init__(self, inputs: NamerInputs) -> None:
@@ -72,7 +73,11 @@ class Namer(ABC):
 
     def name(self, region: Region, found: Detections, is_likely: np.ndarray) -> Naming[Floats]:
         """Name the finder's boxes. Only those under the mask `is_likely` can come to be counted,
-        so costly work may be skipped for the others."""
+        so costly work may be skipped for the others.
+
+        `detection.examples` learns from these embeddings. Scale them so that a mix of grains lies
+        about 1 from its mean, and let the last column be the box's log size.
+        """
         return self.classify(region, found.boxes)
 
     def hypotheses(self, candidates: Candidates, calibration: Calibration) -> Detections:
@@ -81,7 +86,7 @@ class Namer(ABC):
         probabilities = tempered(named.probabilities, calibration.temperature)
         scores = named.grain_probabilities[:, None] * probabilities
         rows, taxa = np.nonzero(scores > least)
-        labels = np.array(self.taxa, object)[taxa]
+        labels = np.array(named.taxa, object)[taxa]
         return Detections.of(
             named.boxes[rows], scores[rows, taxa], labels, box_sigmas=named.box_sigmas[rows]
         )
@@ -89,6 +94,11 @@ class Namer(ABC):
     def groups(self, embeddings: Floats) -> Ints:
         """Of a count's indeterminate grains: [N, D] → [N] numbers from 1, or 0 for no group."""
         return look_alike_groups(embeddings)
+
+    def typical_grains(self, each: int) -> tuple[Floats, Floats, Ints] | None:
+        """Embeddings [N, D] as `name` would give them, probabilities [N, K] and the indices of the
+        taxa, for `each` grains of every taxon. They remind `teach` of what was trained."""
+        return None
 
     # At each validation, `measure` sees a sample of the training grains, and `fit` the result.
 

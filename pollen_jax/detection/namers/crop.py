@@ -2,18 +2,19 @@
 
 import functools
 from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from pollen_jax.data.images.crops import crops
-from pollen_jax.detection import judging
+from pollen_jax.detection import strangeness
 from pollen_jax.detection.embedding import VIT_REACH, frozen_features, in_batches
-from pollen_jax.detection.judging import PROTOTYPE_TAXA, VOTE, GrainEmbeddings
+from pollen_jax.detection.grouping import look_alike_groups
 from pollen_jax.detection.namers.base import CropShape, Namer, NamerInputs, Naming
 from pollen_jax.detection.slicer import Region
-from pollen_jax.detection.strangeness import KNOWN, fit_known_sizes, fit_known_taxa
+from pollen_jax.detection.strangeness import KNOWN, Space
 from pollen_jax.detections import Detections
 from pollen_jax.models.convolution import PORTABLE
 from pollen_jax.models.layers import Weights
@@ -22,10 +23,23 @@ from pollen_jax.models.vit import image_side, vit_features
 from pollen_jax.ops.boxes import area
 from pollen_jax.structures import Array, Floats, Ints
 
+# Each network's share of an embedding's variance, chosen for `teach` on grains23's validation slides.
+SHARES: dict[Space, float] = {"tuned": 0.6, "frozen": 0.4}
+# New grains lie further from their taxon's mean than those that the network has learnt.
+TYPICAL_SCATTER = 1.5
+TYPICAL_SURENESS = 0.9
+
+
+class _Outputs(NamedTuple):
+    """What the networks make of N grains."""
+
+    probabilities: Any  # [N, K]
+    log_sizes: Any  # [N]
+    features: dict[Space, Any]  # each [N, D]
+
 
 class CropNamer(Namer):
-    """Its `statistics` describe the known taxa. With them, `judging` has the last word on a name,
-    and measures how strange a grain is."""
+    """Its `statistics` describe the known taxa, and measure how strange a grain is."""
 
     uses_frozen_features = True
 
@@ -35,58 +49,84 @@ class CropNamer(Namer):
         assert self.settings.surroundings, "fit the config to the data first"
         self.crop = CropShape(self.settings.surroundings, self.settings.pixels)
         own = {path: weight for path, weight in inputs.weights.items() if path.startswith(NAMER)}
-        # Taxa that were taught later follow those of training, and have no output of their own.
-        self.model = NamerNet(inputs.config.model.architecture, len(own[f"{NAMER}output/bias"]))
+        self.model = NamerNet(inputs.config.model.architecture, len(self.taxa))
         self.weights, self.vit = jax.device_put((own, inputs.vit), inputs.device)
+        self.spaces: list[Space] = ["tuned", "frozen"] if self.vit else ["tuned"]
 
     def name(self, region: Region, found: Detections, is_likely: np.ndarray) -> Naming[Floats]:
-        """The embeddings are short ones, to group by. Only a likely box has them, or distances."""
+        """Only a likely box has an embedding, or distances."""
         every = self._by_network(region, found.boxes)
-        probabilities = self._for_all_taxa(every.probabilities)
-        if not self.statistics:
-            return Naming(probabilities, every.tuned[:, :0], every.tuned[:, :0])
-        likely = self._with_frozen(every.at(is_likely), region, found.boxes[is_likely])
-        probabilities[is_likely], distances, short = judging.classify(self.statistics, likely)
-        return Naming(probabilities, _scattered(short, is_likely), _scattered(distances, is_likely))
+        likely = jax.tree.map(lambda column: column[is_likely], every)
+        naming = self._naming(self._with_frozen(likely, region, found.boxes[is_likely]))
+        return Naming(every.probabilities, *(_scattered(rows, is_likely) for rows in naming[1:]))
 
     def classify(self, region: Region, boxes: Floats) -> Naming[Floats]:
-        """The embeddings are the network's own."""
-        grains = self._by_network(region, boxes)
-        probabilities = grains.probabilities
-        if self.statistics.keys() & {PROTOTYPE_TAXA, VOTE}:  # Nothing else changes a name.
-            grains = self._with_frozen(grains, region, boxes)
-            probabilities, _, _ = judging.classify(self.statistics, grains)
-        return Naming(probabilities, grains.tuned, distances=grains.tuned[:, :0])
+        """The embeddings are the network's own features."""
+        probabilities, _, features = self._by_network(region, boxes)
+        return Naming(probabilities, features["tuned"], distances=probabilities[:, :0])
 
-    def embeddings(self, region: Region, boxes: Floats) -> GrainEmbeddings:
-        """All that both networks make of `boxes` [N, 4]."""
-        return self._with_frozen(self._by_network(region, boxes), region, boxes)
+    def _naming(self, grains: _Outputs) -> Naming:
+        xp, known = grains.probabilities.__array_namespace__(), self.statistics
+        parts = [
+            self._weight(space) * strangeness.centred(known, space, grains.features[space])
+            for space in self.spaces
+        ]
+        embeddings = xp.concatenate([*parts, grains.log_sizes[:, None].astype(np.float32)], axis=1)
+        if not known:
+            return Naming(grains.probabilities, embeddings, embeddings[:, :0])
+        likeliest = grains.probabilities.argmax(axis=1)[:, None] == np.arange(len(self.taxa))
+        distances = strangeness.distances(
+            known, grains.features, grains.log_sizes, likeliest.astype(np.float32)
+        )
+        return Naming(grains.probabilities, embeddings, distances)
+
+    def _weight(self, space: Space) -> float:
+        share = SHARES[space] / sum(SHARES[each] for each in self.spaces)
+        return share**0.5 / strangeness.spread(self.statistics, space)
+
+    def groups(self, embeddings: Floats) -> Ints:
+        """By the frozen features, if there are any, in which all training grains vary alike."""
+        if not self.statistics:
+            return np.zeros(len(embeddings), int)
+        axes = strangeness.grouping_axes(self.statistics, self.spaces[-1])
+        return look_alike_groups(embeddings[:, -1 - len(axes) : -1] @ axes)
+
+    def typical_grains(self, each: int) -> tuple[Floats, Floats, Ints] | None:
+        """Drawn from the Gaussians in `statistics`."""
+        if not (known := self.statistics):
+            return None
+        rng, (usual, spreads) = np.random.default_rng(0), known[f"{KNOWN}sizes"].T
+        taxa = np.repeat(np.arange(len(usual)), each)
+        parts = [
+            self._weight(space) * strangeness.drawn(known, space, taxa, TYPICAL_SCATTER, rng)
+            for space in self.spaces
+        ]
+        embeddings = np.column_stack([*parts, rng.normal(usual[taxa], spreads[taxa])])
+        named = TYPICAL_SURENESS * np.eye(len(usual))[taxa] + (1 - TYPICAL_SURENESS) / len(usual)
+        return embeddings.astype(np.float32), named, taxa
 
     @property
     def fits_statistics(self) -> bool:
         return self.settings.false_alarms > 0
 
     def measure(self, region: Region, boxes: Floats) -> dict[str, Floats]:
+        grains = self._by_network(region, boxes)
         # What a frozen network makes of the grains never changes, so it is measured only once.
-        is_known = f"{KNOWN}frozen/means" in self.statistics
-        grains = self._by_network(region, boxes) if is_known else self.embeddings(region, boxes)
-        return {"log_sizes": grains.log_sizes, **{str(s): f for s, f in grains.spaces().items()}}
+        if f"{KNOWN}frozen/means" not in self.statistics:
+            grains = self._with_frozen(grains, region, boxes)
+        return {"log_sizes": grains.log_sizes, **{str(s): f for s, f in grains.features.items()}}
 
     def fit(self, measures: Mapping[str, Floats], labels: Ints) -> Weights:
-        statistics = fit_known_sizes(measures["log_sizes"], labels, len(self.taxa))
-        for space in (space for space in judging.SPACE_WEIGHTS if space in measures):
+        statistics = strangeness.fit_known_sizes(measures["log_sizes"], labels, len(self.taxa))
+        for space in (space for space in self.spaces if space in measures):
             # A network that is diverging gives NaN. The loop stops that run with the cause.
             features = np.nan_to_num(measures[space])
-            statistics |= fit_known_taxa(space, features, labels, len(self.taxa))
-        if self.vit and self.settings.frozen_vote:
-            statistics[VOTE] = np.array([self.settings.frozen_vote], np.float32)
+            statistics |= strangeness.fit_known_taxa(space, features, labels, len(self.taxa))
         return statistics
 
     @property
     def crop_shapes(self) -> tuple[CropShape, ...]:
-        if self.vit and self.statistics:
-            return self.crop, CropShape(VIT_REACH, image_side(self.vit))
-        return (self.crop,)
+        return (self.crop, CropShape(VIT_REACH, image_side(self.vit))) if self.vit else (self.crop,)
 
     def name_crops(
         self, boxes: jax.Array, finder_scores: jax.Array, crops: Sequence[jax.Array], scale: float
@@ -94,31 +134,27 @@ class CropNamer(Namer):
         model, log_sizes = self.model.clone(precision=PORTABLE), self._log_sizes(boxes, scale)
         views = self.settings.views
         probabilities, tuned = averaged_views(model, views, self.weights, crops[0], log_sizes)
-        if not self.statistics:
-            return Naming(probabilities, tuned, distances=boxes[:, :0])
-        frozen = vit_features(self.vit, crops[1]) if self.vit else None
-        grains = GrainEmbeddings(probabilities, log_sizes, tuned, frozen)
-        probabilities, distances, short = judging.classify(self.statistics, grains)
-        return Naming(probabilities, short, distances)
+        features: dict[Space, jax.Array] = {"tuned": tuned}
+        if self.vit:
+            features["frozen"] = vit_features(self.vit, crops[1])
+        return self._naming(_Outputs(probabilities, log_sizes, features))
 
-    def _by_network(self, region: Region, boxes: Floats) -> GrainEmbeddings:
+    def _by_network(self, region: Region, boxes: Floats) -> _Outputs:
         def run(batch: Floats) -> tuple[jax.Array, jax.Array]:
             pixels = crops(region.slide, batch, *self.crop)
             log_sizes = self._log_sizes(batch, region.scale.factor).astype(np.float32)
             return averaged_views(self.model, self.settings.views, self.weights, pixels, log_sizes)
 
         probabilities, tuned = in_batches(run, boxes)
-        return GrainEmbeddings(probabilities, self._log_sizes(boxes, region.scale.factor), tuned)
+        return _Outputs(
+            probabilities, self._log_sizes(boxes, region.scale.factor), {"tuned": tuned}
+        )
 
-    def _with_frozen(
-        self, grains: GrainEmbeddings, region: Region, boxes: Floats
-    ) -> GrainEmbeddings:
+    def _with_frozen(self, grains: _Outputs, region: Region, boxes: Floats) -> _Outputs:
         if not self.vit:
             return grains
-        return grains._replace(frozen=frozen_features(self.vit, region.slide, boxes))
-
-    def _for_all_taxa(self, probabilities: Floats) -> Floats:
-        return np.pad(probabilities, ((0, 0), (0, len(self.taxa) - probabilities.shape[1])))
+        frozen = frozen_features(self.vit, region.slide, boxes)
+        return grains._replace(features=grains.features | {"frozen": frozen})
 
     def _log_sizes(self, boxes: Array, scale: float) -> Array:
         """[N] Of each box's size, over that of the median training grain."""

@@ -1,30 +1,50 @@
-"""The namer of `find`, which knows no taxon, and only says which grains look alike."""
+"""The general finder's namer, which knows no taxon, and only says which grains look alike."""
+
+from collections.abc import Sequence
 
 import jax
 import numpy as np
 
-from pollen_jax.detection.embedding import frozen_features
+from pollen_jax.detection.embedding import VIT_REACH, frozen_features
 from pollen_jax.detection.grouping import groups_without_taxa
-from pollen_jax.detection.namers.base import Namer, NamerInputs, Naming
+from pollen_jax.detection.namers.base import CropShape, Namer, NamerInputs, Naming
 from pollen_jax.detection.slicer import Region
+from pollen_jax.models.vit import image_side, vit_features
 from pollen_jax.ops.boxes import area
-from pollen_jax.structures import Floats, Ints
+from pollen_jax.structures import Array, Floats, Ints
+
+SPREAD = 5.0  # of these features about their mean, on the Cretan, air and grains23 slides alike
 
 
 class FrozenNamer(Namer):
     """An embedding is the frozen ViT's features, and then the box's log size."""
 
-    def __init__(self, inputs: NamerInputs) -> None:
+    uses_frozen_features = True
+
+    def __init__(self, inputs: NamerInputs, sizes_in_pixels: bool = False) -> None:
+        """`sizes_in_pixels` is for images whose scale was estimated from these very grains."""
         super().__init__(inputs)
-        self.vit = jax.device_put(inputs.vit, inputs.device)
+        self.vit, self.sizes_in_pixels = jax.device_put(inputs.vit, inputs.device), sizes_in_pixels
 
     def classify(self, region: Region, boxes: Floats) -> Naming[Floats]:
-        features, log_sizes = (
-            frozen_features(self.vit, region.slide, boxes),
-            np.log(area(boxes)) / 2,
-        )
-        embeddings = np.column_stack([features, log_sizes]).astype(np.float32)
-        return Naming(np.ones((len(boxes), 1)), embeddings, distances=embeddings[:, :0])
+        scale = 1 if self.sizes_in_pixels else region.scale.factor
+        return self._naming(frozen_features(self.vit, region.slide, boxes), boxes, scale)
 
     def groups(self, embeddings: Floats) -> Ints:
         return groups_without_taxa(embeddings)
+
+    @property
+    def crop_shapes(self) -> tuple[CropShape, ...]:
+        return (CropShape(VIT_REACH, image_side(self.vit)),)
+
+    def name_crops(
+        self, boxes: jax.Array, finder_scores: jax.Array, crops: Sequence[jax.Array], scale: float
+    ) -> Naming[jax.Array]:
+        return self._naming(vit_features(self.vit, crops[0]), boxes, scale)
+
+    def _naming(self, features: Array, boxes: Array, scale: float) -> Naming[Array]:
+        xp = features.__array_namespace__()
+        log_sizes = xp.log(area(boxes) / scale**2).astype(np.float32)[:, None] / 2
+        embeddings = xp.concatenate([features / SPREAD, log_sizes], axis=1)
+        evenly = xp.full((len(boxes), len(self.taxa)), 1 / max(1, len(self.taxa)))
+        return Naming(evenly, embeddings, embeddings[:, :0])

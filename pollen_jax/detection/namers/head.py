@@ -9,16 +9,22 @@ from pollen_jax.detection.calibration import Calibration
 from pollen_jax.detection.namers.base import Candidates, Namer, Naming
 from pollen_jax.detection.slicer import Region
 from pollen_jax.detections import Detections
-from pollen_jax.ops.boxes import iou
-from pollen_jax.structures import Floats
+from pollen_jax.ops.boxes import area, iou
+from pollen_jax.structures import Floats, Ints
 
 
 class HeadNamer(Namer):
     default_calibration = Calibration()  # A box is as sure as its best taxon.
+    can_be_taught = False
 
     def name(self, region: Region, found: Detections, is_likely: np.ndarray) -> Naming[Floats]:
-        none = np.zeros((len(found), 0), np.float32)
-        return Naming(found.probabilities, embeddings=none, distances=none)
+        """The taxon probabilities stand in for an embedding."""
+        log_sizes = np.log(area(found.boxes) / region.scale.factor**2) / 2
+        embeddings = np.column_stack([found.probabilities, log_sizes]).astype(np.float32)
+        return Naming(found.probabilities, embeddings, distances=embeddings[:, :0])
+
+    def groups(self, embeddings: Floats) -> Ints:
+        return np.zeros(len(embeddings), int)  # Those say too little of how a grain looks.
 
     def classify(self, region: Region, boxes: Floats) -> Naming[Floats]:
         """For each box, the mean of the anchors that predict it, weighted by overlap and score."""

@@ -13,3 +13,6 @@ export function iou(a, b) {
   const both = area(shared(a, b));
   return both / Math.max(1e-9, area(a) + area(b) - both);
 }
+
+/** Whether two boxes, of which a hand may have drawn one with a margin, are about one grain. ops/boxes.py has the same rule. */
+export const isSameGrain = (a, b) => iou(a, b) >= 0.3 || area(shared(a, b)) >= 0.7 * Math.min(area(a), area(b));

@@ -5,7 +5,7 @@ import { byId, element } from "./dom.js";
 import { stateOf } from "./review_state.js";
 import { captionOf } from "./wording.js";
 
-const [LEAST_WIDTH, LEAST_AUDIT_WIDTH, GAP, BORDER, LINE, HEADING] = [104, 150, 8, 2, 16, 40];
+const [LEAST_WIDTH, LEAST_AUDIT_WIDTH, LEAST_AREA_WIDTH, GAP, BORDER, LINE, HEADING] = [104, 150, 180, 8, 2, 16, 40];
 
 export class Cards {
   grains = []; // in the order shown
@@ -40,9 +40,16 @@ export class Cards {
   #layOut() {
     const { isAudit } = this.page.review;
     this.width = this.#scroller.clientWidth;
-    const columns = Math.max(1, Math.floor((this.width - GAP) / ((isAudit ? LEAST_AUDIT_WIDTH : LEAST_WIDTH) + GAP)));
+    const least = isAudit ? LEAST_AUDIT_WIDTH : this.grains[0]?.isArea ? LEAST_AREA_WIDTH : LEAST_WIDTH;
+    const columns = Math.max(1, Math.floor((this.width - GAP) / (least + GAP)));
+    const caption = LINE * (isAudit ? 3 : 2) + 4 + GAP;
     this.side = Math.max(LEAST_WIDTH, Math.floor((this.width - GAP) / columns) - GAP);
-    const height = this.side + LINE * (isAudit ? 3 : 2) + 4 + GAP;
+    if (this.page.place.list === "questions") {
+      // They are smaller, if that brings all of them into sight.
+      const fitting = Math.floor((this.#scroller.clientHeight - GAP) / Math.ceil(this.grains.length / columns)) - caption;
+      if (fitting >= 0.75 * least) this.side = Math.min(this.side, fitting);
+    }
+    const height = this.side + caption;
     [this.#rows, this.#places] = [[], new Map()];
     let top = GAP;
     const add = (row) => (this.#rows.push({ ...row, top }), (top += row.height));
@@ -60,6 +67,14 @@ export class Cards {
   }
 
   indexOf = (grain) => this.#places.get(grain)?.index ?? -1;
+
+  /** Whether its picture is painted, and lies wholly within the list's frame. */
+  isInSight(grain) {
+    const { scrollTop, clientHeight } = this.#scroller;
+    const top = this.#rows[this.#places.get(grain)?.row]?.top;
+    return top >= scrollTop && top + this.side + LINE <= scrollTop + clientHeight && this.#shown.get(grain)?.firstChild.dataset.picture === "whole";
+  }
+
   sectionOf = (grain) => this.#rows[this.#places.get(grain)?.row]?.of;
 
   /** The card above (-1) or below (1). */

@@ -1,6 +1,8 @@
 // A set of decisions. decisions.py says what a decision holds, and why sets merge.
 
-export const FORMAT = 2;
+export const FORMAT = 3;
+export const DRAW = "draw";
+export const isAboutAnArea = (about) => about.startsWith("area ");
 
 export class Decisions {
   all = new Map(); // by id

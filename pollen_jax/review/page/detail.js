@@ -23,7 +23,7 @@ export function showDetail(page, { lastVerdict, settle }) {
   fill(byId("sides"), [...sides].map((taxon) => element("button", { onclick: () => settle(focus, taxon) }, taxon ?? NO_GRAIN)));
   byId("close-up").style.visibility = focus ? "visible" : "hidden";
   if (focus) pictures.paintGrain(byId("close-up"), focus, 240, focus.image === stage.part.image ? stage.layer : 0);
-  const taxa = [...new Set([focus?.taxon, ...sides, focus?.found.taxon, focus?.suggestion])].filter((taxon) => taxon && taxon !== INDETERMINATE);
+  const taxa = [...new Set([focus?.taxon, ...sides, focus?.guess, focus?.suggestion])].filter((taxon) => taxon && taxon !== INDETERMINATE);
   document.querySelectorAll("#detail .references").forEach((holder, n) => showReferences(page, holder, taxa[n], focus));
 
   const hasSuggestion = Boolean(focus?.suggestion || focus?.reason);
@@ -31,7 +31,8 @@ export function showDetail(page, { lastVerdict, settle }) {
   byId("repeated").textContent = lastVerdict === null ? "Reject again" : lastVerdict ? `Again: ${lastVerdict}` : "Again";
   for (const id of ["suggest", "again"]) byId(id).title = byId(id).firstElementChild.textContent;
   const usable = { suggest: hasSuggestion, again: lastVerdict !== undefined, unreview: [...grains].some(isDecided) };
-  for (const button of byId("actions").children) button.disabled = !focus || usable[button.id] === false;
+  const suitsAnArea = (id) => ["confirm", "unreview"].includes(id);
+  for (const button of byId("actions").children) button.disabled = !focus || usable[button.id] === false || Boolean(focus.isArea && !suitsAnArea(button.id));
 }
 
 export function showImageBar({ stage, sync }) {

@@ -33,7 +33,12 @@ export function ask(text, ...answers) {
     byId("question-text").textContent = text;
     fill(byId("answers"), answers.map((name, n) => element(n ? "button" : "button.primary", { onclick: () => answer(n) }, name)));
     dialog.oncancel = () => resolve(-1);
-    dialog.onkeydown = (event) => event.repeat && event.preventDefault();
+    dialog.onkeydown = (event) => {
+      // The key that opened the dialog may still be down.
+      if (event.repeat) event.preventDefault();
+      const neighbour = { ArrowLeft: "previousElementSibling", ArrowRight: "nextElementSibling" }[event.key];
+      event.target[neighbour]?.focus();
+    };
     dialog.showModal();
   });
 }

@@ -19,6 +19,7 @@ export async function loadFile(page, file) {
   const before = page.tally.all.disputed;
   const added = page.review.merge(decisions);
   page.sync.save(added);
+  page.guide.update();
   page.refresh();
   const [news, disputed] = [`${file.name} has ${plural(added.length, "new decision")}.`, page.review.grains.filter((grain) => grain.isDisputed).length];
   if (disputed <= before) return page.say(news);
@@ -29,7 +30,7 @@ export async function loadFile(page, file) {
 export function showSaveStatus({ review, data, sync, given }) {
   let [unapplied, unplaced] = [0, 0];
   for (const decision of review.decisions.all.values()) {
-    if (given.has(decision.id)) continue;
+    if (given.has(decision.id) || decision.draw) continue;
     const isLatest = review.decisions.isActive(decision) || decision.replaces?.some((id) => given.has(id));
     if (isLatest && !review.isUnplaced(decision)) unapplied += 1;
     else if (isLatest) unplaced += 1;

@@ -1,7 +1,7 @@
 // Deciding, undoing and redoing. Each of them only adds decisions.
 
-const verdictsOf = (target) => target.active.map(({ verdict, taxon = "", box }) => ({ verdict, taxon, box }));
-const textOf = (verdicts) => verdicts.map(({ verdict, taxon = "", box }) => [verdict, taxon, box].join()).join("\n");
+const verdictsOf = (target) => target.active.map(({ verdict, taxon = "", box, seen }) => ({ verdict, taxon, box, seen }));
+const textOf = (verdicts) => verdicts.map(({ verdict, taxon = "", box, seen }) => [verdict, taxon, box, seen].join()).join("\n");
 
 export class History {
   undoable = [];

@@ -4,7 +4,7 @@ import { byId } from "./dom.js";
 
 const PLAIN = {
   ...{ enter: "confirm", r: "suggest", t: "change", x: "reject", delete: "reject", a: "again", u: "unreview" },
-  ...{ l: "alike", g: "group", f: "checked", z: "undo", y: "redo", n: "next", p: "previous", escape: "single" },
+  ...{ c: "rest", s: "questions", l: "alike", g: "group", f: "checked", z: "undo", y: "redo", n: "next", p: "previous", escape: "single" },
   ...{ i: "zoom-in", "+": "zoom-in", "=": "zoom-in", o: "zoom-out", "-": "zoom-out", h: "whole" },
   ...{ q: "plane-up", w: "plane-down", b: "names", m: "pan", v: "wide", k: "keys", "?": "keys" },
   ...{ arrowleft: "left", arrowright: "right", arrowup: "up", arrowdown: "down" },
@@ -19,13 +19,19 @@ function keyOf({ key = "", code = "" }) {
   return (!isLatin && /^Key[A-Z]$/.test(code) ? code.slice(3) : key).toLowerCase();
 }
 
-export function bindKeys(actions) {
+// These act on the cards, which another tab hides.
+const ON_CARDS = new Set(["all", "rest", "group", "left", "right", "up", "down"]);
+const ON_SELECTION = new Set(["confirm", "suggest", "change", "reject", "again", "unreview"]);
+
+/** `isInImage` says whether the selection was made in the image, where it stays in sight. */
+export function bindKeys(actions, isInImage) {
+  const isOutOfSight = (name) => byId("panel-grains").hidden && (ON_CARDS.has(name) || (ON_SELECTION.has(name) && !isInImage()));
   const backToCards = () => byId("cards").focus({ preventScroll: true });
 
   for (const name of Object.keys(actions)) {
     byId(name)?.addEventListener("click", (event) => {
       if (event.detail) backToCards(); // After a click, Enter must confirm, and not press this again.
-      actions[name](event);
+      if (!isOutOfSight(name)) actions[name](event);
     });
   }
   for (const control of document.querySelectorAll("select, input[type=range]")) {
@@ -43,6 +49,7 @@ export function bindKeys(actions) {
     const keys = event.ctrlKey || event.metaKey ? WITH_CONTROL : PLAIN;
     if (!Object.hasOwn(keys, key)) return;
     const name = keys[key] === "undo" && event.shiftKey ? "redo" : keys[key];
+    if (isOutOfSight(name)) return;
     event.preventDefault();
     if (!event.repeat || REPEATING.has(name)) actions[name](event);
   });

@@ -10,8 +10,9 @@ const OTHER_GUESS = 0.1; // what another second guess adds to a squared distance
 
 export const taxonList = (taxon) => `taxon ${taxon}`;
 export const needsReview = (review, grain) => !isDecided(grain) && Boolean(review.isAudit ? grain.reason : grain.taxon);
+export const isTakenForNoGrain = (grain) => grain.number !== null && !(grain.taxon || grain.reason || isDecided(grain));
 
-const sureness = (grain) => (grain.found.taxon === INDETERMINATE ? Math.min(grain.score, 0.5) : grain.score);
+const sureness = (grain) => (grain.guess === INDETERMINATE ? Math.min(grain.score, 0.5) : grain.score);
 const logSize = (grain) => Math.log(Math.max(1, area(grain.box))) / 2;
 
 function sortedBy(grains, keyOf) {
@@ -32,7 +33,7 @@ export class Lists {
     if (list === "image") return image?.grains.filter(isVisible) ?? [];
     const taxon = list.slice(taxonList("").length);
     const isListed =
-      { open: (grain) => needsReview(this.review, grain), decided: isDecided, disputed: (grain) => grain.isDisputed }[list] ??
+      { open: (grain) => needsReview(this.review, grain), decided: isDecided, uncounted: isTakenForNoGrain, disputed: (grain) => grain.isDisputed }[list] ??
       ((grain) => grain.taxon === taxon);
     return this.review.grains.filter((grain) => (sample === null || grain.image.sample === sample) && isListed(grain));
   }
@@ -41,7 +42,7 @@ export class Lists {
   sections(place, image, example) {
     const members = this.#members(place, image);
     const keyOf = {
-      doubt: place.list === "decided" ? (grain) => -grain.active.at(-1).time : sureness,
+      doubt: { decided: (grain) => -grain.active.at(-1).time, uncounted: (grain) => -grain.score }[place.list] ?? sureness,
       small: logSize,
       large: (grain) => -logSize(grain),
       image: (grain) => grain.image.number,
@@ -64,7 +65,7 @@ export class Lists {
 
   /** The unreviewed grains of its taxon that are nearer to it than to that taxon's usual look. */
   alike(example, sample) {
-    const taxon = example.found.taxon ?? example.taxon;
+    const taxon = example.guess ?? example.taxon;
     const pool = this.#members({ list: taxonList(taxon), sample }).filter((grain) => !isDecided(grain) && grain !== example);
     const some = pool.filter((_, n) => n % Math.ceil(pool.length / 500) === 0).map((grain) => this.#vector(grain));
     const median = (values) => values.sort((a, b) => a - b)[values.length >> 1];
@@ -94,7 +95,7 @@ export class Lists {
 
   /** A taxon's grains to compare with: those that a person has named, and then the surest. */
   references(taxon, count, without) {
-    const merit = (grain) => (isDecided(grain) ? 1 : 0) + grain.score * (grain.found.taxon === taxon);
+    const merit = (grain) => (isDecided(grain) ? 1 : 0) + grain.score * (grain.guess === taxon);
     const best = [];
     for (const grain of this.review.grains) {
       if (grain.taxon !== taxon || grain === without || grain.isDisputed) continue;

@@ -24,4 +24,4 @@ function tiles(image, window, zoom, layer) {
 }
 
 const data = JSON.parse(byId("data").textContent);
-start(data, new BrowserStore(data), { forSlide: tiles, forGrain: tiles }, leftInLocalStorage);
+start(data, new BrowserStore(data), { forSlide: tiles, forGrain: tiles }, { earlierWork: leftInLocalStorage });

@@ -16,10 +16,10 @@ export function showCounts(tally) {
   const { samples, taxa } = tally;
   const cell = (sample, taxon) => {
     const [count, share] = [sample.counts.get(taxon) ?? 0, tally.share(sample, taxon)];
-    const notes = [tally.roleOf(taxon) === "sum" ? `${share} %` : share, tally.honeyClass(sample, taxon)];
-    return element("td", element("b", count), count > 0 && element("span.hint", notes.filter(Boolean).join(", ")));
+    return element("td", element("b", count), count > 0 && element("span.hint", tally.roleOf(taxon) === "sum" ? `${share} %` : share));
   };
   const rows = taxa.map((taxon) => element("tr", element("th", { scope: "row" }, taxon), ...samples.map((sample) => cell(sample, taxon))));
+  const checked = samples.filter(({ isChecked }) => isChecked).map(({ name }) => name);
   const sums = samples.map((sample) => element("td", element("b", tally.total(sample, "sum"))));
   fill(byId("panel-counts"), [
     element(
@@ -28,6 +28,7 @@ export function showCounts(tally) {
       fill(element("tbody"), rows),
       element("tfoot", element("tr", element("th", { scope: "row" }, "Pollen sum"), ...sums)),
     ),
+    element("p.hint", checked.length ? `Checked, and corrected by the check: ${checked.join(", ")}. Any other's counts are its boxes.` : "These are the boxes as they are named now. A check corrects them."),
     ...samples.flatMap((sample) => tally.warnings(sample).map((text) => warning(`${sample.name}: ${text}`))),
   ]);
 }

@@ -4,11 +4,13 @@
 // image pixel, and a layer: 0 for the fused picture, and from 1 the focal planes. Each gives tiles,
 // with a `key`, a `window` and a function for their `address`.
 
-import { longerSide, middle } from "./boxes.js";
+import { longerSide, middle, touches } from "./boxes.js";
+import { isVisible } from "./review_state.js";
 
 const KEPT_PIXELS = 80e6;
 const AT_ONCE = 4; // A browser opens six connections to a server, and a decision must not wait for one.
-const GRAIN_REACH = 1.35;
+const [GRAIN_REACH, AREA_REACH] = [1.35, 1.12];
+export const SELECTED = "#ffd400";
 export const NO_PICTURE = "#e4e7ea";
 
 export class Pictures {
@@ -48,11 +50,12 @@ export class Pictures {
   }
 
   paintGrain(canvas, grain, cssSide, layer = 0) {
-    const shown = `${grain.image.number} ${grain.box} ${grain.suggestedBox} ${cssSide} ${layer}`;
+    const inside = grain.isArea ? grain.image.grains.filter((one) => isVisible(one) && touches(one.box, grain.box)) : [];
+    const shown = `${grain.image.number} ${grain.box} ${grain.suggestedBox} ${cssSide} ${layer} ${inside.map(({ box, taxon }) => [box, !taxon])}`;
     if (canvas.shown === shown) return;
     canvas.shown = shown;
     const both = grain.suggestedBox?.map((edge, n) => (n < 2 ? Math.min : Math.max)(edge, grain.box[n])) ?? grain.box;
-    const [[x, y], half] = [middle(both), (GRAIN_REACH * Math.max(2, longerSide(both))) / 2];
+    const [[x, y], half] = [middle(both), ((grain.isArea ? AREA_REACH : GRAIN_REACH) * Math.max(2, longerSide(both))) / 2];
     const window = [x - half, y - half, x + half, y + half];
     const side = Math.round(cssSide * devicePixelRatio);
     const zoom = side / (2 * half);
@@ -63,7 +66,9 @@ export class Pictures {
       context.fillStyle = NO_PICTURE;
       context.fillRect(0, 0, side, side);
       canvas.dataset.picture = this.paint(context, this.source.forGrain(grain.image, window, zoom, layer), window, zoom, repaint);
-      if (grain.found.taxon || grain.taxon || !grain.suggestedBox) outline(context, grain.box, window, zoom, "#0008", 1);
+      for (const { box, taxon } of inside) outline(context, box, window, zoom, "#1b62a0", 1, !taxon);
+      if (grain.isArea) outline(context, grain.box, window, zoom, SELECTED, 2);
+      else if (grain.found.taxon || grain.taxon || !grain.suggestedBox) outline(context, grain.box, window, zoom, "#0008", 1);
       if (grain.suggestedBox) outline(context, grain.suggestedBox, window, zoom, "#c25a00", 2, true);
     };
     repaint();

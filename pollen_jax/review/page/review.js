@@ -5,6 +5,7 @@ import { Cards } from "./cards.js";
 import { showDetail, showImageBar } from "./detail.js";
 import { byId, plural } from "./dom.js";
 import { loadFile, saveFile, showSaveStatus } from "./files.js";
+import { Guide } from "./guide.js";
 import { History } from "./history.js";
 import { StoreSync } from "./store_sync.js";
 import { bindKeys } from "./keys.js";
@@ -12,7 +13,7 @@ import { Lists, taxonList } from "./lists.js";
 import { ImageList, showAbout, showCounts } from "./panels.js";
 import { Pictures } from "./pictures.js";
 import { followPointer } from "./pointer.js";
-import { INDETERMINATE, ReviewState, isChecked, isVisible } from "./review_state.js";
+import { INDETERMINATE, ReviewState, isChecked, isSeen, isVisible } from "./review_state.js";
 import { Selection } from "./selection.js";
 import { fillSamples, isOneSample, showSidebar } from "./sidebar.js";
 import { Stage } from "./stage.js";
@@ -28,14 +29,15 @@ class Page {
   #noticeTimer = 0;
   #listedImage = null;
 
-  constructor(data, store, source) {
+  constructor(data, store, source, requestGuidance) {
     this.data = data;
     this.given = new Set(data.decisions.map(({ id }) => id));
     this.review = new ReviewState(data);
-    this.tally = new Tally(this.review, data);
+    this.guide = new Guide(this, requestGuidance);
+    this.tally = new Tally(this);
     this.lists = new Lists(this.review, data.likeness);
     this.pictures = new Pictures(source);
-    this.sync = new StoreSync(store, this.review, this.refresh);
+    this.sync = new StoreSync(store, this.review, () => (this.guide.update(), this.refresh()));
     this.history = new History(this.review, this.sync.save);
     this.verdicts = new Verdicts(this);
     this.cards = new Cards(this, this.#clickCard, this.verdicts.nameGroup);
@@ -55,25 +57,28 @@ class Page {
     const isUnnamed = all.open.get(INDETERMINATE) > all.toReview / 2;
     const first = { list: all.disputed ? "disputed" : isUnnamed ? taxonList(INDETERMINATE) : "open" };
     const { place = first, image, part, about, isInImage } = remembered(this.review.digest);
+    if (location.hash === "#questions") Object.assign(place, { tab: "grains", list: "questions" });
     const shown = this.review.images[image];
-    const grain = shown?.grains.find((one) => one.about === about && isVisible(one));
+    const grain = place.list === "questions" ? null : shown?.grains.find((one) => one.about === about && isVisible(one));
     const start = (shown ?? this.review.images[0])?.parts[part ?? 0];
     if (start) this.stage.showPart(start);
     this.selection.set([grain]);
     this.open({ ...place, sample: place.sample in this.data.samples ? place.sample : this.everySample }, grain && [grain]);
     if (grain && isInImage) this.selectInImage(grain);
-    else if (shown && !grain) this.showPart(start);
+    else if (shown && !grain && place.list !== "questions") this.showPart(start);
   }
 
   /** Lists the cards anew, and selects `grains` or else the first. */
   open(place, grains) {
     Object.assign(this.place, place);
+    if ("sample" in place) this.guide.update();
     for (const tab of TABS) {
       byId(`panel-${tab}`).hidden = tab !== this.place.tab;
       byId(`tab-${tab}`).ariaPressed = tab === this.place.tab;
     }
     [byId("sample").value, byId("sort").value] = [this.place.sample ?? "", this.place.sort];
-    byId("sort").hidden = this.place.tab !== "grains";
+    byId("sort").hidden = this.place.tab !== "grains" || this.place.list === "questions";
+    byId("actions").hidden = this.place.tab !== "grains";
     if (this.place.tab === "images") this.imageList.list(this.#images);
     if (this.place.tab === "about") showAbout(this.data);
     if (Object.keys(place).some((key) => key !== "tab")) {
@@ -87,8 +92,17 @@ class Page {
 
   #listCards() {
     this.#listedImage = this.stage.part?.image;
-    this.cards.list(this.lists.sections(this.place, this.#listedImage, this.selection.focus));
+    const { place, selection } = this;
+    this.cards.list(place.list === "questions" ? [{ grains: this.guide.next() }] : this.lists.sections(place, this.#listedImage, selection.focus));
   }
+
+  onGuidance() {
+    if (this.place.list === "questions" && this.cards.grains.every(isSeen) && !document.querySelector("dialog[open]")) this.open({ list: "questions" });
+    else this.refresh();
+  }
+
+  /** Whether its picture can be seen now, on its card or from near. */
+  isOnScreen = (grain) => this.cards.isInSight(grain) || (grain === this.selection.focus && byId("close-up").dataset.picture === "whole");
 
   #select(grains) {
     this.selection.set(grains);
@@ -122,11 +136,16 @@ class Page {
   }
 
   /** Returns whether the decisions were taken. */
-  decide = (changes) => this.#change(() => this.history.decide(changes));
+  decide = (changes) =>
+    this.#change(() => {
+      this.sync.save(this.review.merge(this.guide.drawsFor(changes.map(([target]) => target))));
+      this.history.decide(changes);
+    });
 
   #change(work) {
     if (this.sync.store.isServer && this.sync.fault) return false;
     work();
+    this.guide.update();
     this.selection.grains.forEach((grain) => isVisible(grain) || this.selection.toggle(grain));
     this.refresh();
     return true;
@@ -137,6 +156,12 @@ class Page {
     if (this.selection.isInImage && grains.includes(this.selection.focus)) return;
     const last = grains.reduce((most, grain) => Math.max(most, this.cards.indexOf(grain)), -1);
     if (last < 0) return;
+    if (this.place.list === "questions") {
+      const open = this.cards.grains.filter((grain) => !isSeen(grain));
+      if (open.length) this.#select([open.find((grain) => this.cards.indexOf(grain) > last) ?? open[0]]);
+      else if (this.guide.isCurrent) this.open({ list: "questions" });
+      return;
+    }
     const next = this.cards.grains[last + 1];
     this.#select([next]);
     if (!next) this.say("That was the last card of this list.");
@@ -170,7 +195,7 @@ class Page {
 
   #selectAlike() {
     const { focus } = this.selection;
-    if (!focus) return;
+    if (!focus || focus.isArea) return;
     const { taxon, grains } = this.lists.alike(focus, this.place.sample);
     const chosen = new Set(focus.taxon === taxon ? [focus, ...grains] : grains);
     this.open({ tab: "grains", list: taxonList(taxon), sort: "likeness" });
@@ -206,7 +231,7 @@ class Page {
   refresh = () => {
     showSaveStatus(this);
     if (!this.sync.isWaiting) {
-      this.tally = new Tally(this.review, this.data);
+      this.tally = new Tally(this);
       const { all } = this.tally;
       const { images, isAudit } = this.review;
       const checked = isAudit ? "" : ` · ${images.filter(({ parts }) => parts.every(isChecked)).length} of ${plural(images.length, "image")} checked`;
@@ -217,6 +242,7 @@ class Page {
       });
       if (this.place.tab === "counts") showCounts(this.tally);
     }
+    this.guide.show();
     [byId("undo").disabled, byId("redo").disabled] = [!this.history.undoable.length, !this.history.redoable.length];
     this.#showSelection();
   };
@@ -225,9 +251,13 @@ class Page {
     const { verdicts, stage, selection, cards, history } = this;
     const toggle = (id) => (byId(id).ariaPressed = byId(id).ariaPressed !== "true");
     const zoom = (factor) => stage.part && stage.zoomBy(factor, selection.focus?.image === stage.part.image ? middle(selection.focus.box) : undefined);
-    const { confirm, suggest, reject, again, unreview } = verdicts;
-    bindKeys({
-      ...{ confirm, suggest, reject, again, unreview },
+    const { suggest, reject, again, unreview } = verdicts;
+    const actions = {
+      ...{ suggest, reject, again, unreview },
+      confirm: () => verdicts.confirm(),
+      rest: verdicts.confirmRest,
+      questions: () => this.data.guidance && this.place.list !== "questions" && this.open({ tab: "grains", list: "questions" }),
+      further: () => (this.guide.goOn(), this.open({ list: "questions" })),
       change: () => verdicts.change(),
       group: () => verdicts.nameGroup(cards.sectionOf(selection.focus)),
       checked: verdicts.check,
@@ -253,8 +283,9 @@ class Page {
       keys: () => byId("help").showModal(),
       save: () => saveFile(this),
       load: () => byId("file").click(),
-      ...Object.fromEntries(TABS.map((tab) => [`tab-${tab}`, () => this.open({ tab })])),
-    });
+      ...Object.fromEntries(TABS.map((tab) => [`tab-${tab}`, () => (this.open({ tab }), tab === "grains" && byId("cards").focus({ preventScroll: true }))])),
+    };
+    bindKeys(actions, () => selection.isInImage);
     followPointer(stage, selection, { click: this.selectInImage, draw: verdicts.draw, reshape: verdicts.reshape });
     byId("sample").onchange = ({ target }) => this.open({ sample: target.value === "" ? null : Number(target.value) });
     byId("sort").onchange = ({ target }) => this.open({ sort: target.value });
@@ -281,18 +312,19 @@ function remembered(digest) {
   }
 }
 
-/** `source` gives pictures, as pictures.js says. `earlierWork` gives further decisions to store. */
-export async function start(data, store, source, earlierWork = () => []) {
-  const page = new Page(data, store, source);
+/** `source` gives pictures, as pictures.js says. `earlierWork` gives further decisions to store, and guide.js calls `requestGuidance`. */
+export async function start(data, store, source, { earlierWork = () => [], requestGuidance }) {
+  const page = new Page(data, store, source, requestGuidance);
   const { review, sync } = page;
   review.merge(await store.news().catch(() => []));
   sync.save(review.merge(earlierWork(data, review)));
-  page.tally = new Tally(review, data);
+  page.tally = new Tally(page);
   document.body.classList.toggle("audit", review.isAudit);
   byId("confirmation").textContent = review.isAudit ? "Keep mine" : "Confirm";
   fillSamples(data);
   page.listen();
   page.restorePlace();
+  review.items.forEach((grain) => (grain.renamedAt = -Infinity));
   byId("cards").focus({ preventScroll: true });
   document.body.dataset.ready = "yes";
 }

@@ -1,10 +1,11 @@
 // The images and grains as the decisions leave them. outcome.py follows the same rules.
 //
-// A decision is about a grain or about a part of an image. Each of those has `active`: the
+// A decision is about a grain, a part of an image, or an area of a check. Each of those has `active`: the
 // decisions on it that no other replaces. If they disagree, the grain is disputed.
+// A grain is `found` by the count, and has a `guess`: the name that the answers so far give it.
 
 import { area, covers, holds, iou, isSame, middle } from "./boxes.js";
-import { Decisions, byText, earliestFirst, newId } from "./decisions.js";
+import { DRAW, Decisions, byText, earliestFirst, isAboutAnArea, newId } from "./decisions.js";
 
 export const INDETERMINATE = "indeterminate";
 const DRAWN_TWICE_IOU = 0.5;
@@ -16,6 +17,7 @@ export class ReviewState {
   decisions = new Decisions();
   #carried;
   #imageDigests;
+  #areas = new Map(); // by `about`
 
   constructor(data) {
     this.digest = data.digest;
@@ -36,7 +38,7 @@ export class ReviewState {
   }
 
   #addGrain(image, about, found, more) {
-    const grain = { image, about, found, taxon: found.taxon, box: found.box, own: [], active: [], isDisputed: false, ...more };
+    const grain = { image, about, found, guess: found.taxon, renamedAt: -Infinity, taxon: found.taxon, box: found.box, own: [], active: [], isDisputed: false, ...more };
     this.grains.push(grain);
     image.grains.push(grain);
     return grain;
@@ -47,6 +49,25 @@ export class ReviewState {
     const plain = { number: null, score: 1, suggestion: "", group: 0, reason: "", suggestedBox: null };
     if (!image.drawn.has(about)) image.drawn.set(about, this.#addGrain(image, about, { taxon: null, box }, plain));
     return image.drawn.get(about);
+  }
+
+  /** A check's area has the fields of a grain, so that it can be listed and selected as one. */
+  area(image, box, about) {
+    if (!this.#areas.has(about)) this.#areas.set(about, { isArea: true, about, taxon: null, found: {}, own: [], active: [] });
+    return Object.assign(this.#areas.get(about), image && { image, box });
+  }
+
+  /** `names` are guidance.py's. A grain that has been seen keeps the guess that it was judged against. */
+  rename(names, items) {
+    const now = performance.now();
+    this.items.forEach((grain, n) => {
+      if (isSeen(grain)) return;
+      const guess = names ? names.choices[names.labels[n]] || null : grain.found.taxon;
+      [grain.score, grain.suggestion] = names ? [names.percents[n] / 100, names.choices[names.suggestions[n]]] : items[n].slice(3, 5);
+      if (guess === grain.guess) return;
+      if (!isDecided(grain)) [grain.taxon, grain.renamedAt] = [guess, now];
+      grain.guess = guess;
+    });
   }
 
   // A decision's `count` is the digest of the items that it was made on, and its `digest` the image's.
@@ -60,10 +81,11 @@ export class ReviewState {
   }
 
   /** Only Python can place a decision on another count of these images. */
-  isUnplaced = (decision) => decision.count !== this.digest && !this.#carried.has(decision.id);
+  isUnplaced = (decision) => decision.count !== this.digest && !this.#carried.has(decision.id) && decision.about !== DRAW && !isAboutAnArea(decision.about);
 
   #targetsOf(decision) {
-    if (this.isUnplaced(decision)) return [];
+    if (this.isUnplaced(decision) || decision.about === DRAW) return [];
+    if (isAboutAnArea(decision.about)) return [this.area(null, null, decision.about)];
     const [image, about] = this.#carried.get(decision.id) ?? [this.imageCalled.get(decision.image), decision.about];
     if (!about) return image.parts.filter((part) => covers(decision.box, part.box));
     return [isNumber(about) ? this.items[about] : this.drawnGrain(image, decision.box, about)];
@@ -83,7 +105,7 @@ export class ReviewState {
     for (const target of touched) {
       target.own = target.active = target.own.filter(this.decisions.isActive).sort(earliestFirst);
       if (target.number === null) withDrawn.add(target.image);
-      else if (target.about) resolve(target);
+      else if (target.about && !target.isArea) resolve(target);
     }
     withDrawn.forEach(resolveDrawn);
     return added;
@@ -94,9 +116,10 @@ export class ReviewState {
     const { image, about, number, found } = target;
     const replaces = target.active.map(({ id }) => id);
     const others = number === null ? [...image.drawn.values()].filter((other) => other !== target && other.taxon) : [];
-    return (verdicts.length ? verdicts : [{ verdict: "open", box: target.box }]).map(({ verdict, taxon = "", box }, order) => ({
+    return (verdicts.length ? verdicts : [{ verdict: "open", box: target.box }]).map(({ verdict, taxon = "", box, seen }, order) => ({
       ...{ id: newId(), time: Date.now() + order, replaces, count: this.digest, image: image.name, digest: image.digest },
       ...{ about, verdict, box, taxon },
+      ...(seen !== undefined && { seen }),
       ...(Number.isInteger(number) && !isSame(box, found.box) && { found: found.box }),
       ...(others.some((other) => iou(other.box, box) >= DRAWN_TWICE_IOU) && { apart: true }),
     }));
@@ -107,7 +130,7 @@ export class ReviewState {
 function resolve(grain) {
   const taxa = grain.active.map(taxonIn);
   grain.isDisputed = new Set(taxa).size > 1;
-  grain.taxon = taxa.length ? taxa.at(-1) : grain.found.taxon;
+  grain.taxon = taxa.length ? taxa.at(-1) : grain.guess;
   const isMoved = ({ box }, n) => taxa[n] === grain.taxon && (grain.number === null || !isSame(box, grain.found.box));
   grain.box = (grain.active.findLast(isMoved) ?? grain.found).box;
 }
@@ -129,13 +152,17 @@ function resolveDrawn(image) {
 
 export const isDecided = (grain) => grain.active.length > 0;
 export const isChecked = (part) => part.active.length > 0;
-export const isVisible = (grain) => Boolean(grain.taxon || grain.reason || isDecided(grain));
+/** Not just named along with a group. */
+export const isSeen = (grain) => grain.active.some(({ seen }) => seen !== false);
+/** All are, but for a drawn box that was taken back. */
+export const isVisible = (grain) => grain.number !== null || isDecided(grain);
 export const partOf = (grain) => grain.image.parts.find((part) => holds(part.box, middle(grain.box))) ?? grain.image.parts[0];
 
 export function stateOf(grain) {
   if (grain.isDisputed) return "disputed";
   if (!isDecided(grain)) return "open";
+  if (grain.isArea) return "confirmed";
   if (grain.taxon === null) return grain.found.taxon || !grain.reason ? "rejected" : "confirmed";
-  if (grain.found.taxon === null) return "added";
-  return grain.taxon === grain.found.taxon && !(grain.reason && !isSame(grain.box, grain.found.box)) ? "confirmed" : "changed";
+  if (grain.taxon === grain.guess && !(grain.reason && !isSame(grain.box, grain.found.box))) return "confirmed";
+  return grain.found.taxon === null ? "added" : "changed";
 }

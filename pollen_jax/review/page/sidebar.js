@@ -24,8 +24,10 @@ export function showSidebar(tally, place, choose) {
   };
   const focused = document.activeElement.closest("nav tr")?.dataset.list;
   fill(byId("lists"), [
+    ...(data.guidance ? [row("questions", "Questions", "")] : []),
     row("open", data.is_audit ? "Suspects to review" : "To review, all taxa", scope.toReview),
     row("decided", "Reviewed", scope.decided),
+    ...(scope.uncounted || place.list === "uncounted" ? [row("uncounted", "Taken for no grain", scope.uncounted)] : []),
     ...(scope.disputed || place.list === "disputed" ? [row("disputed", "In conflict", scope.disputed)] : []),
     row("image", "In the image shown", ""),
   ]);

@@ -2,11 +2,10 @@
 
 import { covers, holds, longerSide, middle, touches } from "./boxes.js";
 import { byId } from "./dom.js";
-import { NO_PICTURE, outline } from "./pictures.js";
+import { NO_PICTURE, SELECTED, outline } from "./pictures.js";
 import { INDETERMINATE, isChecked, isVisible, partOf, stateOf } from "./review_state.js";
 
 const COLOURS = { open: "#1b62a0", confirmed: "#17733f", changed: "#a85400", added: "#a85400", rejected: "#b52b2b", disputed: "#7a35b0" };
-const SELECTED = "#ffd400";
 // In screen pixels: the least width of the selected grain, and of a box that bears its name.
 const [LEAST_SELECTED, LEAST_NAMED] = [32, 22];
 const [MOST_ZOOM, MAP_SIDE] = [16, 84];
@@ -57,7 +56,8 @@ export class Stage {
   showGrain(grain) {
     this.#turnTo(partOf(grain));
     const legible = LEAST_SELECTED / Math.max(2, longerSide(grain.box));
-    if (!this.#isOwnZoom) this.#zoom = legible > this.#fit ? legible : null;
+    if (grain.isArea) this.#zoom = Math.min(this.canvas.clientWidth, this.canvas.clientHeight) / longerSide(grain.box) / 1.12;
+    else if (!this.#isOwnZoom) this.#zoom = legible > this.#fit ? legible : null;
     this.#centre = middle(grain.box);
     this.#keepInImage();
   }
@@ -129,6 +129,7 @@ export class Stage {
       outline(context, grain.box, window, zoom, colourOf(grain), 1.5, !grain.taxon);
       if (grain === selection.focus && grain.suggestedBox) outline(context, grain.suggestedBox, window, zoom, COLOURS.changed, 2, true);
     }
+    if (selection.focus?.isArea && selection.focus.image === part.image) outline(context, selection.focus.box, window, zoom, SELECTED, 3);
     if (this.sketch) outline(context, this.sketch, window, zoom, COLOURS.added, 2);
     if (this.hasNames) this.#paintNames(context, grains, colourOf);
     this.#paintMap();

@@ -1,16 +1,16 @@
 // The counts, shares and warnings of each sample, as reports/tallies.py and cautions.py make them.
 
-import { needsReview } from "./lists.js";
+import { isTakenForNoGrain, needsReview } from "./lists.js";
 import { INDETERMINATE, isDecided } from "./review_state.js";
 
 const MOST_INDETERMINATE = 0.1;
 
 const add = (counts, key) => counts.set(key, (counts.get(key) ?? 0) + 1);
-const blank = () => ({ counts: new Map(), open: new Map(), toReview: 0, decided: 0, disputed: 0 });
+const blank = () => ({ counts: new Map(), open: new Map(), toReview: 0, decided: 0, uncounted: 0, disputed: 0 });
 
 export class Tally {
   /** `all` takes in the images that are in no sample too, so it is only for finding one's way. */
-  constructor(review, data) {
+  constructor({ review, data, guide, given }) {
     this.data = data;
     this.roles = new Map(data.roles);
     this.all = blank();
@@ -18,6 +18,12 @@ export class Tally {
     for (const grain of review.grains) {
       count(this.all, grain, review);
       if (grain.image.sample !== null) count(this.samples[grain.image.sample], grain, review);
+    }
+    // A page on disk cannot correct counts anew, so after any decision it shows the boxes.
+    const isCorrected = guide.request || review.decisions.all.size === given.size;
+    for (const sample of this.samples) {
+      sample.isChecked = Boolean(isCorrected) && guide.checked.has(sample.name);
+      if (sample.isChecked) sample.counts = guide.checked.get(sample.name);
     }
     const named = [...new Set([...this.roles.keys(), ...this.all.counts.keys()])].filter((taxon) => taxon !== INDETERMINATE);
     this.taxa = [...named.sort((a, b) => a.localeCompare(b)), INDETERMINATE];
@@ -33,13 +39,6 @@ export class Tally {
   share(sample, taxon) {
     const [role, total] = [this.roleOf(taxon), (sample.sum ??= this.total(sample, "sum"))];
     return role !== "sum" ? role : total ? ((100 * (sample.counts.get(taxon) ?? 0)) / total).toFixed(1) : "";
-  }
-
-  honeyClass(sample, taxon) {
-    const [hundredfold, total] = [100 * (sample.counts.get(taxon) ?? 0), (sample.sum ??= this.total(sample, "sum"))];
-    if (!this.data.has_classes || this.roleOf(taxon) !== "sum" || !hundredfold) return "";
-    if (hundredfold > 45 * total) return "predominant";
-    return hundredfold >= 16 * total ? "secondary" : hundredfold >= 3 * total ? "important minor" : "minor";
   }
 
   warnings(sample) {
@@ -59,5 +58,6 @@ function count(sample, grain, review) {
   if (grain.taxon) add(sample.counts, grain.taxon);
   if (needsReview(review, grain)) (sample.toReview += 1), add(sample.open, grain.taxon);
   if (isDecided(grain)) sample.decided += 1;
+  else if (isTakenForNoGrain(grain)) sample.uncounted += 1;
   if (grain.isDisputed) sample.disputed += 1;
 }

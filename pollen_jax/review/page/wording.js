@@ -11,23 +11,26 @@ export const suggested = (grain) => (grain.suggestion || "no box") + (grain.sugg
 
 /** The lines under its card. */
 export function captionOf(grain, isAudit) {
-  const [state, name] = [stateOf(grain), grain.taxon ?? grain.found.taxon ?? "drawn box"];
+  if (grain.isArea) return ["area", stateOf(grain) === "open" ? "any grain without a box?" : "✓ searched"];
+  const [state, name] = [stateOf(grain), grain.taxon ?? grain.guess ?? (grain.number === null ? "drawn box" : NO_GRAIN)];
   if (grain.reason) {
     const isTaken = grain.taxon === (grain.suggestion || null) && isSame(grain.box, grain.suggestedBox ?? grain.box);
     const choice = state === "confirmed" ? "✓ mine kept" : isTaken ? "✓ suggestion taken" : `→ ${grain.taxon ?? NO_GRAIN}`;
     return [{ open: grain.reason, disputed: "? in conflict" }[state] ?? choice, `Mine: ${grain.found.taxon ?? "no box"}`, `Model: ${grain.suggestion || "no box"}`];
   }
-  const guess = name === INDETERMINATE && grain.suggestion ? `${grain.suggestion}?` : percent(grain);
+  const isUnsure = name === INDETERMINATE || !grain.guess;
+  const guess = isUnsure && grain.suggestion ? `${grain.guess ? "" : "or "}${grain.suggestion}?` : grain.guess ? percent(grain) : "";
   const words = { open: isAudit ? "as labelled" : guess, confirmed: "✓ confirmed", rejected: `✕ ${NO_GRAIN}`, added: "+ added", disputed: "? in conflict" };
-  return [name, words[state] ?? (grain.found.taxon === INDETERMINATE ? "✓ named" : `was ${grain.found.taxon}`)];
+  return [name, words[state] ?? (grain.guess === INDETERMINATE ? "✓ named" : `was ${grain.guess ?? NO_GRAIN}`)];
 }
 
 export function described(grain, isAudit) {
+  if (grain.isArea) return "Drag a box around each grain in the yellow frame that has none.";
   const [x1, y1, x2, y2] = grain.box;
   const width = (x2 - x1 + y2 - y1) / 2;
   const size = grain.image.microns ? `${(width * grain.image.microns).toFixed(0)} µm` : `${width.toFixed(0)} pixels`;
   if (grain.isDisputed) return `Decisions conflict: ${grain.active.map((decision) => taxonIn(decision) ?? NO_GRAIN).join(" or ")}. Choose one.`;
   const [first, second] = captionOf(grain, isAudit);
   if (grain.reason) return `${first} · Mine: ${mine(grain)} · Suggested: ${suggested(grain)}`;
-  return `${first} · ${second}${second.endsWith("%") ? " sure" : ""} · ${size}`;
+  return [first, second + (second.endsWith("%") ? " sure" : ""), size].filter(Boolean).join(" · ");
 }

@@ -1,0 +1,79 @@
+"""What a review page shows beside the decisions: the learnt names, the questions, and progress."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from pollen_jax.review.check import ANY_OTHER, Check
+from pollen_jax.review.session import ReviewSession, Round
+from pollen_jax.structures import INDETERMINATE
+
+
+def guidance(
+    review: ReviewSession, rounds: Sequence[Round], borders: Sequence[float]
+) -> dict[str, Any]:
+    """`borders` are the percentages of the pollen sum at which a taxon's class changes."""
+    images = {image.name: number for number, image in enumerate(review.review_set.images)}
+    samples = list(review.samples)
+    return {
+        "names": _names(review),
+        "checked": [
+            (sample, list(check.counts.items()))
+            for sample in samples
+            if (check := review.check(sample)).has_ended
+        ],
+        "rounds": [
+            {
+                "stage": each.stage,
+                "sample": each.sample,
+                "progress": progress(review, each, borders),
+                "can_go_on": any(
+                    review.check(s).strata for s in samples if each.sample in (None, s)
+                ),
+                "questions": [(images[q.image], q.about, q.box) for q in each.questions],
+                "draw": each.draw and each.draw.as_json(),
+            }
+            for each in rounds
+        ],
+    }
+
+
+def _names(review: ReviewSession) -> dict[str, Any] | None:
+    """Columns with a row for each item, or None if they are as the count has them."""
+    if not (names := review.names).is_learnt:
+        return None
+    choices = (*names.classes, INDETERMINATE)
+    places = {name: place for place, name in enumerate(choices)}
+    sureness = names.probabilities[:, 1:].max(axis=1, initial=0)
+    return {
+        "choices": choices,
+        "labels": [places[label] for label in names.labels.tolist()],
+        "suggestions": [places[label] for label in names.suggestions.tolist()],
+        "percents": (100 * sureness).round().astype(int).tolist(),
+    }
+
+
+def progress(review: ReviewSession, now: Round, borders: Sequence[float] = ()) -> str:
+    if now.stage == "learning":
+        return f"Teaching the model: {now.left} more at most, and then the check."
+    if now.sample is None:
+        return "Every sample is checked." if len(review.samples) > 1 else "The sample is checked."
+    check = review.check(now.sample)
+    start = f"{now.sample}: " if len(review.samples) > 1 else ""
+    if check.has_ended:
+        return f"{start}The sample is checked." + " More answers narrow its intervals." * bool(
+            now.questions
+        )
+    left = now.left if now.left < 20 else round(now.left, -1)
+    cause = f": {_widest(check, borders)}" if check.has_estimate else ""
+    return f"{start}Checking, about {left} more{cause}."
+
+
+def _widest(check: Check, borders: Sequence[float]) -> str:
+    in_sum, *common = check.groups(check.counts)
+    total = sum(check.counts[taxon] for taxon in in_sum)
+    for (taxon,) in (group for group in common if group[0] in in_sum and total):
+        low, high = (100 * end / total for end in check.by_eye([taxon]))
+        if crossed := [border for border in borders if low < border < high]:
+            return f"{taxon} straddles {crossed[0]:g} %"
+    low, high = check.by_eye(group := check.widest[1])
+    return f"{'the pollen sum' if ANY_OTHER in group else group[0]} lies between {low} and {high}"

@@ -1,0 +1,171 @@
+"""Renaming the unreviewed boxes from a person's answers, and choosing the boxes that teach most."""
+
+import functools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit, logit
+
+from pollen_jax.detection import examples
+from pollen_jax.detection.calibration import SURE_TAXON
+from pollen_jax.review.loading import LoadedPredictions
+from pollen_jax.review.outcome import Outcome
+from pollen_jax.structures import INDETERMINATE, NO_GRAIN, Floats, Ints
+
+MOST_EXAMPLES = 1000  # in a fit, so that an answer takes no longer as the answers grow
+# Some boxes hold the classifier to the count's own names, together as much as so many answers. Or
+# the first answer would rename everything that is only a little like it.
+ANCHORS, ANCHORS_WEIGHT = 200, 10
+FAR_SHARE = 0.2  # of the questions go to the boxes that are least like any answered one
+ALIKE = 0.7  # Two boxes this near teach the same, so they are not asked about together.
+MOST_CLUSTERED, CLUSTERING_ROUNDS = 3000, 10
+
+
+@dataclass(frozen=True, eq=False)
+class Names:
+    """The model's word on each item, as columns. It does not include the person's own."""
+
+    labels: np.ndarray  # [N] a taxon, INDETERMINATE or NO_GRAIN
+    classes: tuple[str, ...]  # NO_GRAIN, and then the taxa
+    probabilities: Floats  # [N, classes]
+    novelty: Floats  # [N] above 1 for a box that is unlike all that the model has learnt from
+    is_learnt: bool = True  # from answers, and not just the count's own
+
+    @functools.cached_property
+    def doubts(self) -> Floats:
+        """[N] The probability that a person would answer otherwise."""
+        return np.where(self.labels == INDETERMINATE, 1, 1 - self.probabilities.max(axis=1))
+
+    @property
+    def suggestions(self) -> np.ndarray:
+        """[N] The likeliest taxon other than its label, or ""."""
+        taxa = np.array([NO_GRAIN, *self.classes[1:]], object)
+        others = self.probabilities.copy()
+        others[:, 0] = 0
+        first = others.argmax(axis=1)
+        others[np.arange(len(first)), first] = 0
+        return taxa[np.where(taxa[first] == self.labels, others.argmax(axis=1), first)]
+
+
+class Learner:
+    """Its names follow from the count and the decisions alone, whatever came before."""
+
+    def __init__(self, loaded: LoadedPredictions) -> None:
+        found, predictions = loaded.detections, loaded.predictions
+        self.found_labels, self.embeddings = found.labels, loaded.embeddings
+        self.taxa = tuple(taxon for taxon in found.taxa if taxon != INDETERMINATE)
+        self.probabilities = found.probabilities[:, np.array(found.taxa) != INDETERMINATE]
+        # Shifted so that the count's own thresholds lie at a half.
+        limits = [predictions.taxon_thresholds.get(t, predictions.threshold) for t in found.taxa]
+        own_limits = (
+            np.clip(limits, 0.01, 0.99)[found.probabilities.argmax(axis=1)] if limits else 1
+        )
+        self.grain_probabilities = expit(logit(found.grain_probabilities) - logit(own_limits))
+        self.strangeness = np.nan_to_num(found.strangeness) + (0 if self.taxa else np.inf)
+        if self.embeddings is not None:
+            self.features = examples.features(
+                self.embeddings, found.boxes, self.grain_probabilities
+            )
+
+    @property
+    def can_learn(self) -> bool:
+        return self.embeddings is not None
+
+    def names(self, outcome: Outcome) -> Names:
+        numbers, answered = self._examples(outcome)
+        classes = (NO_GRAIN, *self.taxa, *sorted({*answered} - {NO_GRAIN, *self.taxa}))
+        if self.embeddings is None or not answered:
+            probabilities = _joined(self.grain_probabilities, self.probabilities)
+            return Names(
+                self.found_labels, classes, probabilities, self.strangeness, is_learnt=False
+            )
+
+        # Until a taxon is named, there is only a grain of no taxon.
+        priors = examples.prior_logits(
+            self.grain_probabilities, self.probabilities, max(1, len(classes) - 1)
+        )
+        targets = np.array([classes.index(name) for name in answered])
+        kept = examples.within_limit(targets, MOST_EXAMPLES)
+        numbers, targets = numbers[kept], targets[kept]
+        anchors = np.flatnonzero((self.strangeness <= 1) & (self.grain_probabilities >= 0.5))
+        rows = np.r_[numbers, anchors := anchors[:: 1 + len(anchors) // ANCHORS]]
+        weight = ANCHORS_WEIGHT / max(1, len(anchors))
+        weights = examples.fit(self.features[rows], priors[rows], targets, weight)
+        is_grain, probabilities = examples.classify(weights, self.features, priors)
+
+        # What is like rejected debris is still no reason to give it a taxon.
+        unlike_grains = self._novelty(numbers[targets > 0], self.strangeness)
+        is_named = (probabilities.max(axis=1) >= SURE_TAXON) & (unlike_grains <= 1)
+        choices = np.array([*classes, INDETERMINATE], object)
+        chosen = np.where(is_named, 1 + probabilities.argmax(axis=1), -1)
+        return Names(
+            choices[np.where(is_grain >= 0.5, chosen, 0)],
+            classes,
+            _joined(is_grain, probabilities)[:, : len(classes)],
+            self._novelty(numbers[targets == 0], unlike_grains),
+        )
+
+    def _examples(self, outcome: Outcome) -> tuple[Ints, list[str]]:
+        """The items' numbers and their answers. The seen ones come first, and then the latest."""
+        usable = [
+            (not answer.is_seen, -answer.time, number, answer.taxon or NO_GRAIN)
+            for number, answer in outcome.answers.items()
+            if answer.taxon != INDETERMINATE and (answer.is_settled or not answer.time)
+        ]
+        usable.sort()
+        return np.array([row[2] for row in usable], int), [row[3] for row in usable]
+
+    def _novelty(self, numbers: Ints, before: Floats) -> Floats:
+        """[N] `before`, lowered for the strange boxes that are like one of these items."""
+        assert self.embeddings is not None
+        novelty, strange = before.copy(), np.flatnonzero(before > 1)
+        if len(numbers):
+            known = self.embeddings[numbers]
+            for part in np.array_split(strange, 1 + len(strange) // 1000):  # to stay in the cache
+                own = examples.novelty(self.embeddings[part], known)
+                novelty[part] = np.minimum(before[part], own)
+        return novelty
+
+    def varied(self, numbers: Ints, count: int, seed: int) -> list[int]:
+        """Of these items, the medoids of k-means, with that of the largest cluster first."""
+        from scipy.cluster.vq import vq
+
+        assert self.embeddings is not None
+        rng = np.random.default_rng(seed)
+        numbers = rng.permutation(numbers)[:MOST_CLUSTERED]
+        points = self.embeddings[numbers]
+        # SciPy's own k-means++ takes seconds for a hundred clusters.
+        centres, gaps = points[:1], np.full(len(points), np.inf)
+        while len(centres) < count:
+            gaps = np.minimum(gaps, ((points - centres[-1]) ** 2).sum(axis=1, dtype=float))
+            if not gaps.any():
+                break
+            centres = np.vstack([centres, points[rng.choice(len(points), p=gaps / gaps.sum())]])
+        for _ in range(CLUSTERING_ROUNDS):
+            clusters = vq(points, centres)[0]
+            members = (clusters == np.unique(clusters)[:, None]).astype(np.float32)
+            centres = members @ points / members.sum(axis=1, keepdims=True)
+        by_size = np.argsort(-members.sum(axis=1), kind="stable")
+        return list(dict.fromkeys(numbers[vq(centres[by_size], points)[0]].tolist()))
+
+    def instructive(self, names: Names, numbers: Ints, count: int) -> list[int]:
+        """Of these items, those with the smallest margin, and a few that are unlike any answer."""
+        assert self.embeddings is not None
+        probabilities = np.pad(names.probabilities[numbers], ((0, 0), (0, 1)))
+        second, first = np.partition(probabilities, -2, axis=1)[:, -2:].T
+        novelty = names.novelty[numbers].clip(max=10) * (1 - probabilities[:, 0])
+        # A debris-like box is left to the margin.
+        far, unsure = (numbers[np.argsort(-k, kind="stable")] for k in (novelty, second - first))
+        chosen: list[int] = []
+        for ranked, wanted in ((far, math.ceil(FAR_SHARE * count)), (unsure, count)):
+            for number in ranked[: 10 * count].tolist():
+                gaps = np.linalg.norm(self.embeddings[chosen] - self.embeddings[number], axis=1)
+                if len(chosen) < wanted and not (gaps < ALIKE).any():
+                    chosen.append(number)
+        return chosen
+
+
+def _joined(grain_probabilities: Floats, probabilities: Floats) -> Floats:
+    """[N] and [N, K] → [N, 1 + K]"""
+    return np.column_stack([1 - grain_probabilities, grain_probabilities[:, None] * probabilities])
