@@ -1,4 +1,5 @@
-"""The review of 50,000 grains in Chromium, on disk and in the app: the first view, and a key."""
+"""The review of 50,000 grains in Chromium, on disk and in the app: the first view, a key, and
+how soon an answer has renamed the other grains."""
 
 import os
 import time
@@ -10,11 +11,11 @@ import cv2
 import numpy as np
 import tifffile
 from common import ours, parser, table, work_folder
+from counts_to_review import write_count as write_boxes
 from PIL import Image
 
-from pollen_jax.counting.predictions import LIKENESS, ImageRecord, Predictions
+from pollen_jax.counting.predictions import ImageRecord
 from pollen_jax.data.images.drawn import draw_slide
-from pollen_jax.detection.grouping import COMPONENTS
 from pollen_jax.detections import Detections
 from tests.app.driving import App
 from tests.browser import ReviewPage, launched
@@ -24,15 +25,18 @@ FRAME, FRAMES, SLIDE_SIDE = (1280, 960), 500, 20_000
 KEYS = ["Enter", "x", "ArrowRight", "r", "ArrowDown", "a", "z", "y", "Enter", "u"] * 10
 # From a key until the frame that shows it has been painted.
 TIMER = """window.answers = [];
+performance.setResourceTimingBufferSize(1e5);
 addEventListener("keydown", ({ timeStamp }) => requestAnimationFrame(() =>
   setTimeout(() => answers.push(performance.now() - timeStamp))), true);"""
+RENAMING = """performance.getEntriesByType("resource").filter(
+  ({ name }) => name.includes("/guidance")).slice(1).map(({ duration }) => duration)"""
 IS_PAINTED = "#slide[data-picture=whole]", "#sheet canvas[data-picture=whole]"
 
 
 def write_count(root: Path, images: list[Path], size: tuple[int, int]) -> Path:
     """Made up, with grains on a grid."""
     rng, each = np.random.default_rng(0), GRAINS // len(images)
-    (folder := root / "counts" / "count-1").mkdir(parents=True)
+    looks = rng.normal(0, 0.03, (len(TAXA), 769))
     side = int(np.ceil(each**0.5))
     corners = np.column_stack(divmod(np.arange(each), side)) / side * size
     boxes, records, found = np.hstack([corners, corners + 60]), [], []
@@ -42,12 +46,10 @@ def write_count(root: Path, images: list[Path], size: tuple[int, int]) -> Path:
         records.append(ImageRecord(name=name, files=[str(file)], **facts))
         shares, scores = rng.dirichlet([0.1] * len(TAXA), each), rng.uniform(0.5, 1, each)
         labels = np.array(TAXA, object)[shares.argmax(axis=1)]
-        measured = {"probabilities": shares, "box_sigmas": np.ones_like(boxes)}
+        embeddings = shares @ looks + rng.normal(0, 0.02, (each, looks.shape[1]))
+        measured = {"probabilities": shares, "embeddings": embeddings.astype(np.float32)}
         found.append(Detections.of(boxes, scores, labels, taxa=TAXA, **measured))
-    model = {"run": "made up", "step": 1, "threshold": 0.5, "taxon_thresholds": {}}
-    described = Predictions(folder=str(folder), taxa=TAXA, images=records, validation=None, **model)
-    described.write(folder, found, ())
-    np.save(folder / LIKENESS, rng.integers(-127, 128, (GRAINS, COMPONENTS), np.int8))
+    write_boxes(folder := root / "counts" / "count-1", records, found, run="made up")
     return folder
 
 
@@ -75,7 +77,7 @@ def write_slide(root: Path, frame: np.ndarray) -> Path:
     return write_count(root, [file], (SLIDE_SIDE, SLIDE_SIDE))
 
 
-def timings(chromium: Any, address: str) -> tuple[float, str]:
+def timings(chromium: Any, address: str) -> tuple[float, str, str]:
     with chromium.new_context(viewport={"width": 1280, "height": 800}) as browser:
         (tab := browser.new_page()).add_init_script(TIMER)
         start = time.monotonic()
@@ -87,8 +89,11 @@ def timings(chromium: Any, address: str) -> tuple[float, str]:
             page.press(key)
             time.sleep(0.25)
         assert page.reviewed() > 30
-        median, most = np.percentile(tab.evaluate("answers"), (50, 100))
-        return first_view, f"{median:.0f} ({most:.0f})"
+        return first_view, *(summed_up(tab.evaluate(times)) for times in ("answers", RENAMING))
+
+
+def summed_up(milliseconds: list[float]) -> str:
+    return f"{np.median(milliseconds):.0f} ({max(milliseconds):.0f})" if milliseconds else ""
 
 
 def rows(work: Path) -> Iterator[tuple[object, ...]]:
@@ -109,5 +114,12 @@ def rows(work: Path) -> Iterator[tuple[object, ...]]:
 
 
 if __name__ == "__main__":
-    header = ("images", "where", "first view, s", "a key, ms: median (most)", "cost")
+    header = (
+        "images",
+        "where",
+        "first view, s",
+        "a key, ms: median (most)",
+        "new names, ms",
+        "cost",
+    )
     table(header, rows(work_folder(parser(__doc__).parse_args()).absolute()))

@@ -9,6 +9,7 @@ What applies the classifier takes NumPy and JAX arrays alike, so that the ONNX f
 
 import numpy as np
 from scipy.optimize import minimize
+from scipy.special import softmax
 
 from pollen_jax.ops.boxes import sizes
 from pollen_jax.structures import Array, Floats, Ints
@@ -60,8 +61,8 @@ def novelty(embeddings: Array, examples: Floats) -> Array:
 def fit(features: Floats, priors: Floats, classes: Ints, anchor_weight: float = 0) -> Floats:
     """The most probable weights [D, 1 + K], for examples [E, D] and their priors [E, 1 + K].
 
-    Any rows past the end of `classes` are anchors: they have the taxa that their priors give them,
-    and each counts as `anchor_weight` examples.
+    Any rows past the end of `classes` are anchors: they are what their priors say, and each counts
+    as `anchor_weight` examples.
     """
     features, examples = features.astype(float), slice(len(classes))
     taxa = anchor_weight * np.exp(priors[:, 1:])
@@ -69,11 +70,10 @@ def fit(features: Floats, priors: Floats, classes: Ints, anchor_weight: float = 
     named = _multinomial(features, priors[:, 1:], taxa)
     if classes.all():  # Grains alone would teach that everything is one.
         return np.pad(named, ((0, 0), (1, 0)))
-    offsets, targets = (
-        np.pad(priors[examples, :1], ((0, 0), (0, 1))),
-        np.eye(2)[classes.clip(max=1)],
-    )
-    both = _multinomial(features[examples], offsets, targets)
+    offsets = np.pad(priors[:, :1], ((0, 0), (0, 1)))
+    targets = anchor_weight * softmax(offsets, axis=1)
+    targets[examples] = np.eye(2)[classes.clip(max=1)]
+    both = _multinomial(features, offsets, targets)
     return np.hstack([both[:, :1] - both[:, 1:], named])
 
 

@@ -88,12 +88,10 @@ def grouping_axes(known: Weights, space: Space) -> Floats:
     return known[f"{KNOWN}{space}/overall"][:, :GROUPING_FEATURES]
 
 
-def drawn(
-    known: Weights, space: Space, taxa: Ints, scatter: float, rng: np.random.Generator
-) -> Floats:
+def drawn(known: Weights, space: Space, taxa: Ints, rng: np.random.Generator) -> Floats:
     """[N, D] `centred` features of random grains of these `taxa` [N]."""
     means, within = (known[f"{KNOWN}{space}/{name}"] for name in ("means", "within"))
-    return rng.normal(means[taxa], scatter) @ np.linalg.pinv(within.astype(float))
+    return rng.normal(means[taxa]) @ np.linalg.pinv(within.astype(float))
 
 
 def fit_known_sizes(log_sizes: Floats, labels: Ints, taxa: int) -> Weights:

@@ -12,7 +12,7 @@ from pollen_jax.models.layers import Weights
 from pollen_jax.structures import Array, Floats, Ints
 
 TAUGHT = "taught/"  # These arrays stand beside the weights, under paths that start with this.
-TYPICAL_GRAINS = 25  # that stand for each trained taxon
+TYPICAL_GRAINS = 15  # that stand for each trained taxon
 USUAL_SCORE = 0.9  # stands for the finder's, where a person has drawn the box
 
 

@@ -88,7 +88,9 @@ class Learner:
         targets = np.array([classes.index(name) for name in answered])
         kept = examples.within_limit(targets, MOST_EXAMPLES)
         numbers, targets = numbers[kept], targets[kept]
-        anchors = np.flatnonzero((self.strangeness <= 1) & (self.grain_probabilities >= 0.5))
+        # The general finder's boxes hold too much debris to be trusted, once a grain is named.
+        is_trusted = (self.strangeness <= 1) | (not targets.any())
+        anchors = np.flatnonzero(is_trusted & (self.grain_probabilities >= 0.5))
         rows = np.r_[numbers, anchors := anchors[:: 1 + len(anchors) // ANCHORS]]
         weight = ANCHORS_WEIGHT / max(1, len(anchors))
         weights = examples.fit(self.features[rows], priors[rows], targets, weight)

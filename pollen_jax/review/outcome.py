@@ -164,11 +164,14 @@ def _resolved(
 ) -> Answer:
     """The latest decision gives the taxon, and a box that any decision for that taxon has moved
     stays moved. The change, and any conflict, is noted in `result`."""
-    taxa = [d.taxon if d.verdict == "grain" else None for d in own]
-    taxon, is_disputed = taxa[-1], len(set(taxa)) > 1
-    agreeing = [d for d, name in zip(own, taxa, strict=True) if name == taxon]
-    box = next((d.box for d in reversed(agreeing) if not item or d.box != item.box), own[-1].box)
-    is_seen = any(at_once[d.time] <= SCREENFUL if d.seen is None else d.seen for d in agreeing)
+    taxon = own[-1].taxon if own[-1].verdict == "grain" else None
+    box, is_disputed, is_seen = item.box if item else own[-1].box, False, False
+    for d in own:
+        if (d.taxon if d.verdict == "grain" else None) != taxon:
+            is_disputed = True
+            continue
+        box = d.box if not item or d.box != item.box else box
+        is_seen |= at_once[d.time] <= SCREENFUL if d.seen is None else d.seen
     if is_disputed:
         result.disputed[image] += 1
     if taxon:

@@ -22,7 +22,7 @@ SOFTNESS = 6  # The largest of several weights is taken as their norm of this or
 def planned(check: Check, further: int = 0) -> list[Unit]:
     """Those that are expected to end the check, or `further` more, the most useful first."""
     strata = check.strata
-    if not strata or (check.has_ended and not further):
+    if check.reopened or not strata or (check.has_ended and not further):
         return list(check.reopened)
     forecast = _Forecast(check)
     room = np.array([len(stratum.open) for stratum in strata])
@@ -32,7 +32,7 @@ def planned(check: Check, further: int = 0) -> list[Unit]:
         numbers = strata[index].open[start : start + count].tolist()
         return [check.draw.unit(strata[index].plan.kind, number) for number in numbers]
 
-    units = [*check.reopened, *(u for index, n in enumerate(asked) for u in more(index, 0, n))]
+    units = [unit for index, count in enumerate(asked) for unit in more(index, 0, count)]
     costs = np.array([AREA_COST if stratum.plan.kind == "area" else 1 for stratum in strata])
     while (asked < room).any():
         ratios = forecast.ratios(asked)

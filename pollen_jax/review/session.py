@@ -45,7 +45,6 @@ class Question:
     kind: Literal["grain", "area"]
     image: str
     box: Edges
-    taxon: str | None  # what a box is now taken for, or None for no grain
     about: str  # as in a decision
     draw: str = ""  # the id of a draw that the first answer to one of its questions begins
 
@@ -214,7 +213,12 @@ class ReviewSession:
             check = Check(self.outcome, SampleDraw(self.review_set, placed, self.samples[sample]))
         units = planned(check, further)
         units = planned(check, round(spare * len(units))) if spare > 1 else units
-        questions = [self._question(unit, draw.id if draw else "") for unit in units]
+        questions = [
+            Question(
+                "grain" if about.isdecimal() else "area", image, box, about, draw.id if draw else ""
+            )
+            for image, about, box in units
+        ]
         return Round("checking", questions, sample, len(units), draw)
 
     def numbers_in(self, images: Sequence[str]) -> Ints:
@@ -227,14 +231,14 @@ class ReviewSession:
 
     def _about_items(self, numbers: Iterable[int]) -> list[Question]:
         items = self.review_set.items
-        return [self._question(Unit(items[n].image, str(n), items[n].box)) for n in numbers]
+        return [Question("grain", items[n].image, items[n].box, str(n)) for n in numbers]
 
-    def _question(self, unit: Unit, draw: str = "") -> Question:
-        if not unit.about.isdecimal():
-            return Question("area", unit.image, unit.box, None, unit.about, draw)
-        answer = self.outcome.answers.get(number := int(unit.about))
-        taxon = answer.taxon if answer else self.names.labels[number] or None
-        return Question("grain", unit.image, unit.box, taxon, unit.about, draw)
+    def guess(self, question: Question) -> str | None:
+        """What a question's box is now taken for: a taxon, "indeterminate", or None for no grain."""
+        if question.kind == "area":
+            return None
+        answer = self.outcome.answers.get(number := int(question.about))
+        return answer.taxon if answer else self.names.labels[number] or None
 
     def answer(
         self, question: Question, answer: str | Iterable[tuple[Sequence[float], str]] | None

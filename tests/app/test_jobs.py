@@ -11,7 +11,7 @@ from pollen_jax.app import details
 from pollen_jax.app.events import Ended, Fault, Progress, Started, StepResult, Warned
 from pollen_jax.app.folder import Settings
 from pollen_jax.app.jobs import Job, Jobs
-from pollen_jax.app.steps import CheckStep, DemoStep, JobSpec, TrainStep
+from pollen_jax.app.steps import CheckStep, DemoStep, JobSpec, TeachStep
 from pollen_jax.counting.predictions import Predictions
 from pollen_jax.errors import InputError
 from pollen_jax.ops.boxes import iou
@@ -70,23 +70,23 @@ def test_found_grains_are_named_and_taught_and_the_model_is_improved(work, tmp_p
         app.submit("improve")
         assert app.finished().messages[-1].startswith("model-2 has counted")
 
-    # It is made from the first run, so that no pine is taught twice.
+    # The review still holds the pines, and none is taught twice.
     taught = Run.open(work / "runs/model-2").info.taught
     assert taught == {"Pinus": len(pines), "Alnus": len(alders)}
     named = Counter(item.taxon for item in load_predictions(counts / "count-3").review_set.items)
     assert min(named["Pinus"], named["Alnus"]) >= 2
 
 
-def test_improving_a_count_without_a_model_trains_one(work, monkeypatch):
+def test_improving_a_count_without_a_model_teaches_the_general_finder(work, monkeypatch):
     monkeypatch.setattr(Job, "start", lambda job: None)
     write_predictions(work / "counts" / "count-1", {"June/a.jpg": {"indeterminate": 3}}, run="")
     (work / "samples" / "June").mkdir(parents=True)
     with ThreadedApp(work) as app:
         name_grains(app, "count-1", {0: "Pinus"})
         app.submit("improve")
-        training, recount = (job := app.last_job()).steps
+        teaching, recount = (job := app.last_job()).steps
     reviewed = {"source": "review", "count": "counts/count-1"}
-    assert training == TrainStep(recipe="short", out="runs/model-1", **reviewed)
+    assert teaching == TeachStep(out="runs/model-1", **reviewed)
     assert (recount.task, recount.run, recount.out) == ("predict", "runs/model-1", "counts/count-2")
     assert (job.path / "decisions.jsonl").read_bytes() == (work / "decisions.jsonl").read_bytes()
 

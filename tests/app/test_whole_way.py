@@ -36,7 +36,7 @@ def test_the_app_counts_as_the_commands_do(browser, work, demo, tmp_path):
         person.use("Count")
         check_looks(person)
         assert "in 8 images" in person.waits()
-        person.use("Review the count")
+        person.use("Review it")
         page = person.review()
         page.press("x", "Enter", "t")
         page.choose("Erica")

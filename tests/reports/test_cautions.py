@@ -83,7 +83,7 @@ def test_a_sample_whose_images_failed_is_missing_and_never_0(found, tmp_path, ki
         )
     )
     said = pollen_jax("report", found, "--kind", kind, "--samples", sheet, "--no-page").out
-    assert ["lost", "missing"] in [line.split() for line in said.splitlines()]
+    assert ["lost", "missing", "draft"] in [line.split() for line in said.splitlines()]
     lines = lines_of(found)
     for (sample, _), row in lines.items():
         numbers = [v for k, v in row.items() if k.startswith(("count", "percent", "grains_per"))]

@@ -16,12 +16,13 @@ from pollen_jax.reports.seasons import season
 from pollen_jax.review.loading import load_predictions
 from tests.helpers import noise, pollen_jax, refusal, rows_of, write_files
 from tests.reports.made_up import SIZE, write_predictions
+from tests.review.decided import checked_in_full
 
 HONEY = {"a/1.jpg": {"Erica": 300, "Tilia": 200, "Poaceae": 100}, "b/1.jpg": {"Erica": 20}}
 
 
 def reported(folder, counts, *options, **sheets):
-    write_predictions(found := folder / "found", counts)
+    checked_in_full(write_predictions(found := folder / "found", counts))
     write_files(folder, {f"{name}.csv": text for name, text in sheets.items()})
     named = (part for n in sheets for part in (f"--{n.replace('_', '-')}", folder / f"{n}.csv"))
     pollen_jax("report", found, *options, *named)

@@ -3,6 +3,7 @@ import pytest
 
 from tests.helpers import pollen_jax, refusal, rows_of
 from tests.reports.made_up import write_predictions
+from tests.review.decided import checked_in_full
 
 COUNTS = {
     "may 1/a.jpg": {"birch": 100, "grass": 125, "Lycopodium": 40},
@@ -30,7 +31,7 @@ HEADERS = {
 
 @pytest.fixture
 def report(tmp_path):
-    folder = write_predictions(tmp_path / "found", COUNTS)
+    folder = checked_in_full(write_predictions(tmp_path / "found", COUNTS))
 
     def make(kind, sheet, roles=ROLES, status=0):
         (tmp_path / "samples.csv").write_text(sheet, "utf-8")
@@ -81,7 +82,10 @@ def test_honey(report):
         40.69,
         49.38,
     ]
-    assert (grass["class"], round(float(absent["percent_high"]), 2)) == ("secondary", 1.26)
+    assert (grass["class"], round(float(absent["percent_high"]), 2)) == (
+        "secondary or predominant",
+        1.26,
+    )
     assert "B: only 300 grains" in warnings
     lines, _ = report("honey", "sample,images\nA,may 1\nB,may 2", ROLES + "pine;outside")
     assert (lines["A", "grass"]["class"], lines["A", "pine"]["percent"]) == ("predominant", "")
@@ -102,7 +106,7 @@ def test_sediment(report, tmp_path):
     }
     about = {row["what"]: row["value"] for row in rows_of(tmp_path / "found/report/about.csv")}
     assert (about["Model"], about["Threshold"]) == ("alpha, step 9", "0.45")
-    assert "3.5 %" in about["Validation error"]
+    assert about["Basis"] == "2 checked"
 
 
 @pytest.mark.parametrize(
@@ -126,7 +130,7 @@ def test_every_column_keeps_its_place(report, kind, header):
     if kind == "air":
         sheet = "sample,images,client,examined percent\nA,may 1,x,10"
     lines, _ = report(kind, sheet, "taxon,group\nbirch,trees")
-    assert ",".join(lines["A", "birch"]) == f"{header},client,group"
+    assert ",".join(lines["A", "birch"]) == f"{header},basis,by_eye_low,by_eye_high,client,group"
 
 
 def test_names_stay_text_and_gaps_are_shown(tmp_path):

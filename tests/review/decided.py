@@ -2,6 +2,7 @@
 
 import itertools
 
+from pollen_jax.review.applying import APPLIED
 from pollen_jax.review.decisions import Decision, Decisions
 from pollen_jax.review.loading import load_predictions
 from tests.helpers import pollen_jax, rows_of
@@ -31,6 +32,16 @@ def write_decisions(folder, path, taxa, checked=()):
     checks = [decision(review_set, n, "", "checked", review_set.by_name[n].region) for n in checked]
     path.write_text(Decisions(decisions=[*decisions_on(review_set, taxa), *checks]).text())
     return path
+
+
+def checked_in_full(folder):
+    """As if an earlier report had been told that every image is checked."""
+    write_decisions(folder, folder / APPLIED, {}, load_predictions(folder).review_set.by_name)
+    return folder
+
+
+def lines_in(report):
+    return {(row["sample"], row["taxon"]): row for row in rows_of(report / "report.csv")}
 
 
 def counts_in(report):

@@ -110,7 +110,7 @@ def test_what_a_recount_misses_stays_and_a_rejected_duplicate_takes_no_grain_wit
         lambda text: text.replace('"no grain"', '"maybe"'),
         lambda text: text.replace('"about":"0"', '"about":"99"'),
         lambda text: text.replace('"box":[', '"box":[NaN,'),
-        lambda text: text.replace('"format":2', '"format":3'),
+        lambda text: text.replace('"format":3', '"format":4'),
         lambda text: '{"format": 1, "subject": "s", "taxa": {"a": 3}}',
     ],
 )

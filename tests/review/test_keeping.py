@@ -112,7 +112,7 @@ def test_a_damaged_or_foreign_file_changes_nothing(page, found, tmp_path):
         whole[:-9]: "damaged",
         whole.replace('"about":"1"', '"about":"99"'): "damaged",
         '{"format": 1, "subject": "other"}': "other grains",
-        '{"format": 3}': "later pollen-jax",
+        '{"format": 4}': "later pollen-jax",
     }
     for text, cause in texts.items():
         file.write_text(text)

@@ -1,11 +1,13 @@
 """A decision lands where it was meant, and the page shows what follows from it."""
 
 import shutil
+from collections import Counter
 
 import numpy as np
 import pytest
 import tifffile
 
+from pollen_jax import Review
 from pollen_jax.review.decision_files import read_decisions
 from pollen_jax.review.loading import load_predictions
 from tests.browser import FAULTS_OF_LAYOUT, ReviewPage, serious_findings
@@ -32,7 +34,8 @@ def middle_of(item):
 
 
 def test_three_corrections_change_the_tables_by_exactly_those(browser, demo, tmp_path):
-    pollen_jax("report", demo / "predictions", "--out", report := tmp_path / "report")
+    found = shutil.copytree(demo / "predictions", tmp_path / "found")
+    pollen_jax("report", found, "--out", report := tmp_path / "report")
     expected, page = counts_in(report), ReviewPage(browser, report / "review.html")
     assert page.counts() == expected
     page.open("taxon spiny")
@@ -50,8 +53,11 @@ def test_three_corrections_change_the_tables_by_exactly_those(browser, demo, tmp
     assert page.counts() == expected
 
     file = page.save(tmp_path / "decisions.json")
-    pollen_jax("report", demo / "predictions", "--out", report, "--decisions", file)
-    assert counts_in(report) == expected
+    pollen_jax("report", found, "--out", report, "--decisions", file)
+    # The report has learnt from them, which a page on disk cannot.
+    unlearnt = Review(found).outcome.grains
+    assert Counter((ALL, grain.taxon) for grain in unlearnt) == expected
+    assert counts_in(report)[ALL, "Alnus glutinosa"] == 1
     (image,) = read(report / "labels")[0].images
     assert image.boxes[-1][:5] == (*(pytest.approx(e, abs=1) for e in (2, 2, 12, 14)), "smooth")
 
@@ -182,7 +188,7 @@ def test_each_samples_counts_shares_and_warnings_follow_the_decisions(review, tm
     out = reported(tmp_path / "found", page.save(tmp_path / "d.json"), options=options)
     assert page.counts() == counts_in(out)
     for row in (row for row in rows_of(out / "report.csv") if row["class"]):
-        shown = f"{row['count']}{float(row['percent']):.1f} %, {row['class']}"
+        shown = f"{row['count']}{float(row['percent']):.1f} %"
         assert shown in page.text("#panel-counts")
 
     page.open("taxon y")

@@ -19,6 +19,6 @@ def test_the_demo_goes_from_drawn_slides_to_a_report(tmp_path, monkeypatch):
 @pytest.mark.slow
 def test_the_demo_learns_its_slides(tmp_path, monkeypatch):
     monkeypatch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", "0")  # It trains for long.
-    monkeypatch.delenv("XLA_FLAGS")
+    monkeypatch.delenv("XLA_FLAGS", raising=False)
     finish(start("demo", "--out", tmp_path), seconds=900)
     assert json.loads((tmp_path / "run/evaluation/test/scores.json").read_text())["map50"] >= 0.8

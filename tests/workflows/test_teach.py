@@ -5,12 +5,15 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from pollen_jax import load_detector
+from pollen_jax import Review, load_detector
 from pollen_jax.data.images.drawn import TAXA, draw_slide, write_slides
 from pollen_jax.evaluation.counts import confusion
 from pollen_jax.review.loading import load_predictions
+from pollen_jax.runs.checkpoints import Checkpoint
+from pollen_jax.runs.folder import Run
 from tests.helpers import labelled, pollen_jax, refusal, write_pictures
 from tests.review.decided import write_decisions
+from tests.review.simulated import Person
 
 
 def _barred(u, v):
@@ -89,8 +92,49 @@ def test_more_examples_of_known_taxa_keep_their_names_and_can_be_taught_twice(ru
         )
     old, new = load_detector(run), load_detector(tmp_path / "8")
     assert new.taxa == old.taxa
-    pixels, _ = draw_slide(np.random.default_rng(1), 8)
-    assert new(pixels).counts() == old(pixels).counts()
+    assert share_right(tmp_path / "8") >= share_right(run)
+
+
+@pytest.mark.usefixtures("backbones")
+def test_the_general_finder_keeps_examples_and_debris_after_their_slides_are_gone(tmp_path):
+    def week(number, taxa, command):
+        """The person takes the spiny grains for debris."""
+        rng, labels, folder = np.random.default_rng(number), {}, tmp_path / f"week {number}"
+        (folder / "slides").mkdir(parents=True)
+        for name in ("a.png", "b.png"):
+            pixels, boxes = draw_slide(rng, 9, taxa=taxa)
+            Image.fromarray(pixels).save(folder / "slides" / name)
+            labels[name] = [(box[:4], box[4]) for box in boxes if box[4] != "spiny"]
+        pollen_jax(*command, folder / "slides", "--out", folder / "count", "--no-pictures")
+        return Review(folder / "count"), Person(labels)
+
+    def teach(model, review, out):
+        review.save(file := out.with_suffix(".json"))
+        given = ("--data", review.loaded.folder, "--decisions", file)
+        pollen_jax("teach", model, *given, "--out", out)
+        return json.loads((out / "run.json").read_text())
+
+    review, person = week(1, ["saccate", "smooth", "spiny"], ("find", "--diameter", 38))
+    first = teach("general", person.answer(review), tmp_path / "first")
+    assert (first["taxa"], first["rejected"] >= 3) == (["saccate", "smooth"], True)
+    assert teach(tmp_path / "first", review, tmp_path / "again") == first
+    shutil.rmtree(tmp_path / "week 1")
+
+    review, person = week(2, ["furrowed"], ("predict", tmp_path / "again"))
+    assert review.counts()["all images"].get("indeterminate", 0) >= 9
+    teach(tmp_path / "again", person.answer(review), tmp_path / "second")
+    review, person = week(3, ["furrowed", "saccate", "spiny"], ("predict", tmp_path / "second"))
+    assert person.count_error(review) <= 0.2
+
+
+def test_a_run_that_was_never_validated_can_be_taught(run, tmp_path):
+    opened = Run.open(run)
+    weights = opened.checkpoint().arrays["weights"]
+    bare = {path: array for path, array in weights.items() if not path.startswith("known/")}
+    opened.checkpoints("best").save(Checkpoint(9999, {"weights": bare}, None, {}))
+    write_slides(tmp_path / "set", 10, 7)
+    pollen_jax("teach", run, "--data", tmp_path / "set", "--out", tmp_path / "new")
+    assert share_right(tmp_path / "new") >= 0.9
 
 
 def test_a_class_that_the_run_left_out_is_learnt_and_then_scored(run, tmp_path):

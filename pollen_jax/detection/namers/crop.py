@@ -24,10 +24,8 @@ from pollen_jax.ops.boxes import area
 from pollen_jax.structures import Array, Floats, Ints
 
 # Each network's share of an embedding's variance, chosen for `teach` on grains23's validation slides.
-SHARES: dict[Space, float] = {"tuned": 0.6, "frozen": 0.4}
-# New grains lie further from their taxon's mean than those that the network has learnt.
-TYPICAL_SCATTER = 1.5
-TYPICAL_SURENESS = 0.9
+SHARES: dict[Space, float] = {"tuned": 0.7, "frozen": 0.3}
+TYPICAL_SURENESS = 0.9  # of the network, about a grain of a trained taxon
 
 
 class _Outputs(NamedTuple):
@@ -98,7 +96,7 @@ class CropNamer(Namer):
         rng, (usual, spreads) = np.random.default_rng(0), known[f"{KNOWN}sizes"].T
         taxa = np.repeat(np.arange(len(usual)), each)
         parts = [
-            self._weight(space) * strangeness.drawn(known, space, taxa, TYPICAL_SCATTER, rng)
+            self._weight(space) * strangeness.drawn(known, space, taxa, rng)
             for space in self.spaces
         ]
         embeddings = np.column_stack([*parts, rng.normal(usual[taxa], spreads[taxa])])

@@ -123,7 +123,7 @@ export class Cards {
   #card(grain, height) {
     const card = element("button.card", { tabIndex: -1, onclick: (event) => this.onClick(grain, event) }, element("canvas"), element("div"));
     Object.assign(card.style, { width: `${this.side}px`, height: `${height - GAP}px` });
-    card.dataset.grain = grain.about;
+    Object.assign(card.dataset, { grain: grain.about }, grain.isArea && { area: [grain.image.number, ...grain.box] });
     return card;
   }
 

@@ -85,6 +85,7 @@ export class Guide {
   show() {
     const { place, cards, data } = this.page;
     byId("guide").hidden = !data.guidance || place.tab !== "grains";
+    byId("guide").ariaBusy = !this.isCurrent;
     if (!data.guidance) return;
     const left = this.#open.reduce((sum, { targets }) => sum + targets.length, 0);
     const [isListed, first] = [place.list === "questions", this.#rounds[0]];

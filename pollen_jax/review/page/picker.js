@@ -22,7 +22,7 @@ function editDistance(a, b) {
 function misspelt(name, known) {
   const stem = (text) => folded(text).replace(/ ?\d+| .$/g, "");
   const near = known.filter((taxon) => stem(taxon) !== stem(name)).map((taxon) => [editDistance(folded(name), folded(taxon)), taxon]);
-  return near.filter(([edits]) => edits <= (name.length > 7 ? 2 : 1)).sort((a, b) => a[0] - b[0])[0]?.[1];
+  return near.filter(([edits]) => edits <= Math.min(2, name.length >> 2)).sort((a, b) => a[0] - b[0])[0]?.[1];
 }
 
 /** The very name comes first, then those with a word that starts so, then a new taxon, then the rest. */
