@@ -35,8 +35,8 @@ class Calibration(CalibrationParameters):
         objectness: Array,
         probabilities: Array,
         distances: Array,
-        novelty: Array,
         taxa: Sequence[str],
+        novelty: Array | None = None,
     ) -> Calibrated[Array]:
         """Decide on each box whether it counts, and what it is called.
 
@@ -53,7 +53,8 @@ class Calibration(CalibrationParameters):
         probabilities = tempered(probabilities, self.temperature)
         likeliest, confidence = probabilities.argmax(axis=1), probabilities.max(axis=1)
         strangeness = self.strangeness(distances)
-        strangeness = xp.where(strangeness <= novelty, strangeness, _or(novelty, strangeness))
+        if novelty is not None:
+            strangeness = xp.where(strangeness <= novelty, strangeness, _or(novelty, strangeness))
         is_named = (confidence >= SURE_TAXON) & ~(strangeness > 1)  # NaN is not strange.
         thresholds = np.array([self.taxon_thresholds.get(t, self.threshold) for t in taxa])
         own_threshold = ((likeliest[:, None] == np.arange(len(taxa))) * thresholds).sum(axis=1)
@@ -91,8 +92,8 @@ class Calibration(CalibrationParameters):
             named.grain_probabilities,
             named.probabilities,
             named.distances,
-            named.strangeness,
             named.taxa,
+            novelty=named.strangeness,
         )
         found = replace(
             named,

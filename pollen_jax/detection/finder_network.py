@@ -57,7 +57,7 @@ class FinderNetwork:
         detect = config.detect
         return cls(
             model=build_model(config, taxa, precision),
-            to_scores=class_loss_for(config.loss, len(taxa)).scores,
+            to_scores=class_loss_for(config.loss, len(config.finder_classes(taxa))).scores,
             views=detect.views,
             box_voting=detect.box_voting,
             min_score=detect.min_score,

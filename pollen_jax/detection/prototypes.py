@@ -15,6 +15,7 @@ from pollen_jax.detection.taught import TYPICAL_GRAINS, Examples, Taught
 from pollen_jax.models.layers import Weights
 from pollen_jax.models.namer import NAMER
 
+LESSON_WEIGHT = 4  # A lesson won against a trained taxon that was as near, and must still do so.
 _LESSONS = f"{KNOWN}taught/"
 _TAXA = f"{_LESSONS}taxa"  # [rows, taxa], one-hot
 _VOTE = f"{KNOWN}frozen/vote"
@@ -26,7 +27,9 @@ def converted(inputs: NamerInputs) -> Weights:
     if _TAXA not in inputs.weights:
         return weights
     trained = len(weights[f"{NAMER}output/bias"])
-    drawn = CropNamer(replace(inputs, weights=weights)).typical_grains(TYPICAL_GRAINS)
+    drawn = CropNamer(replace(inputs, weights=weights)).typical_grains(
+        LESSON_WEIGHT * TYPICAL_GRAINS
+    )
     assert drawn
     embeddings, named, rows = drawn
     # The network is taken to name a lesson's grains after the trained taxon that lies nearest.
@@ -35,6 +38,7 @@ def converted(inputs: NamerInputs) -> Weights:
     named = named[np.searchsorted(rows, nearest[rows]), :trained]
     classes = 1 + np.asarray(inputs.weights[_TAXA]).argmax(axis=1)[rows]
     every = Examples.typical(embeddings, named / named.sum(axis=1, keepdims=True), classes)
-    taught = Taught.fitted(inputs.taxa, every.at(rows >= trained), every.at(rows < trained))
+    typical = every.at(np.flatnonzero(rows < trained)[::LESSON_WEIGHT])
+    taught = Taught.fitted(inputs.taxa, every.at(rows >= trained), typical)
     by_row = [p for p in weights if p.startswith(KNOWN) and p.endswith(("/means", "/sizes"))]
     return weights | {path: weights[path][:trained] for path in by_row} | taught.arrays()

@@ -205,12 +205,12 @@ def _per_grain(detector: Detector, scale: float) -> Callable[..., Arrays]:
         pixels = [jnp.round(each).transpose(1, 2, 0)[None] for each in crops]
         naming = detector.namer.name_crops(box[None], scores[None], pixels, scale)
         objectness, probabilities = scores.sum(keepdims=True), naming.probabilities
-        novelty = jnp.full(1, np.nan)
+        novelty = None
         if detector.taught:
             objectness, probabilities, novelty = detector.taught.apply(
                 box[None], objectness, probabilities, naming.embeddings
             )
-        new = calibration.apply(objectness, probabilities, naming.distances, novelty, detector.taxa)
+        new = calibration.apply(objectness, probabilities, naming.distances, detector.taxa, novelty)
         outputs = new.scores[0], new.classes[0], new.probabilities[0]
         return new.is_counted[0], box, *outputs, sigmas * calibration.sigma_factor
 

@@ -17,6 +17,7 @@ MOST_EXAMPLES = 1000  # in a fit, so that an answer takes no longer as the answe
 # Some boxes hold the classifier to the count's own names, together as much as so many answers. Or
 # the first answer would rename everything that is only a little like it.
 ANCHORS, ANCHORS_WEIGHT = 200, 10
+SAME_LOOK = 0.45  # An anchor this near to a corrected box shares its mistake.
 FAR_SHARE = 0.2  # of the questions go to the boxes that are least like any answered one
 ALIKE = 0.7  # Two boxes this near teach the same, so they are not asked about together.
 MOST_CLUSTERED, CLUSTERING_ROUNDS = 3000, 10
@@ -88,11 +89,9 @@ class Learner:
         targets = np.array([classes.index(name) for name in answered])
         kept = examples.within_limit(targets, MOST_EXAMPLES)
         numbers, targets = numbers[kept], targets[kept]
-        # The general finder's boxes hold too much debris to be trusted, once a grain is named.
-        is_trusted = (self.strangeness <= 1) | (not targets.any())
-        anchors = np.flatnonzero(is_trusted & (self.grain_probabilities >= 0.5))
-        rows = np.r_[numbers, anchors := anchors[:: 1 + len(anchors) // ANCHORS]]
-        weight = ANCHORS_WEIGHT / max(1, len(anchors))
+        corrections = numbers[np.array(classes, object)[targets] != self.found_labels[numbers]]
+        rows = np.r_[numbers, anchors := self._anchors(corrections, has_grains=targets.any())]
+        weight = ANCHORS_WEIGHT / max(ANCHORS_WEIGHT, len(anchors))
         weights = examples.fit(self.features[rows], priors[rows], targets, weight)
         is_grain, probabilities = examples.classify(weights, self.features, priors)
 
@@ -117,6 +116,18 @@ class Learner:
         ]
         usable.sort()
         return np.array([row[2] for row in usable], int), [row[3] for row in usable]
+
+    def _anchors(self, corrections: Ints, has_grains: bool) -> Ints:
+        """Some counted boxes, but none that is much like one that a person has corrected."""
+        assert self.embeddings is not None
+        # The general finder's boxes hold too much debris to be trusted, once a grain is named.
+        is_trusted = (self.strangeness <= 1) | (not has_grains)
+        anchors = np.flatnonzero(is_trusted & (self.grain_probabilities >= 0.5))
+        anchors = anchors[:: 1 + len(anchors) // ANCHORS]
+        if not len(corrections):
+            return anchors
+        novelty = examples.novelty(self.embeddings[anchors], self.embeddings[corrections])
+        return anchors[novelty * examples.FAMILIAR > SAME_LOOK]
 
     def _novelty(self, numbers: Ints, before: Floats) -> Floats:
         """[N] `before`, lowered for the strange boxes that are like one of these items."""

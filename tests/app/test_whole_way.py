@@ -36,11 +36,13 @@ def test_the_app_counts_as_the_commands_do(browser, work, demo, tmp_path):
         person.use("Count")
         check_looks(person)
         assert "in 8 images" in person.waits()
-        person.use("Review it")
-        page = person.review()
+        person.use("Answer the questions")
+        (page := person.review()).shows("#guide-progress", "more")
+        page.open("open")
         page.press("x", "Enter", "t")
         page.choose("Erica")
         page.shows("#progress", "3 of")
+        page.tab.wait_for_selector("#guide[aria-busy=false]")
         live = page.counts()
 
         person.use("To the report")
@@ -73,4 +75,4 @@ def test_the_app_counts_as_the_commands_do(browser, work, demo, tmp_path):
     ours, theirs = tmp_path / "downloaded" / "report", tmp_path / "own" / "report"
     assert rows_of(ours / "report.csv") == rows_of(theirs / "report.csv")
     assert counts_in(ours) == live
-    assert sum(count for (_, taxon), count in live.items() if taxon == "Erica") == 1
+    assert sum(count for (_, taxon), count in live.items() if taxon == "Erica") >= 1

@@ -19,16 +19,23 @@ def test_the_distances_are_scipys(monkeypatch):
     )
     plain = plain[np.arange(300), labels]
     fitted = strangeness.fit_known_taxa("tuned", known, labels, 4)  # One taxon has no grain.
-    found, _ = strangeness.distances(fitted, "tuned", 7 * new, np.eye(4)[labels])
-    expected = np.column_stack([plain - overall[:, 0], np.log(plain)])
+    fitted |= strangeness.fit_known_sizes(sizes := np.zeros(300), labels, 4)
+    found = strangeness.distances(fitted, {"tuned": 7 * new}, sizes, np.eye(4)[labels])
+    expected = np.column_stack([plain - overall[:, 0], np.log(plain), sizes])
     assert found == pytest.approx(expected, abs=1e-3)
+
+    assert strangeness.spread(fitted, "tuned") == pytest.approx(known.var(axis=0).sum() ** 0.5)
+    drawn = strangeness.drawn(fitted, "tuned", np.ones(9000, int), rng) + known.mean(axis=0)
+    assert drawn.mean(axis=0) == pytest.approx(means[1], abs=0.02)
+    assert np.cov(drawn.T) == pytest.approx(np.cov((known - means[labels]).T), abs=0.01)
 
 
 def test_a_size_is_judged_by_its_own_taxons_spread_and_the_pooled_one():
     # The variances are 0.01 and 0.49, and 0.25 together.
     known = strangeness.fit_known_sizes(np.array([0.9, 1.1, 2.3, 3.7]), np.array([0, 0, 1, 1]), 3)
-    found = strangeness.size_distances(known, np.array([2.0, 2.0]), np.eye(3)[:2])
-    assert found[:, 0] == pytest.approx([0.13**-0.5, 0.37**-0.5])
+    known |= strangeness.fit_known_taxa("tuned", np.eye(4), np.array([0, 0, 1, 1]), 3)
+    found = strangeness.distances(known, {"tuned": np.eye(4)[:2]}, np.full(2, 2.0), np.eye(3)[:2])
+    assert found[:, 2] == pytest.approx([0.13**-0.5, 0.37**-0.5])
 
 
 @pytest.mark.parametrize("each", [3, 900])

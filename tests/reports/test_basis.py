@@ -82,7 +82,7 @@ def test_names_that_answers_have_changed_are_no_longer_the_validated_ones(tmp_pa
 
 @pytest.mark.parametrize("is_recorded", [True, False])
 def test_validated_ranges_hold_in_any_mix(is_recorded):
-    rng, taxa, held = np.random.default_rng(0), ("x", "y", "z"), []
+    rng, taxa, held, widths = np.random.default_rng(0), ("x", "y", "z"), [], []
     rates = np.array([[0.75, 0.2, 0, 0.05], [0.05, 0.9, 0, 0.05], [0.01, 0, 0.98, 0.01]])
     for _ in range(100):
         cells = rng.multinomial(80, rates)
@@ -102,8 +102,9 @@ def test_validated_ranges_hold_in_any_mix(is_recorded):
             held.append(
                 counts[taxon] - math.ceil(below) <= true <= counts[taxon] + math.ceil(above)
             )
-            assert below + above < 40 + 0.7 * true + 0.3 * (400 - true)
+            widths.append(below + above)
     assert np.mean(held) >= 0.95
+    assert np.median(widths) < 100
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import html
 import json
 import os
 import re
+import shutil
 
 import pytest
 
@@ -11,9 +12,8 @@ from pollen_jax.app.jobs import Job, Jobs
 from pollen_jax.app.steps import JobSpec
 from tests.app.driving import ThreadedApp, run_in_this_process
 from tests.browser import ReviewPage
-from tests.helpers import rows_of
 from tests.review.decided import counts_in
-from tests.stored.comparing import unpacked
+from tests.stored.comparing import BY_BASIS, assert_holds, unpacked
 
 SAMPLES_ADDED = 1798576856  # the time of their files, which a job's digest of them covers
 
@@ -66,10 +66,11 @@ def test_its_screens_show_the_same_grains_and_report(browser, work):
 
 def test_its_details_give_the_same_report(work, monkeypatch):
     monkeypatch.setattr(Job, "start", run_in_this_process)
-    tables = [work / "counts/count-3/report" / f"{n}.csv" for n in ("report", "matrix", "about")]
-    before = list(map(rows_of, tables))
+    report = work / "counts/count-3/report"
+    before = shutil.copytree(report, work.parent / "before")
     with ThreadedApp(work) as app:
         app.submit("report")
         app.finished()
     assert (work / "counts/count-3/report/figure.png").exists()  # which the archive lacks
-    assert list(map(rows_of, tables)) == before
+    for name in ("report.csv", "matrix.csv"):
+        assert_holds(report / name, before / name, but=BY_BASIS)

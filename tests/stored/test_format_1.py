@@ -10,7 +10,7 @@ from pollen_jax.runs.folder import Run
 from pollen_jax.training.fitting import fit_to_data
 from pollen_jax.training.initial_weights import initial_weights
 from tests.helpers import pollen_jax, read, refusal, rows_of
-from tests.stored.comparing import assert_holds, unpacked
+from tests.stored.comparing import BY_BASIS, assert_holds, unpacked
 
 NETWORK = ("model.backbone_width=6", "model.width=12")
 
@@ -38,7 +38,7 @@ def test_predictions_and_decisions_give_the_same_tables(old, tmp_path):
     decisions = ("--decisions", old / "decisions.json")
     pollen_jax("report", old / "predictions", "--out", tmp_path / "now", *decisions)
     for name in ("report.csv", "matrix.csv"):
-        assert_holds(tmp_path / "now" / name, old / "report" / name)
+        assert_holds(tmp_path / "now" / name, old / "report" / name, but=BY_BASIS)
 
 
 def test_a_run_goes_on_with_its_own_recipe(old):

@@ -80,7 +80,7 @@ def test_a_slide_in_tiles_and_blocks_counts_each_grain_once_and_resumes(run, tmp
     assert "--scale 1" in pollen_jax("predict", run, path, "--out", tmp_path / "whole").err
     assert max(missed_and_extra(found_in(tmp_path / "whole"), LARGE_BOXES)) <= 5
 
-    blocks, grains = [], Calibration.grains
+    blocks, grains = [], Calibration.decided
 
     def interrupted_once(self, found):
         blocks.append(found)
@@ -88,7 +88,7 @@ def test_a_slide_in_tiles_and_blocks_counts_each_grain_once_and_resumes(run, tmp
             raise KeyboardInterrupt
         return grains(self, found)
 
-    monkeypatch.setattr(Calibration, "grains", interrupted_once)
+    monkeypatch.setattr(Calibration, "decided", interrupted_once)
     with pytest.raises(KeyboardInterrupt):
         pollen_jax("predict", run, path, "--out", tmp_path / "resumed")
     pollen_jax("predict", run, path, "--out", tmp_path / "resumed")

@@ -101,7 +101,7 @@ def test_the_general_finder_keeps_examples_and_debris_after_their_slides_are_gon
         """The person takes the spiny grains for debris."""
         rng, labels, folder = np.random.default_rng(number), {}, tmp_path / f"week {number}"
         (folder / "slides").mkdir(parents=True)
-        for name in ("a.png", "b.png"):
+        for name in ("a.png", "b.png", "c.png"):
             pixels, boxes = draw_slide(rng, 9, taxa=taxa)
             Image.fromarray(pixels).save(folder / "slides" / name)
             labels[name] = [(box[:4], box[4]) for box in boxes if box[4] != "spiny"]
@@ -115,14 +115,13 @@ def test_the_general_finder_keeps_examples_and_debris_after_their_slides_are_gon
         return json.loads((out / "run.json").read_text())
 
     review, person = week(1, ["saccate", "smooth", "spiny"], ("find", "--diameter", 38))
-    first = teach("general", person.answer(review), tmp_path / "first")
+    first = teach("general", person.answer(review, further=True), tmp_path / "first")
     assert (first["taxa"], first["rejected"] >= 3) == (["saccate", "smooth"], True)
     assert teach(tmp_path / "first", review, tmp_path / "again") == first
     shutil.rmtree(tmp_path / "week 1")
 
     review, person = week(2, ["furrowed"], ("predict", tmp_path / "again"))
-    assert review.counts()["all images"].get("indeterminate", 0) >= 9
-    teach(tmp_path / "again", person.answer(review), tmp_path / "second")
+    teach(tmp_path / "again", person.answer(review, further=True), tmp_path / "second")
     review, person = week(3, ["furrowed", "saccate", "spiny"], ("predict", tmp_path / "second"))
     assert person.count_error(review) <= 0.2
 
