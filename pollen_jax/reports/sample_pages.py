@@ -26,10 +26,10 @@ from pollen_jax.reports.tallies import POLLEN_SUM, TITLES, Line, Tally
 from pollen_jax.review.loading import reopened
 from pollen_jax.review.outcome import Grain
 from pollen_jax.review.session import ReviewSession
-from pollen_jax.structures import INDETERMINATE
+from pollen_jax.structures import INDETERMINATE, Floats
 
 PICTURED_TAXA, PICTURES_EACH, PICTURE_SIDE, REACH = 6, 2, 128, 1.25
-MOST_IMAGES_READ = 4  # for one sample's pictures
+MOST_IMAGES_READ = 6  # for one sample's pictures
 _MEASURES = {
     "percent": "% of the sum",
     "percent_of_all": "% of all grains",
@@ -52,6 +52,7 @@ class PictureSource(NamedTuple):
 
     grains: Mapping[str, list[Grain]]  # by image
     images: Mapping[str, ImageRecord]
+    objectness: Floats  # by the number of a grain's item
 
 
 def write_sample_pages(
@@ -178,10 +179,20 @@ def _typical(sample: Sample, tally: Tally, source: PictureSource) -> list[tuple[
         t: np.median([_size(g) for own in whole.values() for g in own if g.taxon == t] or [0])
         for t in pictures
     }
+
+    def oddness(grain: Grain) -> float:
+        """The review asks about odd grains most, so a confirmed one need not be typical."""
+        score = 0 if grain.number is None else source.objectness[grain.number]
+        return abs(_size(grain) / usual[grain.taxon] - 1) + 2 * (1 - score)
+
+    def merit(grains: list[Grain], wanted: set[str]) -> float:
+        least = {g.taxon: oddness(g) for g in sorted(grains, key=oddness, reverse=True)}
+        return sum(1 / (0.1 + least[taxon]) for taxon in wanted & least.keys())
+
     for _ in range(MOST_IMAGES_READ):
         wanted = {taxon for taxon, own in pictures.items() if len(own) < PICTURES_EACH}
-        name = max(whole, key=lambda name: len({g.taxon for g in whole[name]} & wanted), default="")
-        candidates = sorted(whole.pop(name, ()), key=lambda g: abs(_size(g) - usual[g.taxon]))
+        name = max(whole, key=lambda name: merit(whole[name], wanted), default="")
+        candidates = sorted(whole.pop(name, ()), key=oddness)
         if not {grain.taxon for grain in candidates} & wanted:
             break
         try:

@@ -54,7 +54,7 @@ def _names(review: ReviewSession) -> dict[str, Any] | None:
 
 def progress(review: ReviewSession, now: Round, borders: Sequence[float] = ()) -> str:
     if now.stage == "learning":
-        return f"Teaching the model: {now.left} more at most, and then the check."
+        return f"Teaching the model: up to {now.left} more."
     if now.sample is None:
         return "Every sample is checked." if len(review.samples) > 1 else "The sample is checked."
     check = review.check(now.sample)

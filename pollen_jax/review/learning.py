@@ -16,7 +16,7 @@ from pollen_jax.structures import INDETERMINATE, NO_GRAIN, Floats, Ints
 MOST_EXAMPLES = 1000  # in a fit, so that an answer takes no longer as the answers grow
 # Some boxes hold the classifier to the count's own names, together as much as so many answers. Or
 # the first answer would rename everything that is only a little like it.
-ANCHORS, ANCHORS_WEIGHT = 200, 10
+ANCHORS, ANCHORS_WEIGHT = 200, 30
 SAME_LOOK = 0.45  # An anchor this near to a corrected box shares its mistake.
 FAR_SHARE = 0.2  # of the questions go to the boxes that are least like any answered one
 ALIKE = 0.7  # Two boxes this near teach the same, so they are not asked about together.

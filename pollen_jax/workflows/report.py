@@ -148,7 +148,11 @@ def _write_report(
     figures.draw(options.kind, lines, folder / "figure.png", tally)
     if agreement:
         agreement.draw(folder / "agreement.png")
-    source = PictureSource(_by_image(grains), records) if options.page else None
+    source = (
+        PictureSource(_by_image(grains), records, loaded.detections.objectness)
+        if options.page
+        else None
+    )
     write_sample_pages(tally, lines, review, source, options, folder / "sample_pages")
     if options.page:
         context = _page_context(review, tally, options.kind)

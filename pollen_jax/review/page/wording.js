@@ -21,7 +21,7 @@ export function captionOf(grain, isAudit) {
   const isUnsure = name === INDETERMINATE || !grain.guess;
   const guess = isUnsure && grain.suggestion ? `${grain.guess ? "" : "or "}${grain.suggestion}?` : grain.guess ? percent(grain) : "";
   const words = { open: isAudit ? "as labelled" : guess, confirmed: "✓ confirmed", rejected: `✕ ${NO_GRAIN}`, added: "+ added", disputed: "? in conflict" };
-  return [name, words[state] ?? (grain.guess === INDETERMINATE ? "✓ named" : `was ${grain.guess ?? NO_GRAIN}`)];
+  return [name, words[state] ?? ([null, INDETERMINATE].includes(grain.guess) ? "✓ named" : `was ${grain.guess}`)];
 }
 
 export function described(grain, isAudit) {
