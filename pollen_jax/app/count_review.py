@@ -42,6 +42,7 @@ class CountReview:
         self._slide = cachetools.cached(cache, condition=threading.Condition())(self._open)
         self._reading = threading.Lock()  # Not every format's library can be read by two threads.
         self._reviewing, self._taken = threading.Lock(), 0
+        self._details: tuple[Settings, Metadata] | None = None
         self._applied: dict[Path, int] = {}  # when each file was written
 
     @contextlib.contextmanager
@@ -63,10 +64,12 @@ class CountReview:
 
     def _metadata(self, settings: Settings) -> Metadata:
         """A review does without the details that are mistyped."""
-        try:
-            return details.metadata_of(settings, self.predictions)
-        except InputError:
-            return details.metadata_of(Settings(), self.predictions)
+        if not self._details or self._details[0] != settings:
+            try:
+                self._details = settings, details.metadata_of(settings, self.predictions)
+            except InputError:
+                self._details = settings, details.metadata_of(Settings(), self.predictions)
+        return self._details[1]
 
     def check_details(self, settings: Settings) -> None:
         """Refuses what the user has typed about samples and taxa, if a report would."""

@@ -1,4 +1,4 @@
-"""The areas in which a check looks for missed grains, and how much lies in each outside every box."""
+"""The areas in which a check looks for missed grains, and how much in each has no box."""
 
 import itertools
 
@@ -64,7 +64,7 @@ def unboxed(slide: Slide, region: Window, grid: Grid, boxes: Floats) -> list[int
 
 
 def _foreground(pixels: Pixels) -> np.ndarray:
-    """uint8 [H, W]: 1 where it is unlike its surroundings, but for the edge of an eyepiece's ring."""
+    """uint8 [H, W]: 1 where it is unlike its surroundings, but for the edge of a black ring."""
     contrast = cv2.absdiff(pixels, cv2.medianBlur(pixels, BACKGROUND_PIXELS)).max(axis=2)
     mask = (contrast > CONTRAST).astype(np.uint8)
     is_black = (cv2.medianBlur(pixels, 11).max(axis=2) < BLACK).astype(np.uint8)

@@ -63,7 +63,7 @@ def table_rows(image: str, found: Detections, groups: Iterator[int]) -> list[tup
 
 
 class StoredTable(NamedTuple):
-    """What a review needs of detections.csv or less_likely.csv. Each column has a row for each box."""
+    """What a review needs of detections.csv or less_likely.csv, with a row for each box."""
 
     images: list[str]
     detections: Detections

@@ -7,6 +7,8 @@ the boxes, so without examples they change nothing. Class 0 is "no grain", and t
 What applies the classifier takes NumPy and JAX arrays alike, so that the ONNX file does the same.
 """
 
+from typing import Any
+
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import softmax
@@ -15,9 +17,11 @@ from pollen_jax.ops.boxes import sizes
 from pollen_jax.structures import Array, Floats, Ints
 
 # A namer scales its embeddings so that a mix of grains lies about 1 from its mean. These numbers
-# are in that unit, and were chosen on the Cretan fields, Pollen13K and grains23's validation slides.
+# are in that unit. They were chosen on the Cretan and air fields, on Pollen13K, and on grains23's
+# validation slides.
 PRIOR_VARIANCE = 250.0  # of a weight
-# With ten examples of a taxon, 98 % of its grains are this near to one, and a third of other taxa's.
+# With ten examples of a taxon, 98 % of its grains are this near to one of them, and about a third
+# of other taxa's grains.
 FAMILIAR = 1.1
 SHAPE_WEIGHT, SCORE_WEIGHT, INTERCEPT = 0.3, 0.1, 0.3
 DOUBT = 0.02  # No model is taken to be surer than 1 − DOUBT, so an example can overrule it.
@@ -30,7 +34,7 @@ def features(embeddings: Array, boxes: Array, grain_probabilities: Array) -> Arr
     xp = embeddings.__array_namespace__()
     log_sides, log_odds = xp.log(sizes(boxes).clip(min=1)), _log_odds(grain_probabilities)
     shape = SHAPE_WEIGHT * abs(log_sides[:, :1] - log_sides[:, 1:])
-    more: list[Array] = [shape, SCORE_WEIGHT * log_odds, INTERCEPT * xp.ones_like(shape)]
+    more: list[Any] = [shape, SCORE_WEIGHT * log_odds, INTERCEPT * xp.ones_like(shape)]
     return xp.concatenate([embeddings, *(part.astype(np.float32) for part in more)], axis=1)
 
 

@@ -48,7 +48,7 @@ def groups_without_taxa(features: Floats) -> Ints:
 
 
 def principal_components(features: Floats, count: int) -> Floats:
-    """[N, D] → [N, min(count, D)], centred. `features` may lie on the disk, and is read in parts."""
+    """[N, D] → [N, min(count, D)], centred. `features` is read in parts, as from a disk."""
     sample = np.nan_to_num(_sample(features).astype(np.float32))
     mean = sample.mean(axis=0)
     centred = (sample - mean).astype(float)

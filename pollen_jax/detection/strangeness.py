@@ -72,7 +72,7 @@ def _mahalanobis(known: Weights, space: Space, features: Any, taxa: Any) -> tupl
 
 
 def centred(known: Weights, space: Space, features: Any) -> Any:
-    """[N, D] → [N, D]: at unit length, and then less the training grains' mean, if that is known."""
+    """[N, D] → [N, D]: at unit length, less the training grains' mean if that is known."""
     return _unit(features) - known.get(f"{KNOWN}{space}/centre", 0)
 
 

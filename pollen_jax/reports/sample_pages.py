@@ -41,8 +41,8 @@ _METHODS = {
     "counts": "",
     "air": "Grains per m³ are the count ÷ the share examined ÷ the volume.",
     "honey": "Classes: predominant over 45 %, secondary 16 to 45 %, important minor 3 to 16 %, "
-    "minor under 3 %. Where an interval crosses a border, both classes are named. Taxa outside the sum "
-    "give no nectar. This is no verdict on origin.",
+    "minor under 3 %. Where an interval crosses a border, both classes are named. Taxa "
+    "outside the sum give no nectar. This is no verdict on origin.",
     "sediment": "A concentration is the count × markers added ÷ markers counted ÷ the size.",
 }
 

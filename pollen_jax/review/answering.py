@@ -60,7 +60,7 @@ def checked_grains(answer: Any, area: Unit) -> Listed:
 
 
 class Writer:
-    """Makes decisions that replace those in `outcome`, or its own earlier ones, on the same things."""
+    """Makes decisions. Each replaces those on the same thing, in `outcome` or of its own."""
 
     def __init__(self, outcome: Outcome) -> None:
         self.review_set, self._active = outcome.review_set, dict(outcome.active)

@@ -141,7 +141,7 @@ class Check:
         return max(seen, round(count - below)), int(max(count, min(most, round(count + above))))
 
     def groups(self, counts: Mapping[str, float]) -> list[tuple[str, ...]]:
-        """What the check must pin down: the taxa of the pollen sum together, and each common one."""
+        """What the check must pin down: the pollen sum, and each common taxon."""
         in_sum = (ANY_OTHER, *(taxon for taxon in counts if taxon not in self.draw.outside))
         total = sum(counts.get(taxon, 0) for taxon in in_sum)
         return [in_sum, *((taxon,) for taxon in counts if counts[taxon] > COMMON * total)]

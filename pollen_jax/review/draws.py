@@ -19,8 +19,8 @@ from pollen_jax.structures import INDETERMINATE, NO_GRAIN, Floats
 DOUBT_BANDS = (0.02, 0.15)  # A taxon's boxes are split at these probabilities of a wrong name,
 LEAST_STRATUM = 12  # unless a part would have fewer than this.
 GROUP_DOUBT = 0.1  # of a name that a person gave to a group, without seeing this grain
-# Areas are split by what lies in them outside every box, in grains. Each band has the least amount,
-# and the number of grains that one miss is taken to hide. Grains are also missed among other grains.
+# Areas are split by what lies in them outside every box, in grains. Each band has the least
+# amount, and the grains that one miss is taken to hide. Grains are also missed among other grains.
 AREA_BANDS = ((0, 1), (1, 2), (3, 5), (8, 12))
 MISSED_BESIDE_A_BOX = 0.05
 AREA_DOUBT = 0.02

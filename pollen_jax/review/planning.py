@@ -41,7 +41,7 @@ def planned(check: Check, further: int = 0) -> list[Unit]:
         steps = np.minimum(room - asked, 1 + (forecast.drawn + asked) // 8).astype(int)
         gains = forecast.gains(asked, steps, (ratios / ratios.max()) ** 8)
         gains = np.where(steps > 0, gains / (costs * steps.clip(min=1)), -1)
-        for index in np.flatnonzero((gains >= 0.6 * gains.max()) & (steps > 0)):
+        for index in np.flatnonzero((gains >= 0.6 * gains.max()) & (steps > 0)).tolist():
             units += more(index, asked[index], steps[index])
             asked[index] += steps[index]
     return units

@@ -175,7 +175,7 @@ class ReviewSession:
         return whole._replace(questions=areas[:AREAS_AT_ONCE] or whole.questions[:BOXES_AT_ONCE])
 
     def rounds_on_disk(self) -> list[Round]:
-        """For a page that cannot ask again: the first lessons, or else all that each check needs."""
+        """For a page that cannot ask again: the first lessons, or all that each check needs."""
         waiting = [
             s for s, images in self.samples.items() if images and not self.check(s).has_ended
         ]
@@ -234,7 +234,7 @@ class ReviewSession:
         return [Question("grain", items[n].image, items[n].box, str(n)) for n in numbers]
 
     def guess(self, question: Question) -> str | None:
-        """What a question's box is now taken for: a taxon, "indeterminate", or None for no grain."""
+        """What a question's box is now taken for: a taxon, "indeterminate", or None."""
         if question.kind == "area":
             return None
         answer = self.outcome.answers.get(number := int(question.about))

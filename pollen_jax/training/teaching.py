@@ -67,7 +67,7 @@ def described(
 def _view(
     region: Region, box: Floats, number: int, rng: np.random.Generator
 ) -> tuple[Region, Floats]:
-    """The grain's surroundings after one of the eight symmetries of a square, and its box [1, 4]."""
+    """The grain's surroundings after one of a square's eight symmetries, and its box [1, 4]."""
     reach = 4 * sizes(box).max() * np.array([-1, -1, 1, 1])
     window = (np.tile(centres(box), 2) + reach).clip(0, region.slide.size * 2).astype(int).tolist()
     size = window[2] - window[0], window[3] - window[1]

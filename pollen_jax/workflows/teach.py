@@ -195,7 +195,7 @@ def _labelled(
 
 
 def _decided(detector: Detector, folder: Path, files: Sequence[Path]) -> _Source:
-    """Only what a person has named, confirmed, added or rejected. The model's names teach nothing."""
+    """Only what a person has named, confirmed, added or rejected. A model's names teach nothing."""
     loaded = load_predictions(folder)
     outcome, scores = apply_decisions(loaded.review_set, DecisionFiles(files)), loaded.detections
     decided = [

@@ -50,7 +50,8 @@ def test_the_page_on_disk_offers_a_check_that_begins_with_its_first_answer(brows
         scores=(0.9, 0.3),
     )
     page = ReviewPage(browser, reported(found) / "review.html")
-    assert read_decisions(page.save(file := tmp_path / "d.json")) == []
+    file = tmp_path / "d.json"
+    assert read_decisions(page.save(file)) == []
     page.press("s")
     person.answer_on_page(page, found)
     page.shows("#guide-progress", "All answered")

@@ -23,7 +23,7 @@ from pollen_jax.models.vit import image_side, vit_features
 from pollen_jax.ops.boxes import area
 from pollen_jax.structures import Array, Floats, Ints
 
-# Each network's share of an embedding's variance, chosen for `teach` on grains23's validation slides.
+# Each network's share of an embedding's variance, chosen on grains23's validation slides.
 SHARES: dict[Space, float] = {"tuned": 0.7, "frozen": 0.3}
 TYPICAL_SURENESS = 0.9  # of the network, about a grain of a trained taxon
 
