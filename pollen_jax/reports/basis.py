@@ -21,14 +21,16 @@ Basis = Literal["checked", "validated", "draft"]
 class SampleCount:
     """Each interval covers the machine's error and the sampling error. A draft has none."""
 
-    def __init__(self, review: ReviewSession, sample: str) -> None:
+    def __init__(self, review: ReviewSession, sample: str, is_whole: bool) -> None:
+        """`is_whole` says that every image of the sample could be read."""
         self._review, self._images = review, review.samples[sample]
         self.counts, self.check = review.counts_of(sample), review.check(sample)
         self.basis: Basis = "draft"
         if self.check.has_ended:
             self.basis = "checked"
         elif (
-            self._images
+            is_whole
+            and not self.check.has_met_mistakes
             and is_validated(review.loaded.predictions)
             and not any(review.review_set.by_name[name].warnings for name in self._images)
             and not review.is_renamed(sample)

@@ -99,14 +99,40 @@ class Writer:
         ]
         for edges, taxon in (each for grain, each in enumerate(listed) if grain not in partners):
             added = self._decision(area.image, f"drawn {_new_id()}", "grain", edges, taxon)
-            made.append(added.model_copy(update={"apart": True}))
-        return [*made, self._decision(area.image, area.about, "searched", area.box, "")]
+            beside = [
+                items[n].box
+                for n in numbers
+                if is_same_grain(np.array(edges), self.review_set.boxes[n])
+            ]
+            made.append(added.model_copy(update={"apart": True, "beside": beside}))
+        made.append(self._decision(area.image, area.about, "searched", area.box, ""))
+        return [
+            self._noted(d.model_copy(update={"id": f"{made[-1].id}.{n}"}))
+            for n, d in enumerate(made)
+        ]
+
+    def taking_back(self, outcome: Outcome, area: Unit) -> list[Decision]:
+        """The decisions of any earlier answer about this area, whose ids all start alike."""
+        if area.about not in outcome.searched:
+            return []
+        starts = tuple(
+            d.id.partition(".")[0] + "." for d in outcome.decisions if d.about == area.about
+        )
+        return [
+            self._decision(place.image, place.about, "open", own[-1].box, "")
+            for place, own in outcome.active.items()
+            if own[-1].id.startswith(starts)
+        ]
+
+    def _noted(self, decision: Decision) -> Decision:
+        self._active[Place(decision.image, decision.about)] = [decision]
+        return decision
 
     def _decision(
         self,
         image: str,
         about: str,
-        verdict: Literal["grain", "no grain", "searched"],
+        verdict: Literal["grain", "no grain", "searched", "open"],
         box: Edges,
         taxon: str,
     ) -> Decision:
@@ -124,8 +150,7 @@ class Writer:
             taxon=taxon,
             seen=True,
         )
-        self._active[Place(image, about)] = [decision]
-        return decision
+        return self._noted(decision)
 
 
 def _new_id() -> str:

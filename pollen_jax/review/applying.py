@@ -54,6 +54,13 @@ def apply_decisions(review_set: ReviewSet, files: DecisionFiles) -> Outcome:
     ]:
         names = some_of(sorted(set(others)))
         log.warning(f"{len(others)} decisions are for other images, and do not apply: {names}.")
+    grouped = (d for d in active_decisions(outcome.decisions) if d.id in outcome.unseen)
+    earlier = (d for d in grouped if d.review_digest != review_set.digest and d.verdict == "grain")
+    if gone := sum(is_for_these_images(d) and d.id not in outcome.carried for d in earlier):
+        log.warning(
+            f"{gone} grains that were named only along with a group have no box in this count, "
+            "and are not counted. A check allows for any that are real."
+        )
     if outcome.to_check_again:
         names = some_of(outcome.to_check_again)
         log.warning(f"This count has new grains in images that were checked. Check again: {names}.")

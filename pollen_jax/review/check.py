@@ -108,6 +108,14 @@ class Check:
         return bool(self.draw.images) and are_drawn and not (self.undrawn_images or self.reopened)
 
     @property
+    def has_met_mistakes(self) -> bool:
+        return any(
+            content != ((s.plan.taxon,) if s.plan.taxon else ())
+            for s in self.strata
+            for content in s.drawn
+        )
+
+    @property
     def searched_share(self) -> float:
         images, draw = self._outcome.review_set.by_name, self.draw
         pixels = {name: float(area(np.array(images[name].region, float))) for name in draw.images}

@@ -5,6 +5,7 @@ by union, in any order, and an old file cannot undo newer work. page/decisions.j
 """
 
 import json
+from collections import Counter
 from collections.abc import Collection, Iterable
 from typing import Annotated, Any, Literal, Self
 
@@ -23,6 +24,9 @@ from pollen_jax.structures import MAX_NAME
 
 FORMAT = 3
 DRAW, AREA = "draw", "area "  # `Decision.about` is the first for a draw, and starts with the second
+# Format 2 does not say which grains were on the screen. If one key decided on more, some were not.
+SCREENFUL = 20
+KEY_MILLISECONDS = 20  # within which the decisions of one key are made
 Name = Annotated[str, StringConstraints(strip_whitespace=True, max_length=MAX_NAME)]
 Taxon = Annotated[Name, StringConstraints(min_length=1)]
 FiniteEdges = tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
@@ -80,6 +84,7 @@ class Decision(BaseModel):
     taxon: Name = ""  # for "no grain", what it had been taken for
     found: FiniteEdges | None = None  # the item's own box, if the person has moved it
     apart: bool = False  # The person saw that it overlaps another drawn grain.
+    beside: list[FiniteEdges] = []  # the count's boxes that overlap a drawn grain, but are not it
     seen: bool | None = None  # whether the grain was on the screen. Format 2 does not say.
     draw: Draw | None = None
 
@@ -126,6 +131,24 @@ def fault_in(error: Exception) -> str:
 
 def merged(sets: Iterable[Iterable[Decision]]) -> list[Decision]:
     return list({decision.id: decision for own in sets for decision in own}.values())
+
+
+def unseen_ids(decisions: Collection[Decision]) -> set[str]:
+    """Of the decisions on grains that were not on the screen."""
+    at_once = Counter(d.time for d in decisions if d.seen is None)
+    checked = {(d.review_digest, d.image, d.time) for d in decisions if d.verdict == "checked"}
+
+    def came_with_a_check(d: Decision) -> bool:
+        return any(
+            (d.review_digest, d.image, d.time - lag) in checked for lag in range(KEY_MILLISECONDS)
+        )
+
+    return {
+        d.id
+        for d in decisions
+        if d.seen is False
+        or (d.seen is None and at_once[d.time] > SCREENFUL and not came_with_a_check(d))
+    }
 
 
 def active_decisions(decisions: Collection[Decision]) -> list[Decision]:

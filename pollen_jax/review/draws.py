@@ -142,8 +142,11 @@ def new_draw(
         )
         for image in own
     ]
-    # Each unit has its own random number, whatever has been answered.
-    rng = np.random.default_rng([seed, *(int(entry.boxes_digest, 16) for entry in entries[:8])])
+    # Had an earlier offer of the same order led to these added grains, its areas would look clean.
+    known = sum(len(entry.added) for entry in entries)
+    rng = np.random.default_rng(
+        [seed, *([known] if known else []), *(int(entry.boxes_digest, 16) for entry in entries[:8])]
+    )
     strata = [*_box_strata(outcome, names, own, rng), *_area_strata(outcome, own, rng)]
     draw = Draw(images=entries, strata=strata, outside=sorted(outside))
     return Decision(

@@ -11,13 +11,11 @@ import numpy as np
 from pollen_jax.data.images.recordings import Window
 from pollen_jax.errors import InputError
 from pollen_jax.ops.boxes import iou
-from pollen_jax.review.decisions import Decision, active_decisions
+from pollen_jax.review.decisions import Decision, active_decisions, unseen_ids
 from pollen_jax.review.recount import Place, carried_over
 from pollen_jax.review.review_set import Edges, Item, ReviewSet, contains_centre
 
 DRAWN_TWICE_IOU = 0.5
-# Format 2 does not say which grains were on the screen. If one key decided on more, some were not.
-SCREENFUL = 20
 
 
 class Grain(NamedTuple):
@@ -43,6 +41,7 @@ class Answer(NamedTuple):
 class Outcome:
     review_set: ReviewSet
     decisions: list[Decision]  # all that were given, for whatever images
+    unseen: set[str]  # the ids of those on grains that were not on the screen
     carried: dict[str, Place] = field(default_factory=dict)  # those of earlier counts, by id
     active: dict[Place, list[Decision]] = field(default_factory=dict)
     answers: dict[int, Answer] = field(default_factory=dict)  # by the item's number
@@ -84,9 +83,10 @@ class Outcome:
 
 
 def outcome_of(review_set: ReviewSet, decisions: list[Decision]) -> Outcome:
-    carried, active = carried_over(review_set, decisions), active_decisions(decisions)
+    unseen, active = unseen_ids(decisions), active_decisions(decisions)
+    carried = carried_over(review_set, decisions, unseen)
     check_places(review_set, active)
-    result = Outcome(review_set, decisions)
+    result = Outcome(review_set, decisions, unseen)
     for d in active:
         is_for_this_set = d.review_digest == review_set.digest
         if d.draw:
@@ -96,14 +96,13 @@ def outcome_of(review_set: ReviewSet, decisions: list[Decision]) -> Outcome:
         elif place := Place(d.image, d.about) if is_for_this_set else carried.get(d.id):
             result.active.setdefault(place, []).append(d)
 
-    at_once = Counter(d.time for d in active if d.seen is None)
     drawn = {p: own for p, own in result.active.items() if p.about and not p.about.isdecimal()}
     on_items = {int(p.about): own for p, own in result.active.items() if p.about.isdecimal()}
     for number, own in sorted(on_items.items()):
         item = review_set.items[number]
-        result.answers[number] = _resolved(own, item.image, item, at_once, result)
+        result.answers[number] = _resolved(own, item.image, item, result)
     for place, own in _merge_duplicates(drawn).items():
-        taxon, box, is_settled, *_ = _resolved(own, place.image, None, at_once, result)
+        taxon, box, is_settled, *_ = _resolved(own, place.image, None, result)
         if taxon:
             result.added.append(Grain(place.image, box, taxon, None, is_settled, True))
     for place, own in result.active.items():
@@ -159,9 +158,7 @@ def check_places(review_set: ReviewSet, decisions: Iterable[Decision]) -> None:
             )
 
 
-def _resolved(
-    own: list[Decision], image: str, item: Item | None, at_once: Counter[int], result: Outcome
-) -> Answer:
+def _resolved(own: list[Decision], image: str, item: Item | None, result: Outcome) -> Answer:
     """The latest decision gives the taxon, and a box that any decision for that taxon has moved
     stays moved. The change, and any conflict, is noted in `result`."""
     taxon = own[-1].taxon if own[-1].verdict == "grain" else None
@@ -171,7 +168,7 @@ def _resolved(
             is_disputed = True
             continue
         box = d.box if not item or d.box != item.box else box
-        is_seen |= at_once[d.time] <= SCREENFUL if d.seen is None else d.seen
+        is_seen |= d.id not in result.unseen
     if is_disputed:
         result.disputed[image] += 1
     if taxon:

@@ -66,7 +66,10 @@ def page_data(review_set: ReviewSet, outcome: Outcome, context: PageContext) -> 
             for image in review_set.images
         ],
         "items": [(numbers[item.image], *item[1:]) for item in review_set.items],
-        "decisions": [decision.as_json() for decision in outcome.decisions],
+        "decisions": [
+            d.as_json() | ({"seen": False} if d.id in outcome.unseen else {})
+            for d in outcome.decisions
+        ],
         "carried": [
             (id_, numbers[image], about) for id_, (image, about) in outcome.carried.items()
         ],

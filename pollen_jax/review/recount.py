@@ -1,6 +1,6 @@
 """Finding, in this count, the grains that decisions on an earlier count were about."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -20,11 +20,14 @@ class Place(NamedTuple):
     about: str  # as in a decision
 
 
-def carried_over(review_set: ReviewSet, decisions: Sequence[Decision]) -> dict[str, Place]:
+def carried_over(
+    review_set: ReviewSet, decisions: Sequence[Decision], unseen: Container[str]
+) -> dict[str, Place]:
     """Where each decision on an earlier count belongs in this one, by the decision's id.
 
-    A named grain that this count lacks is kept as a drawn one. Each earlier count is matched on
-    its own, so that later decisions cannot move a match.
+    A named grain that this count lacks is kept as a drawn one, unless its id is `unseen`: then only
+    the earlier model has vouched for it. Each earlier count is matched on its own, so that later
+    decisions cannot move a match.
     """
     by_digest = review_set.by_digest
     earlier: dict[tuple[str, str, str], list[Decision]] = {}
@@ -44,7 +47,9 @@ def carried_over(review_set: ReviewSet, decisions: Sequence[Decision]) -> dict[s
                 places[d.id] = Place(image.name, str(matches[d.about]))
             elif d.verdict == "checked":
                 places[d.id] = Place(image.name, "")
-            elif d.verdict == "grain" and contains_centre(image.region, d.box):
+            elif (
+                d.verdict == "grain" and d.id not in unseen and contains_centre(image.region, d.box)
+            ):
                 places[d.id] = Place(image.name, f"{review_digest} {d.about}")
     return places
 
@@ -90,7 +95,9 @@ def _candidates(
     for row, column in np.argwhere(is_same_grain(boxes[:, None], review_set.boxes[near])).tolist():
         decision, number, overlap = tried[row][0], int(near[row, column]), overlaps[row, column]
         if decision.verdict == "grain":
-            yield True, overlap, decision.about, number
+            others = np.reshape(decision.beside, (-1, 4))
+            if not (iou(others, review_set.boxes[number]) > overlap).any():
+                yield True, overlap, decision.about, number
         elif review_set.is_audit:  # Labels do not move, so only the very same one is meant.
             if overlap > 0.999 and (items[number].taxon or "") == decision.taxon:
                 yield False, overlap, decision.about, number

@@ -132,19 +132,21 @@ class ReviewSession:
     def counts_of(self, sample: str) -> Counter[str]:
         if (check := self.check(sample)).has_ended:
             return check.counts
-        images, answers = set(self.samples[sample]), self.outcome.answers
-        numbers = self.numbers_in(self.samples[sample]).tolist()
-        labels = zip(numbers, self.names.labels[numbers].tolist(), strict=True)
-        counts = Counter(answers[n].taxon or NO_GRAIN if n in answers else t for n, t in labels)
+        images = set(self.samples[sample])
+        counts = Counter(self._labels_of(self.numbers_in(self.samples[sample])))
         counts.update(grain.taxon for grain in self.outcome.added if grain.image in images)
         del counts[NO_GRAIN]
         return counts
 
     def is_renamed(self, sample: str) -> bool:
-        """Whether the answers have changed the name of any of its unreviewed boxes."""
-        numbers = self.numbers_in(self.samples[sample])
-        changed = numbers[self.names.labels[numbers] != self.loaded.detections.labels[numbers]]
-        return any(number not in self.outcome.answers for number in changed.tolist())
+        """Whether any box that nobody has seen has another name than the count gave it."""
+        numbers = self.unseen(self.numbers_in(self.samples[sample]))
+        return self._labels_of(numbers) != self.loaded.detections.labels[numbers].tolist()
+
+    def _labels_of(self, numbers: Ints) -> list[str]:
+        answers = self.outcome.answers
+        pairs = zip(numbers.tolist(), self.names.labels[numbers].tolist(), strict=True)
+        return [answers[n].taxon or NO_GRAIN if n in answers else label for n, label in pairs]
 
     def questions(self, sample: str | None = None, further: bool = False) -> list[Question]:
         """The next few. There are none once every sample is checked.
@@ -237,8 +239,7 @@ class ReviewSession:
         """What a question's box is now taken for: a taxon, "indeterminate", or None."""
         if question.kind == "area":
             return None
-        answer = self.outcome.answers.get(number := int(question.about))
-        return answer.taxon if answer else self.names.labels[number] or None
+        return self._labels_of(np.array([int(question.about)]))[0] or None
 
     def answer(
         self, question: Question, answer: str | Iterable[tuple[Sequence[float], str]] | None
@@ -258,7 +259,9 @@ class ReviewSession:
             made = [writer.on_item(int(question.about), answering.checked_taxon(answer))]
         else:
             unit = Unit(question.image, question.about, question.box)
-            made = writer.on_area(self.outcome, unit, answering.checked_grains(answer, unit))
+            listed = answering.checked_grains(answer, unit)
+            self.add(writer.taking_back(self.outcome, unit))
+            made = writer.on_area(self.outcome, unit, listed)
         if draw := self._offers.get(question.draw):
             made.insert(0, draw.model_copy(update={"time": made[0].time}))
         self.add(made)

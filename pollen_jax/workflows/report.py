@@ -172,11 +172,13 @@ def tally_of(review: ReviewSession, metadata: Metadata) -> Tally:
     sheet = replace(metadata.sheet, samples=_from_the_top_down(metadata.sheet.samples))
     describe(review, metadata._replace(sheet=sheet))
     predictions, owners = review.loaded.predictions, {i for s in sheet.samples for i in s.images}
-    results = {sample.name: SampleCount(review, sample.name) for sample in sheet.samples}
+    failed = {image.name for image in predictions.images if image.problem}
+    results = {
+        s.name: SampleCount(review, s.name, failed.isdisjoint(s.images)) for s in sheet.samples
+    }
     counts = {name: result.counts for name, result in results.items()}
 
     described = {name: metadata.taxa.get(name, Taxon()) for name in taxa_of(review)}
-    failed = {image.name for image in predictions.images if image.problem}
     cautions = about_model(predictions)
     cautions += about_samples(predictions, sheet.samples, counts, review.outcome.disputed)
     if unassigned := [image.name for image in predictions.images if image.name not in owners]:

@@ -7,12 +7,14 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from pollen_jax import Review
 from pollen_jax.counting.predictions import Predictions
+from pollen_jax.reports.basis import SampleCount
 from pollen_jax.reports.cautions import Caution
 from pollen_jax.reports.statistics import honey_classes, share
 from pollen_jax.reports.validated import ValidatedError
 from tests.reports.made_up import write_predictions
-from tests.review.decided import checked_in_full, lines_in, reported, write_decisions
+from tests.review.decided import checked_in_full, decisions_on, lines_in, reported, write_decisions
 from tests.review.made_up import write_count
 
 COUNTS = {"a/1.jpg": {"x": 46, "y": 50, "indeterminate": 4}, "b/1.jpg": {"x": 9}}
@@ -78,6 +80,28 @@ def test_names_that_answers_have_changed_are_no_longer_the_validated_ones(tmp_pa
     pages = pages_of(out)
     assert ("6 changed" in pages["a"], "no decisions" in pages["b"]) == (True, True)
     assert re.findall("<figcaption>(.*?)<", pages["a"] + pages["b"]) == ["z"]
+
+
+def test_a_count_is_not_validated_against_what_a_person_has_found_or_said(tmp_path):
+    def basis(name, act, **more):
+        fields = {f"{n}.jpg": {"x": 60, "y": 9} for n in range(4)}
+        person = write_count(tmp_path / name, fields, lambda _, t: t, validation=VALIDATION, **more)
+        act(review := Review(tmp_path / name), person)
+        return SampleCount(review, "all images", is_whole=True).basis
+
+    def name_unseen(review, _):
+        named = decisions_on(review.review_set, dict.fromkeys(range(276), "y"))
+        review.add(each.model_copy(update={"seen": False}) for each in named)
+
+    def begin_check(review, person):
+        while not review.outcome.draws:
+            person.answer(review, 4)
+
+    assert basis("right", begin_check) == "validated"
+    assert basis("missing", begin_check, missed=0.3) == "draft"
+    assert basis("grouped", name_unseen) == "draft"
+    torn = write_predictions(tmp_path / "torn", COUNTS | {"a/2.jpg": None}, validation=VALIDATION)
+    assert lines_in(reported(torn, options=["--no-page"]))["a", "x"]["basis"] == "draft"
 
 
 @pytest.mark.parametrize("is_recorded", [True, False])

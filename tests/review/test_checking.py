@@ -162,3 +162,31 @@ def test_a_damaged_draw_is_refused(tmp_path):
         units[0] = unit
         file.write_text(json.dumps(content))
         assert cause in refusal("report", found, "--decisions", file)
+
+
+def test_a_recount_adds_no_grain_that_nobody_saw(tmp_path, caplog):
+    write_count(first := tmp_path / "first", {"a.jpg": {"Acer": 30}})
+    named = decisions_on(load_predictions(first).review_set, dict.fromkeys(range(30), "Acer"))
+    named = [each.model_copy(update={"seen": n < 4}) for n, each in enumerate(named)]
+    (file := tmp_path / "d.json").write_text(Decisions(decisions=named).text())
+    write_count(second := tmp_path / "second", {"a.jpg": {"Acer": 30}}, missed=1)
+    assert Review(second, decisions=file).counts() == {ALL: {"Acer": 4}}
+    assert "26 grains that were named only along with a group" in caplog.text
+
+
+def test_an_area_can_be_answered_again_and_a_neighbour_stays_another_grain(tmp_path):
+    person = write_count(found := tmp_path / "found", FIELDS, right, scores=(0.99, 0.01))
+    review = Review(found)
+    areas = (q for q in review.rounds_on_disk()[0].questions if q.kind == "area")
+    area = next(q for q in areas if len(person.grains_in(q.image, q.box)) > 3)
+    before, grains = review.counts()[ALL], person.grains_in(area.image, area.box)
+    extra = tuple(np.add(grains[0][0], (-4, -4, 4, 4)))
+    review.answer(area, [(box, "Typo") for box, _ in [*grains, (extra, "")]])
+    review.answer(area, grains)
+    assert review.counts()[ALL] == before
+
+    review.answer(area, [*grains, (extra, "Quercus")])
+    own = [d for d in review.outcome.decisions if d.taxon == "Quercus"]
+    (file := tmp_path / "d.json").write_text(Decisions(decisions=own).text())
+    write_count(again := tmp_path / "again", FIELDS, lambda *_: "Acer", scores=(0.99, 0.01))
+    assert sum(Review(again, decisions=file).counts()[ALL].values()) == sum(before.values()) + 1

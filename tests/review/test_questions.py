@@ -4,10 +4,11 @@ import pytest
 
 from pollen_jax import Review
 from pollen_jax.review.decision_files import read_decisions
+from pollen_jax.review.decisions import Decisions
 from tests.app.driving import ThreadedApp
 from tests.browser import FAULTS_OF_LAYOUT, ReviewPage, serious_findings
 from tests.reports.made_up import write_predictions
-from tests.review.decided import counts_in, lines_in, reported
+from tests.review.decided import counts_in, decisions_on, lines_in, reported
 from tests.review.made_up import DEBRIS, write_count
 
 ALL = "all images"
@@ -57,6 +58,21 @@ def test_the_page_on_disk_offers_a_check_that_begins_with_its_first_answer(brows
     page.shows("#guide-progress", "All answered")
     review = Review(found, decisions=page.save(file))
     assert (review.questions(), review.counts()) == ([], {ALL: person.truth()})
+
+
+def test_a_group_of_an_earlier_release_is_asked_about_and_a_drawn_box_begins_the_draw(
+    browser, tmp_path
+):
+    found = write_predictions(tmp_path / "found", {"a.jpg": {"x": 40}})
+    named = decisions_on(Review(found).review_set, dict.fromkeys(range(40), "y"))
+    old = Decisions(decisions=[each.model_copy(update={"time": 5}) for each in named])
+    (file := tmp_path / "d.json").write_text(old.text())
+    page = ReviewPage(browser, reported(found, file) / "review.html")
+    page.shows("#guide-progress", f"{len(Review(found).rounds_on_disk()[0].questions)} questions")
+    page.press("s", "h")
+    page.drag(560, 400, 600, 440)
+    page.choose("y")
+    assert [d.verdict for d in read_decisions(page.save(file))[40:]] == ["draw", "grain"]
 
 
 def test_only_the_cards_on_the_screen_count_as_seen(page_of, tmp_path):

@@ -10,12 +10,12 @@ const MAX_NAME = 200;
 const isText = (value) => typeof value === "string";
 const isBox = (box) => Array.isArray(box) && box.length === 4 && box.every(Number.isFinite);
 
-function isValid({ id, time, replaces = [], count, image, digest = "", about, verdict, box, taxon = "", found = box, apart = false, seen = false, draw }) {
+function isValid({ id, time, replaces = [], count, image, digest = "", about, verdict, box, taxon = "", found = box, apart = false, beside = [], seen = false, draw }) {
   if (about === DRAW) return verdict === "draw" && isText(id) && Array.isArray(draw?.strata);
   const verdicts = !about ? ["checked", "open"] : isAboutAnArea(about) ? ["searched", "open"] : ["grain", "no grain", "open"];
   return (
     [id, count, image, digest, about, taxon, ...replaces].every(isText) &&
-    [Number.isInteger(time), Array.isArray(replaces), typeof apart === "boolean", typeof seen === "boolean", isBox(box), isBox(found ?? box)].every(Boolean) &&
+    [Number.isInteger(time), Array.isArray(replaces), typeof apart === "boolean", typeof seen === "boolean", isBox(box), beside.every(isBox), isBox(found ?? box)].every(Boolean) &&
     verdicts.includes(verdict) &&
     (verdict !== "grain" || taxon.trim()) &&
     [...taxon].length <= MAX_NAME

@@ -17,7 +17,6 @@ export class Guide {
   isCurrent = true; // whether the guidance has taken in every decision
   #rounds = [];
   #shown = null; // the round that the listed questions come from
-  #listed = new Set();
   #further = false;
   #isAsking = false;
   #changes = 0;
@@ -51,13 +50,13 @@ export class Guide {
     const { round = null, targets = [] } = (this.isCurrent && this.#open[0]) || {};
     const [areas, boxes] = [targets.filter(({ isArea }) => isArea), targets.slice(0, BOXES_AT_ONCE)];
     if (round?.stage === "checking") boxes.sort((a, b) => (a.taxon ?? "\uffff").localeCompare(b.taxon ?? "\uffff"));
-    [this.#shown, this.#listed] = [round, new Set(areas.length ? areas.slice(0, AREAS_AT_ONCE) : boxes)];
-    return [...this.#listed];
+    this.#shown = round;
+    return areas.length ? areas.slice(0, AREAS_AT_ONCE) : boxes;
   }
 
-  /** The draw that these targets' answers begin, if they do. */
-  drawsFor(targets) {
-    const draw = targets.some((target) => this.#listed.has(target)) && this.#shown.draw;
+  /** Any decision begins the draw whose questions were shown, since they may have led to it. */
+  shownDraws() {
+    const draw = this.#shown?.draw;
     return draw ? [{ ...draw, time: Date.now() }] : [];
   }
 

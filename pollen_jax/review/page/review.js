@@ -138,7 +138,7 @@ class Page {
   /** Returns whether the decisions were taken. */
   decide = (changes) =>
     this.#change(() => {
-      this.sync.save(this.review.merge(this.guide.drawsFor(changes.map(([target]) => target))));
+      this.sync.save(this.review.merge(this.guide.shownDraws()));
       this.history.decide(changes);
     });
 

@@ -4,7 +4,7 @@
 // decisions on it that no other replaces. If they disagree, the grain is disputed.
 // A grain is `found` by the count, and has a `guess`: the name that the answers so far give it.
 
-import { area, covers, holds, iou, isSame, middle } from "./boxes.js";
+import { area, covers, holds, iou, isSame, isSameGrain, middle } from "./boxes.js";
 import { DRAW, Decisions, byText, earliestFirst, isAboutAnArea, newId } from "./decisions.js";
 
 export const INDETERMINATE = "indeterminate";
@@ -116,9 +116,11 @@ export class ReviewState {
     const { image, about, number, found } = target;
     const replaces = target.active.map(({ id }) => id);
     const others = number === null ? [...image.drawn.values()].filter((other) => other !== target && other.taxon) : [];
+    const beside = (box) => (number === null ? image.grains.filter((other) => other.number !== null && isSameGrain(other.box, box)).map((other) => other.found.box) : []);
     return (verdicts.length ? verdicts : [{ verdict: "open", box: target.box }]).map(({ verdict, taxon = "", box, seen }, order) => ({
       ...{ id: newId(), time: Date.now() + order, replaces, count: this.digest, image: image.name, digest: image.digest },
       ...{ about, verdict, box, taxon },
+      ...(beside(box).length && { beside: beside(box) }),
       ...(seen !== undefined && { seen }),
       ...(Number.isInteger(number) && !isSame(box, found.box) && { found: found.box }),
       ...(others.some((other) => iou(other.box, box) >= DRAWN_TWICE_IOU) && { apart: true }),
@@ -153,7 +155,7 @@ function resolveDrawn(image) {
 export const isDecided = (grain) => grain.active.length > 0;
 export const isChecked = (part) => part.active.length > 0;
 /** Not just named along with a group. */
-export const isSeen = (grain) => grain.active.some(({ seen }) => seen !== false);
+export const isSeen = (grain) => grain.active.some((decision) => decision.seen !== false && taxonIn(decision) === grain.taxon);
 /** All are, but for a drawn box that was taken back. */
 export const isVisible = (grain) => grain.number !== null || isDecided(grain);
 export const partOf = (grain) => grain.image.parts.find((part) => holds(part.box, middle(grain.box))) ?? grain.image.parts[0];
