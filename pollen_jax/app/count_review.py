@@ -87,10 +87,12 @@ class CountReview:
             context = context._replace(guidance=guidance(review, [], ()))
             return page_data(self.review_set, review.outcome, context)
 
-    def guidance(self, settings: Settings, sample: str | None, further: bool) -> dict[str, Any]:
+    def guidance(
+        self, settings: Settings, sample: str | None, further: bool, may_draw: bool
+    ) -> dict[str, Any]:
         with self.current(settings) as review:
             return guidance(
-                review, [review.next_round(sample, further)], class_borders(settings.kind)
+                review, [review.next_round(sample, further, may_draw)], class_borders(settings.kind)
             )
 
     def picture(self, number: int, layer: int, window: Window, scale: float) -> bytes:

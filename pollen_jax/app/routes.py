@@ -55,6 +55,7 @@ class _GuidanceRequest(BaseModel):
     digest: str  # of the review set
     sample: str | None = None
     further: bool = False
+    may_draw: bool = True
 
 
 class _PictureRequest(BaseModel):
@@ -137,7 +138,11 @@ class Routes:
     def guidance(self, request: Request) -> Response:
         asked = _GuidanceRequest.model_validate(dict(request.query_params))
         review = self._review_with(asked.digest)
-        return _json(review.guidance(self.state.folder.settings(), asked.sample, asked.further))
+        return _json(
+            review.guidance(
+                self.state.folder.settings(), asked.sample, asked.further, asked.may_draw
+            )
+        )
 
     def _review_with(self, digest: str) -> CountReview:
         if (review := self.state.require_review()).review_set.digest != digest:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import softmax
+from threadpoolctl import ThreadpoolController
 
 from pollen_jax.ops.boxes import sizes
 from pollen_jax.structures import Array, Floats, Ints
@@ -27,6 +28,7 @@ SHAPE_WEIGHT, SCORE_WEIGHT, INTERCEPT = 0.3, 0.1, 0.3
 DOUBT = 0.02  # No model is taken to be surer than 1 − DOUBT, so an example can overrule it.
 LEAST_SHARE = 20  # examples that a class keeps, however many classes there are
 ITERATIONS = 60
+_THREADS = ThreadpoolController()
 
 
 def features(embeddings: Array, boxes: Array, grain_probabilities: Array) -> Array:
@@ -94,7 +96,9 @@ def _multinomial(features: Floats, offsets: Floats, targets: Floats) -> Floats:
         return loss, gradient.ravel() + flat / PRIOR_VARIANCE
 
     start, options = np.zeros(shape).ravel(), {"maxiter": ITERATIONS}
-    found = minimize(cost, start, jac=True, method="L-BFGS-B", options=options)
+    # NumPy's and SciPy's threads would wait on each other, which makes these small sums far slower.
+    with _THREADS.limit(limits=1, user_api="blas"):
+        found = minimize(cost, start, jac=True, method="L-BFGS-B", options=options)
     return found.x.reshape(shape).astype(np.float32)
 
 

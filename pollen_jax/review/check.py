@@ -80,9 +80,7 @@ class Check:
     def __init__(self, outcome: Outcome, draw: SampleDraw) -> None:
         self.draw, self._outcome = draw, outcome
         numbers, answers, images = draw.numbers, outcome.answers, set(draw.images)
-        seen = [n for n in numbers[np.isin(numbers, list(answers))].tolist() if answers[n].is_seen]
-        is_seen = np.zeros(len(outcome.review_set.items), bool)
-        is_seen[seen] = True
+        seen = numbers[(is_seen := outcome.is_seen)[numbers]].tolist()
         named: dict[int, Content] = {n: (taxon,) for n in seen if (taxon := answers[n].taxon)}
         self.boxes, self.seen_boxes = len(numbers), len(seen)
         self.confirmed = Counter(taxon for (taxon,) in named.values())  # that a person has seen

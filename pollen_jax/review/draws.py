@@ -108,7 +108,7 @@ def placed_images(outcome: Outcome, draws: Sequence[Decision]) -> dict[str, Plac
                 continue
             if (layout := review_set.layouts[image.name]).digest == entry.boxes_digest:
                 placed[image.name] = PlacedImage(decision, place, entry, [])
-                own[place] = placed[image.name], layout.numbers
+                own[place] = placed[image.name], layout.numbers.tolist()
         for index, stratum in enumerate(decision.draw.strata if own else ()):
             for rank, (place, number) in enumerate(stratum.units):
                 if place in own:
@@ -165,7 +165,7 @@ def new_draw(
 def _box_strata(
     outcome: Outcome, names: Names, images: list[ReviewImage], rng: np.random.Generator
 ) -> list[DrawnStratum]:
-    layouts = [outcome.review_set.layouts[image.name].numbers for image in images]
+    layouts = [outcome.review_set.layouts[image.name].numbers.tolist() for image in images]
     units = [(place, rank) for place, own in enumerate(layouts) for rank in range(len(own))]
     by_label: dict[str, list[tuple[float, tuple[int, int]]]] = {}
     for place, rank in (units[index] for index in rng.permutation(len(units))):

@@ -1,11 +1,11 @@
 """What a review page shows beside the decisions: the learnt names, the questions, and progress."""
 
+import base64
 from collections.abc import Sequence
 from typing import Any
 
 from pollen_jax.review.check import ANY_OTHER, Check
 from pollen_jax.review.session import ReviewSession, Round
-from pollen_jax.structures import INDETERMINATE
 
 
 def guidance(
@@ -38,18 +38,18 @@ def guidance(
 
 
 def _names(review: ReviewSession) -> dict[str, Any] | None:
-    """Columns with a row for each item, or None if they are as the count has them."""
+    """Columns of 16 bits for each item, or None if they are as the count has them."""
     if not (names := review.names).is_learnt:
         return None
-    choices = (*names.classes, INDETERMINATE)
-    places = {name: place for place, name in enumerate(choices)}
-    sureness = names.probabilities[:, 1:].max(axis=1, initial=0)
-    return {
-        "choices": choices,
-        "labels": [places[label] for label in names.labels.tolist()],
-        "suggestions": [places[label] for label in names.suggestions.tolist()],
-        "percents": (100 * sureness).round().astype(int).tolist(),
+    columns = {
+        "labels": names.chosen,
+        "suggestions": names.suggestions,
+        "percents": (100 * names.ranked[1][0]).round(),
     }
+    packed = {
+        key: base64.b64encode(own.astype("<u2").data).decode() for key, own in columns.items()
+    }
+    return {"choices": names.choices, **packed}
 
 
 def progress(review: ReviewSession, now: Round, borders: Sequence[float] = ()) -> str:
@@ -63,6 +63,8 @@ def progress(review: ReviewSession, now: Round, borders: Sequence[float] = ()) -
         return f"{start}The sample is checked." + " More answers narrow its intervals." * bool(
             now.questions
         )
+    if not now.questions:
+        return f"{start}The check can begin."
     left = now.left if now.left < 20 else round(now.left, -1)
     cause = f": {_widest(check, borders)}" if check.has_estimate else ""
     return f"{start}Checking, about {left} more{cause}."

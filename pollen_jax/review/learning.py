@@ -27,26 +27,48 @@ MOST_CLUSTERED, CLUSTERING_ROUNDS = 3000, 10
 class Names:
     """The model's word on each item, as columns. It does not include the person's own."""
 
-    labels: np.ndarray  # [N] a taxon, INDETERMINATE or NO_GRAIN
     classes: tuple[str, ...]  # NO_GRAIN, and then the taxa
+    chosen: Ints  # [N] a place in `choices`
     probabilities: Floats  # [N, classes]
     novelty: Floats  # [N] above 1 for a box that is unlike all that the model has learnt from
     is_learnt: bool = True  # from answers, and not just the count's own
 
+    @property
+    def choices(self) -> tuple[str, ...]:
+        return (*self.classes, INDETERMINATE)
+
+    @functools.cached_property
+    def labels(self) -> np.ndarray:
+        return np.array(self.choices, object)[self.chosen]
+
+    @functools.cached_property
+    def ranked(self) -> tuple[Ints, Floats]:
+        """[2, N] The two likeliest taxa's places in `classes`, or 0, and their probabilities."""
+        left, rows = self.probabilities.copy(), np.arange(len(self.chosen))
+        left[:, 0], places, values = 0, [], []
+        for _ in range(2):
+            places.append(left.argmax(axis=1))
+            values.append(left[rows, places[-1]])
+            left[rows, places[-1]] = 0
+        return np.array(places), np.array(values)
+
     @functools.cached_property
     def doubts(self) -> Floats:
         """[N] The probability that a person would answer otherwise."""
-        return np.where(self.labels == INDETERMINATE, 1, 1 - self.probabilities.max(axis=1))
+        likeliest = np.maximum(self.probabilities[:, 0], self.ranked[1][0])
+        return np.where(self.chosen == len(self.classes), 1, 1 - likeliest)
 
     @property
-    def suggestions(self) -> np.ndarray:
-        """[N] The likeliest taxon other than its label, or ""."""
-        taxa = np.array([NO_GRAIN, *self.classes[1:]], object)
-        others = self.probabilities.copy()
-        others[:, 0] = 0
-        first = others.argmax(axis=1)
-        others[np.arange(len(first)), first] = 0
-        return taxa[np.where(taxa[first] == self.labels, others.argmax(axis=1), first)]
+    def margins(self) -> Floats:
+        """[N] Between the two likeliest answers."""
+        _, second, first = np.sort([self.probabilities[:, 0], *self.ranked[1]], axis=0)
+        return first - second
+
+    @property
+    def suggestions(self) -> Ints:
+        """[N] The place of the likeliest taxon other than its label, or 0."""
+        first, second = self.ranked[0]
+        return np.where(first == self.chosen, second, first)
 
 
 class Learner:
@@ -64,6 +86,9 @@ class Learner:
         )
         self.grain_probabilities = expit(logit(found.grain_probabilities) - logit(own_limits))
         self.strangeness = np.nan_to_num(found.strangeness) + (0 if self.taxa else np.inf)
+        self._priors = functools.lru_cache(1)(
+            functools.partial(examples.prior_logits, self.grain_probabilities, self.probabilities)
+        )
         if self.embeddings is not None:
             self.features = examples.features(
                 self.embeddings, found.boxes, self.grain_probabilities
@@ -78,14 +103,12 @@ class Learner:
         classes = (NO_GRAIN, *self.taxa, *sorted({*answered} - {NO_GRAIN, *self.taxa}))
         if self.embeddings is None or not answered:
             probabilities = _joined(self.grain_probabilities, self.probabilities)
-            return Names(
-                self.found_labels, classes, probabilities, self.strangeness, is_learnt=False
-            )
+            places = {name: place for place, name in enumerate(classes)}
+            chosen = np.array([places.get(name, len(classes)) for name in self.found_labels], int)
+            return Names(classes, chosen, probabilities, self.strangeness, is_learnt=False)
 
         # Until a taxon is named, there is only a grain of no taxon.
-        priors = examples.prior_logits(
-            self.grain_probabilities, self.probabilities, max(1, len(classes) - 1)
-        )
+        priors = self._priors(max(1, len(classes) - 1))
         targets = np.array([classes.index(name) for name in answered])
         kept = examples.within_limit(targets, MOST_EXAMPLES)
         numbers, targets = numbers[kept], targets[kept]
@@ -97,12 +120,12 @@ class Learner:
 
         # What is like rejected debris is still no reason to give it a taxon.
         unlike_grains = self._novelty(numbers[targets > 0], self.strangeness)
-        is_named = (probabilities.max(axis=1) >= SURE_TAXON) & (unlike_grains <= 1)
-        choices = np.array([*classes, INDETERMINATE], object)
-        chosen = np.where(is_named, 1 + probabilities.argmax(axis=1), -1)
+        likeliest = probabilities.argmax(axis=1)
+        is_sure = probabilities[np.arange(len(likeliest)), likeliest] >= SURE_TAXON
+        chosen = np.where(is_sure & (unlike_grains <= 1), 1 + likeliest, len(classes))
         return Names(
-            choices[np.where(is_grain >= 0.5, chosen, 0)],
             classes,
+            np.where(is_grain >= 0.5, chosen, 0),
             _joined(is_grain, probabilities)[:, : len(classes)],
             self._novelty(numbers[targets == 0], unlike_grains),
         )
@@ -165,11 +188,11 @@ class Learner:
     def instructive(self, names: Names, numbers: Ints, count: int) -> list[int]:
         """Of these items, those with the smallest margin, and a few that are unlike any answer."""
         assert self.embeddings is not None
-        probabilities = np.pad(names.probabilities[numbers], ((0, 0), (0, 1)))
-        second, first = np.partition(probabilities, -2, axis=1)[:, -2:].T
-        novelty = names.novelty[numbers].clip(max=10) * (1 - probabilities[:, 0])
-        # A debris-like box is left to the margin.
-        far, unsure = (numbers[np.argsort(-k, kind="stable")] for k in (novelty, second - first))
+        # A box that is no grain is left to the margin, however odd it is.
+        novelty = names.novelty.clip(max=10) * (1 - names.probabilities[:, 0])
+        far, unsure = (
+            numbers[np.argsort(key[numbers], kind="stable")] for key in (-novelty, names.margins)
+        )
         chosen: list[int] = []
         for ranked, wanted in ((far, math.ceil(FAR_SHARE * count)), (unsure, count)):
             for number in ranked[: 10 * count].tolist():

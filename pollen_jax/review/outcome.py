@@ -61,6 +61,13 @@ class Outcome:
         """Where a person has not decided, with the names that the count gave them."""
         return self.grains_named([item.taxon for item in self.review_set.items])
 
+    @functools.cached_property
+    def is_seen(self) -> np.ndarray:
+        """[items]"""
+        mask = np.zeros(len(self.review_set.items), bool)
+        mask[[number for number, answer in self.answers.items() if answer.is_seen]] = True
+        return mask
+
     def grains_named(self, names: Sequence[str | None]) -> list[Grain]:
         """`names` has one for each item, or none if it is no grain. An answer overrules it."""
         grains = []

@@ -15,7 +15,7 @@ from pollen_jax.counting.areas import Grid, grid_for
 from pollen_jax.data.images.recordings import Window
 from pollen_jax.data.images.slides import Slide
 from pollen_jax.ops.boxes import sizes
-from pollen_jax.structures import Floats
+from pollen_jax.structures import Floats, Ints
 
 Edges = tuple[float, float, float, float]
 
@@ -54,7 +54,7 @@ class ReviewImage(NamedTuple):
 class Layout(NamedTuple):
     """An image's boxes, whatever their names and their order in the count."""
 
-    numbers: list[int]  # of its items, sorted by their boxes
+    numbers: Ints  # of its items, sorted by their boxes
     digest: str
 
 
@@ -110,7 +110,7 @@ class ReviewSet:
         numbers = np.array(self.numbers_in[image.name], int)
         numbers = numbers[np.lexsort(self.boxes[numbers].T)]
         content = json.dumps([image.region, self.boxes[numbers].tolist()])
-        return Layout(numbers.tolist(), hashlib.sha256(content.encode()).hexdigest()[:12])
+        return Layout(numbers, hashlib.sha256(content.encode()).hexdigest()[:12])
 
     def grid_of(self, image: ReviewImage) -> Grid:
         return image.grid or grid_for(image.region, max(LEAST_WIDTH, self.typical_width))

@@ -157,7 +157,10 @@ class ReviewSession:
         """
         return self.next_round(sample, further).questions
 
-    def next_round(self, sample: str | None = None, further: bool = False) -> Round:
+    def next_round(
+        self, sample: str | None = None, further: bool = False, may_draw: bool = True
+    ) -> Round:
+        """A draw takes a second for 50,000 boxes. Without it, a check's first round is empty."""
         if sample is not None:
             answering.require_sample(sample, self.samples)
         checks = {s: self.check(s) for s in self.samples if sample in (None, s) and self.samples[s]}
@@ -171,6 +174,8 @@ class ReviewSession:
             images = [image for name in waiting for image in checks[name].undrawn_images]
             if (lessons := self._lessons(images)).questions:
                 return lessons
+            if not may_draw:
+                return Round("checking", [], waiting[0])
         whole = self._checking((begun or waiting)[0], BOXES_AT_ONCE if further else 0)
         # The areas come first, since fewer boxes will do if no grain is found to be missed.
         areas = [question for question in whole.questions if question.kind == "area"]
@@ -224,12 +229,11 @@ class ReviewSession:
         return Round("checking", questions, sample, len(units), draw)
 
     def numbers_in(self, images: Sequence[str]) -> Ints:
-        return np.array([n for image in images for n in self.review_set.numbers_in[image]], int)
+        layouts = self.review_set.layouts
+        return np.sort(np.concatenate([np.zeros(0, int), *(layouts[i].numbers for i in images)]))
 
     def unseen(self, numbers: Sequence[int] | Ints) -> Ints:
-        answers = self.outcome.answers
-        chosen = np.asarray(numbers).tolist()
-        return np.array([n for n in chosen if not (n in answers and answers[n].is_seen)], int)
+        return (chosen := np.asarray(numbers, int))[~self.outcome.is_seen[chosen]]
 
     def _about_items(self, numbers: Iterable[int]) -> list[Question]:
         items = self.review_set.items

@@ -52,7 +52,7 @@ function source(digest) {
 
 try {
   const data = await get("grains");
-  const requestGuidance = (sample, further) => get(`guidance?${new URLSearchParams({ digest: data.digest, further, ...(sample && { sample }) })}`);
+  const requestGuidance = (sample, further, may_draw) => get(`guidance?${new URLSearchParams({ digest: data.digest, further, may_draw, ...(sample && { sample }) })}`);
   await start(data, new ServerStore(data), source(data.digest), { requestGuidance });
 } catch (error) {
   Object.assign(byId("trouble"), { textContent: error.message, hidden: false });

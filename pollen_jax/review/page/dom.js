@@ -20,6 +20,13 @@ export function fill(parent, children) {
   return parent;
 }
 
+export function bytesOf(base64) {
+  const text = atob(base64);
+  const bytes = new Uint8Array(text.length);
+  for (let n = 0; n < text.length; n++) bytes[n] = text.charCodeAt(n);
+  return bytes;
+}
+
 export const plural = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
 /** Resolves to the index of the answer chosen, or to -1 if the person backs out. */

@@ -21,7 +21,7 @@ export class Guide {
   #isAsking = false;
   #changes = 0;
 
-  /** `request(sample, further)` resolves to a new guidance. A page on disk has none. */
+  /** `request(sample, further, areListed)` resolves to a new guidance. A page on disk has none. */
   constructor(page, request) {
     Object.assign(this, { page, request });
     if (page.data.guidance) this.#take(page.data.guidance);
@@ -72,7 +72,7 @@ export class Guide {
     if (this.#isAsking || this.page.sync.isWaiting) return; // It is called again once they are saved.
     this.#isAsking = true;
     const changes = this.#changes;
-    const guidance = await this.request(this.#sample, this.#further).catch(() => null);
+    const guidance = await this.request(this.#sample, this.#further, this.page.place.list === "questions").catch(() => null);
     this.#isAsking = false;
     if (!guidance) return setTimeout(() => this.update(), 1000); // The store's sync says what is wrong.
     this.#take(guidance);
@@ -91,7 +91,7 @@ export class Guide {
     const onDisk = left ? `${plural(left, "question")} to go on this page.` : first ? `All answered. Save the decisions, and run: ${data.command}` : "Every sample is checked.";
     byId("guide-progress").textContent = this.request ? (first?.progress ?? "…") : onDisk;
     byId("guide-hint").textContent = isListed && cards.grains.length ? HINTS[cards.grains[0].isArea ? "area" : "grain"] : "";
-    byId("questions").hidden = isListed || !left;
+    byId("questions").hidden = isListed || !(this.request ? first && first.stage !== "checked" : left);
     byId("rest").hidden = !isListed || !cards.grains.length;
     byId("rest").firstElementChild.textContent = cards.grains[0]?.isArea ? "None is missed" : "Confirm the rest";
     byId("further").hidden = !(this.request && this.isCurrent && first?.stage === "checked" && first.can_go_on);

@@ -1,7 +1,7 @@
 // Which grains are listed as cards, and in what order.
 
 import { area } from "./boxes.js";
-import { plural } from "./dom.js";
+import { bytesOf, plural } from "./dom.js";
 import { INDETERMINATE, isDecided, isVisible } from "./review_state.js";
 
 const LIKENESS_UNIT = 64; // as in grouping.py
@@ -22,10 +22,8 @@ function sortedBy(grains, keyOf) {
 export class Lists {
   constructor(review, likeness) {
     this.review = review;
-    const text = atob(likeness);
-    this.likeness = new Int8Array(text.length);
-    for (let n = 0; n < text.length; n++) this.likeness[n] = text.charCodeAt(n);
-    this.length = text.length / Math.max(1, review.items.length);
+    this.likeness = new Int8Array(bytesOf(likeness).buffer);
+    this.length = this.likeness.length / Math.max(1, review.items.length);
   }
 
   /** A sample is null for all images. */

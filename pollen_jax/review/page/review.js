@@ -70,8 +70,9 @@ class Page {
 
   /** Lists the cards anew, and selects `grains` or else the first. */
   open(place, grains) {
+    const startsQuestions = place.list === "questions" && this.place.list !== "questions";
     Object.assign(this.place, place);
-    if ("sample" in place) this.guide.update();
+    if ("sample" in place || startsQuestions) this.guide.update();
     for (const tab of TABS) {
       byId(`panel-${tab}`).hidden = tab !== this.place.tab;
       byId(`tab-${tab}`).ariaPressed = tab === this.place.tab;

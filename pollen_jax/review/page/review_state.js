@@ -6,6 +6,7 @@
 
 import { area, covers, holds, iou, isSame, isSameGrain, middle } from "./boxes.js";
 import { DRAW, Decisions, byText, earliestFirst, isAboutAnArea, newId } from "./decisions.js";
+import { bytesOf } from "./dom.js";
 
 export const INDETERMINATE = "indeterminate";
 const DRAWN_TWICE_IOU = 0.5;
@@ -57,13 +58,16 @@ export class ReviewState {
     return Object.assign(this.#areas.get(about), image && { image, box });
   }
 
-  /** `names` are guidance.py's. A grain that has been seen keeps the guess that it was judged against. */
-  rename(names, items) {
+  /** `packed` are the names of guidance.py's. A grain that has been seen keeps the guess that it was judged against. */
+  rename(packed, items) {
+    const unpacked = (key) => new Uint16Array(bytesOf(packed[key]).buffer);
+    const names = packed && { choices: packed.choices, labels: unpacked("labels"), suggestions: unpacked("suggestions"), percents: unpacked("percents") };
     const now = performance.now();
     this.items.forEach((grain, n) => {
       if (isSeen(grain)) return;
       const guess = names ? names.choices[names.labels[n]] || null : grain.found.taxon;
-      [grain.score, grain.suggestion] = names ? [names.percents[n] / 100, names.choices[names.suggestions[n]]] : items[n].slice(3, 5);
+      grain.score = names ? names.percents[n] / 100 : items[n][3];
+      grain.suggestion = names ? names.choices[names.suggestions[n]] : items[n][4];
       if (guess === grain.guess) return;
       if (!isDecided(grain)) [grain.taxon, grain.renamedAt] = [guess, now];
       grain.guess = guess;
