@@ -36,8 +36,8 @@ class LoadedPredictions:
     detections: Detections  # a row for each of its items
 
     @functools.cached_property
-    def embeddings(self) -> Floats | None:
-        """[items, D], centred, with the log size last. Earlier releases kept none."""
+    def stored_embeddings(self) -> Floats | None:
+        """[items, D], as the namer gave them. Earlier releases kept none."""
         if not (self.predictions.has_embeddings and len(self.detections)):
             return None
         path = self.folder / EMBEDDINGS
@@ -45,13 +45,20 @@ class LoadedPredictions:
             stored = np.load(path, mmap_mode="r")
             if stored.shape[:-1] != (len(self.detections),) or not stored.shape[1]:
                 raise ValueError("it belongs to another count")
-            sizes = stored[:, -1:].astype(np.float32)
-            if not np.isfinite(sizes).all():
+            if not np.isfinite(stored[:, -1]).all():
                 raise ValueError("it holds what is no number")
         except (OSError, ValueError, EOFError) as error:
             raise InputError(
                 f"{path} is missing or damaged ({error}). Copy the whole folder, or count again."
             ) from error
+        return stored
+
+    @functools.cached_property
+    def embeddings(self) -> Floats | None:
+        """[items, COMPONENTS + 1], centred, with the log size last."""
+        if (stored := self.stored_embeddings) is None:
+            return None
+        sizes = stored[:, -1:].astype(np.float32)
         return np.hstack([principal_components(stored[:, :-1], COMPONENTS), sizes - sizes.mean()])
 
     @functools.cached_property

@@ -30,6 +30,7 @@ class Example(NamedTuple):
     name: str  # a taxon, or NO_GRAIN
     objectness: float
     source: str  # tells its image from every other
+    stored: tuple[Floats, Floats] | None = None  # the namer's embedding and probabilities for it
 
 
 class Lesson(NamedTuple):
@@ -41,13 +42,24 @@ class Lesson(NamedTuple):
 
 
 def described(
-    detector: Detector, region: Region, own: Sequence[Example], taxa: Sequence[str], totals: Counter
+    detector: Detector,
+    region: Region | None,
+    own: Sequence[Example],
+    taxa: Sequence[str],
+    totals: Counter,
 ) -> Examples:
-    """As the detector's namer sees them. `totals` has the number of examples of each name."""
+    """As the detector's namer sees them in `region`, or else as it saw them when they were stored.
+
+    `totals` has the number of examples of each name.
+    """
     boxes, parts = np.array([example.box for example in own]), []
     classes = np.array([(NO_GRAIN, *taxa).index(example.name) for example in own])
     scores = np.array([example.objectness for example in own])
     keys = np.array([zlib.crc32(f"{e.source} {e.box.round()}".encode()) for e in own], np.uint32)
+
+    if not region:
+        embeddings, probabilities = map(np.array, zip(*(e.stored or () for e in own), strict=True))
+        return Examples(embeddings, boxes, scores, probabilities, classes, keys)
 
     def add(view: Region, shown: Floats, rows: Sequence[int]) -> None:
         naming = detector.namer.name(view, as_found(shown), np.ones(len(shown), bool))

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pollen_jax.console import OnceLog, log, tracked
+from pollen_jax.counting.predictions import ImageRecord
 from pollen_jax.data.composing.mixed_slides import on_plain_background
 from pollen_jax.data.options import DataOptions
 from pollen_jax.data.problems import Problems
@@ -24,15 +25,16 @@ from pollen_jax.detection.scale import scale_of
 from pollen_jax.detection.slicer import Region
 from pollen_jax.detection.taught import USUAL_SCORE, Examples
 from pollen_jax.errors import InputError, about, some_of
-from pollen_jax.files import new_folder, require_new_folder
+from pollen_jax.files import escaped, new_folder, require_new_folder
 from pollen_jax.ops.boxes import area, sizes
 from pollen_jax.review.applying import apply_decisions
 from pollen_jax.review.decision_files import DecisionFiles
-from pollen_jax.review.loading import load_predictions, reopened
+from pollen_jax.review.loading import LoadedPredictions, load_predictions, reopened, unchanged_files
+from pollen_jax.review.outcome import Grain
 from pollen_jax.runs.checkpoints import Checkpoint
 from pollen_jax.runs.folder import BATCH_PICTURE, VIT_FILE, Run
 from pollen_jax.runs.membership import StoredSplits, remember_splits
-from pollen_jax.structures import INDETERMINATE, NO_GRAIN, LabelledSet
+from pollen_jax.structures import INDETERMINATE, NO_GRAIN, Floats, LabelledSet
 from pollen_jax.training import teaching
 from pollen_jax.training.teaching import LEAST_EXAMPLES, Example, Lesson
 from pollen_jax.workflows.any_data import open_any
@@ -43,7 +45,7 @@ MOST_EXAMPLES = 200  # of one taxon, from one call
 
 class _Source(NamedTuple):
     by_image: list[list[Example]]
-    regions: Iterator[Region]  # one for each of those, opened when it is needed
+    regions: Iterator[Region | None]  # for each of those, or None if the image is gone
     data: LabelledSet  # the images that a later score must count as training images
 
 
@@ -102,10 +104,12 @@ def _teach(
         taxa = (*run.info.taxa, *sorted(totals.keys() - {NO_GRAIN, *run.info.taxa}))
         regions = tracked(regions, len(by_image), "Describing grains")
         for region, own in zip(regions, by_image, strict=True):
-            if data.labels_from != "pictures":  # The size of a picture says nothing.
-                doubts.warn(f"An image's scale is in doubt. {w}" for w in region.scale.warnings)
             if own := [each for each in own if each.name in totals]:
                 parts.append(teaching.described(detector, region, own, taxa, totals))
+            if not region:
+                continue
+            if data.labels_from != "pictures":  # The size of a picture says nothing.
+                doubts.warn(f"An image's scale is in doubt. {w}" for w in region.scale.warnings)
             for box, name, *_ in (each for each in own if each.name != NO_GRAIN):
                 widths.setdefault(name, []).append(float(area(box) ** 0.5 / region.scale.factor))
                 largest = max(largest, round(float(sizes(box).max() / region.scale.factor), 1))
@@ -197,38 +201,65 @@ def _labelled(
 def _decided(detector: Detector, folder: Path, files: Sequence[Path]) -> _Source:
     """Only what a person has named, confirmed, added or rejected. A model's names teach nothing."""
     loaded = load_predictions(folder)
-    outcome, scores = apply_decisions(loaded.review_set, DecisionFiles(files)), loaded.detections
-    decided = [
-        (
-            loaded.review_set.items[n].image,
-            a.box,
-            a.taxon or NO_GRAIN,
-            scores.objectness[n],
-            a.is_seen,
-        )
-        for n, a in outcome.answers.items()
-        if a.is_settled
+    outcome, items = (
+        apply_decisions(loaded.review_set, DecisionFiles(files)),
+        loaded.review_set.items,
+    )
+    rejected = [
+        Grain(items[number].image, answer.box, NO_GRAIN, number, answer.is_settled, answer.is_seen)
+        for number, answer in outcome.answers.items()
+        if not answer.taxon
     ]
-    decided += [(g.image, g.box, g.taxon, USUAL_SCORE, True) for g in outcome.added if g.is_settled]
+    decided = [grain for grain in (*outcome.grains, *rejected) if grain.is_settled]
     shuffled = [decided[index] for index in np.random.default_rng(0).permutation(len(decided))]
+    gone = {image.name for image in loaded.images if not _is_in_place(image)}
     by_image: dict[str, list[Example]] = {}
-    taken: Counter[str] = Counter()
-    for name, edges, taxon, score, _ in sorted(shuffled, key=lambda each: not each[-1]):
-        if taken[taxon] < MOST_EXAMPLES and sizes(box := np.array(edges)).min() > 1:
+    taken, lost = Counter[str](), Counter[str]()
+    for name, edges, taxon, number, *_ in sorted(shuffled, key=lambda grain: not grain.is_seen):
+        stored = _stored(detector, loaded, number) if name in gone else None
+        if name in gone and not stored:
+            lost[name] += 1
+        elif taken[taxon] < MOST_EXAMPLES and sizes(box := np.array(edges)).min() > 1:
             taken[taxon] += 1
+            score = USUAL_SCORE if number is None else loaded.detections.objectness[number]
             source = loaded.review_set.by_name[name].digest or name
-            by_image.setdefault(name, []).append(Example(box, taxon, score, source))
+            by_image.setdefault(name, []).append(Example(box, taxon, score, source, stored))
+    if lost:
+        log.warning(
+            f"{lost.total()} grains are not learnt, since their images are gone or have changed: "
+            f"{some_of(sorted(lost))}."
+        )
     images = [image for image in loaded.images if image.name in by_image]
 
-    def regions() -> Iterator[Region]:
-        for image in images:
-            # Its scale is relative to the model that counted it, and that of `find` to the finder.
-            counted_at = image.scale if loaded.predictions.run else None
-            with about(image.name):  # Its record has the microns a pixel that the count settled on.
-                scale = scale_of(image, detector.scale_settings, assumed=counted_at)
-            yield Region(reopened(image), scale)
+    def region_of(image: ImageRecord) -> Region:
+        # Its scale is relative to the model that counted it, and that of `find` to the finder.
+        counted_at = image.scale if loaded.predictions.run else None
+        with about(image.name):  # Its record has the microns a pixel that the count settled on.
+            scale = scale_of(image, detector.scale_settings, assumed=counted_at)
+        return Region(reopened(image), scale)
 
-    return _Source([by_image[image.name] for image in images], regions(), LabelledSet((), ()))
+    regions = (None if image.name in gone else region_of(image) for image in images)
+    return _Source([by_image[image.name] for image in images], regions, LabelledSet((), ()))
+
+
+def _is_in_place(image: ImageRecord) -> bool:
+    try:
+        unchanged_files(image)
+    except (InputError, OSError):
+        return False
+    return True
+
+
+def _stored(
+    detector: Detector, loaded: LoadedPredictions, number: int | None
+) -> tuple[Floats, Floats] | None:
+    """What the count has kept of an item, if this detector's namer would say the same of it."""
+    counted_by, trained = loaded.predictions.run, len(detector.namer.taxa)
+    is_same = counted_by == escaped(detector.provenance.run) or not (counted_by or trained)
+    if number is None or not is_same or loaded.stored_embeddings is None:
+        return None
+    shares = loaded.detections.probabilities[number, :trained] + 1e-4
+    return loaded.stored_embeddings[number].astype(np.float32), shares / shares.sum()
 
 
 def _learnable(counts: Counter[str], run: Run) -> Counter[str]:

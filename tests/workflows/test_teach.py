@@ -118,10 +118,13 @@ def test_the_general_finder_keeps_examples_and_debris_after_their_slides_are_gon
     first = teach("general", person.answer(review, further=True), tmp_path / "first")
     assert (first["taxa"], first["rejected"] >= 3) == (["saccate", "smooth"], True)
     assert teach(tmp_path / "first", review, tmp_path / "again") == first
-    shutil.rmtree(tmp_path / "week 1")
+    shutil.rmtree(tmp_path / "week 1" / "slides")
+    assert teach("general", review, tmp_path / "late")["taxa"] == first["taxa"]
 
     review, person = week(2, ["furrowed"], ("predict", tmp_path / "again"))
     teach(tmp_path / "again", person.answer(review, further=True), tmp_path / "second")
+    shutil.rmtree(tmp_path / "week 2" / "slides")
+    assert "furrowed" in teach(tmp_path / "again", review, tmp_path / "later")["taught"]
     review, person = week(3, ["furrowed", "saccate", "spiny"], ("predict", tmp_path / "second"))
     assert person.count_error(review) <= 0.2
 
