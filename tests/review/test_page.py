@@ -57,7 +57,7 @@ def test_three_corrections_change_the_tables_by_exactly_those(browser, demo, tmp
     # The report has learnt from them, which a page on disk cannot.
     unlearnt = Review(found).outcome.grains
     assert Counter((ALL, grain.taxon) for grain in unlearnt) == expected
-    assert counts_in(report)[ALL, "Alnus glutinosa"] == 1
+    assert counts_in(report) == {(ALL, t): n for t, n in Review(found).counts()[ALL].items()}
     (image,) = read(report / "labels")[0].images
     assert image.boxes[-1][:5] == (*(pytest.approx(e, abs=1) for e in (2, 2, 12, 14)), "smooth")
 
