@@ -113,8 +113,9 @@ class Predictions(BaseModel):
         with (folder / LESS_LIKELY).open("w", encoding="utf-8", newline="") as file:
             (table := csv.writer(file, lineterminator="\n")).writerow(table_header(self.taxa))
             for image, found in zip(counted, boxes, strict=True):
-                table.writerows(table_rows(image.name, found.less_likely(), iter(())))
-                for kind, part in enumerate((found.counted(), found.less_likely())):
+                less_likely = found.less_likely()
+                table.writerows(table_rows(image.name, less_likely, iter(())))
+                for kind, part in enumerate((found.counted(), less_likely)):
                     rows[starts[kind] : starts[kind] + len(part)] = part.embeddings
                     starts[kind] += len(part)
         rows.flush()
