@@ -1,4 +1,4 @@
-"""Typed settings of a run. The defaults are the paper's protocol.
+"""Typed settings of a run. The defaults follow the paper's protocol.
 
 docs/configuration.md explains each key.
 """
@@ -64,7 +64,7 @@ class AugmentConfig(Section):
 
 
 class ModelConfig(Section):
-    backbone: Literal["resnet10", "resnet18", "resnet34", "resnet50", "resnet101"] = "resnet50"
+    backbone: str = "resnet50"
     backbone_width: PositiveInt = 64
     weights: str | None = "imagenet"
     general_finder: bool | None = None
@@ -73,6 +73,7 @@ class ModelConfig(Section):
     width: PositiveInt = 256
     head_depth: NonNegativeInt = 4
     head_leak: Jitter = 0.0
+    head_init: Literal["he", "normal"] = "he"
     anchor_sizes: Sizes | None = (32, 64, 128, 256, 512)
     anchor_scales: Sizes = (1, 2 ** (1 / 3), 2 ** (2 / 3))
     anchor_ratios: Sizes = (0.5, 1, 2)
@@ -119,6 +120,7 @@ class NamerConfig(Section):
 
 class LossConfig(Section):
     classification: str = "softmax_uniform"
+    box: str = "smooth_l1"
     bayesian: bool = True
     sigma: Literal["weighs", "measures"] = "weighs"
     alpha: PositiveFloat = 0.25
@@ -161,6 +163,7 @@ class TrainConfig(Section):
     batch_size: PositiveInt = 2
     log_every: PositiveInt = 50
     checkpoint_every: PositiveInt = 1000
+    keep_every: PositiveInt | None = None
     validate_every: PositiveInt | None = None
     patience: PositiveInt | None = 10
     min_gain: Share = 0.01

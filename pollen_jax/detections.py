@@ -31,6 +31,7 @@ class Detections:
     distances: Floats  # [N, M] from the known taxa: see `detection.strangeness`
     strangeness: Floats  # [N] about 0 for a typical known grain; above 1 is out of distribution
     is_cut: NDArray[np.bool_]  # [N] by the edge of the image or of a tile
+    extras: Mapping[str, Floats] = dataclasses.field(default_factory=dict)  # each [N]: a plugin's
     taxa: tuple[str, ...]
     warnings: tuple[str, ...] = ()  # reasons not to trust the count
 
@@ -72,19 +73,21 @@ class Detections:
     @classmethod
     def concatenated(cls, parts: Sequence[Self]) -> Self:
         """Of one or more parts, which have the same taxa."""
-        columns: dict[str, Any] = {
-            name: np.concatenate([getattr(part, name) for part in parts]) for name in _COLUMNS
-        }
+        each = [part._columns() for part in parts]
+        # A person's box, for one, has no extras.
+        shared = (name for name in each[0] if all(name in columns for columns in each))
+        columns = {name: np.concatenate([columns[name] for columns in each]) for name in shared}
         warnings = tuple(dict.fromkeys(text for part in parts for text in part.warnings))
-        return cls(**columns, taxa=parts[0].taxa, warnings=warnings)
+        return cls(**_as_fields(columns), taxa=parts[0].taxa, warnings=warnings)
 
     def __len__(self) -> int:
         return len(self.boxes)
 
     def select(self, rows: NDArray[Any]) -> Self:
         """The detections at these indices, or under this mask."""
-        columns: dict[str, Any] = {name: column[rows] for name, column in self._columns().items()}
-        return replace(self, **columns)
+        return replace(
+            self, **_as_fields({n: column[rows] for n, column in self._columns().items()})
+        )
 
     def counted(self) -> Self:
         return self.select(self.labels != NO_GRAIN)
@@ -116,13 +119,20 @@ class Detections:
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
-        fields: dict[str, Any] = {name: arrays[name] for name in _COLUMNS}
+        fields = _as_fields(arrays)
         fields |= {name: tuple(arrays[name].tolist()) for name in _TEXTS}
         return cls(**fields | {"labels": fields["labels"].astype(object)})
 
     def _columns(self) -> dict[str, np.ndarray]:
-        return {name: getattr(self, name) for name in _COLUMNS}
+        extras = {_EXTRA + name: column for name, column in self.extras.items()}
+        return {name: getattr(self, name) for name in _COLUMNS} | extras
+
+
+def _as_fields(columns: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    extras = {n.removeprefix(_EXTRA): columns[n] for n in columns if n.startswith(_EXTRA)}
+    return {name: columns[name] for name in _COLUMNS} | {"extras": extras}
 
 
 _TEXTS = ("taxa", "warnings")
-_COLUMNS = [field.name for field in dataclasses.fields(Detections) if field.name not in _TEXTS]
+_EXTRA = "extras."
+_COLUMNS = [f.name for f in dataclasses.fields(Detections) if f.name not in (*_TEXTS, "extras")]

@@ -4,8 +4,11 @@ import contextlib
 import difflib
 import errno
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import TypeVar
+
+Entry = TypeVar("Entry")
 
 _NO_ROOM = {
     errno.ENOSPC: "The disk that holds {} is full. Free some of it, or write to another disk.",
@@ -20,6 +23,10 @@ _WORKING_FILES = (".draft-", ".swap-", ".pollen-jax")  # ours, which a user neve
 
 class InputError(ValueError):
     """Bad input. The message names the file, the cause and the way out."""
+
+
+class Diverged(InputError):
+    """Training has stopped, since its loss or gradient is no longer finite."""
 
 
 class UnsupportedImage(ValueError):
@@ -77,6 +84,16 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     if nearest := difflib.get_close_matches(word, known, n=1):
         return f"Did you mean '{nearest[0]}'?"
     return f"Choose from: {', '.join(known)}."
+
+
+def chosen(table: Mapping[str, Entry], name: str, key: str) -> Entry:
+    """The entry that the config's `key` names, in a table that plugins can add to."""
+    if name not in table:
+        raise InputError(
+            f"{key}: unknown '{name}'. {did_you_mean(name, table)} If it is your own, pass the "
+            "file that defines it with --plugin."
+        )
+    return table[name]
 
 
 def some_of(names: Sequence[str], most: int = 5) -> str:

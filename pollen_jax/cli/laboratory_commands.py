@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from pollen_jax.cli.shared import AS_GIVEN, Reading, print_scores, print_table, say
+from pollen_jax.cli.shared import AS_GIVEN, Plugins, Reading, load, print_scores, print_table, say
 from pollen_jax.console import log
 from pollen_jax.counting.options import FindOptions, PredictOptions
 from pollen_jax.errors import InputError, some_of
@@ -89,6 +89,7 @@ def predict(
     *paths: Path,
     out: Path,
     views: int | None = None,
+    plugin: Plugins = (),
     options: Annotated[PredictOptions, Parameter(name="*")] = _AS_TRAINED,
 ) -> None:
     """Find and count grains. The same command again resumes. Exits 2 if an image is unreadable.
@@ -107,6 +108,7 @@ def predict(
     from pollen_jax.detection.loading import load_detector
     from pollen_jax.workflows import predict as workflow
 
+    load(plugin)
     if not paths:
         raise InputError("Name the images or folders to count in, after the run folder.")
     _sum_up(workflow.predict(load_detector(run, views=views), paths, out, options), out)
@@ -174,6 +176,7 @@ def teach(
     out: Path,
     decisions: tuple[Path, ...] = (),
     scale: float | None = None,
+    plugin: Plugins = (),
     options: Reading = AS_GIVEN,
 ) -> None:
     """Add taxa to a run, or examples of known ones, without its training data.
@@ -194,6 +197,7 @@ def teach(
     """
     from pollen_jax.workflows import teach as workflow
 
+    load(plugin)
     lessons = workflow.teach(run, data, options, out, decisions, scale)
     print_table(
         ("taxon", "is", "examples", "recognised", "may be taken for"),
@@ -219,6 +223,7 @@ def export(
     out: Path,
     size: tuple[int, int] | None = None,
     scale: float | None = None,
+    plugin: Plugins = (),
     check: Annotated[tuple[Path, ...], Parameter(consume_multiple=True)] = (),
 ) -> None:
     """Write an ONNX model that runs without JAX, and check it against JAX.
@@ -240,6 +245,7 @@ def export(
     """
     from pollen_jax.workflows import export as workflow
 
+    load(plugin)
     grains, shift = workflow.export(run, out, size, scale, check)
     say(f"Wrote {out}. It agrees with JAX on {grains} grains, within {shift:.3f} pixels.")
 

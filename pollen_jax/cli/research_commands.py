@@ -10,7 +10,9 @@ from pollen_jax.cli.shared import (
     AS_GIVEN,
     Flag,
     Json,
+    Plugins,
     Reading,
+    load,
     print_scores,
     print_table,
     say,
@@ -31,6 +33,7 @@ def train(
     coordinator: str | None = None,
     processes: int | None = None,
     process: int | None = None,
+    plugin: Plugins = (),
     options: Reading = AS_GIVEN,
 ) -> None:
     """Train a detector. The same command again resumes.
@@ -67,6 +70,7 @@ def train(
 
     from pollen_jax.workflows import train as workflow
 
+    load(plugin)
     own = own_keys(config, parse_overrides(overrides))
     info = workflow.train(settings, data, options, out, own, decisions).info
     best = info.best
@@ -92,6 +96,7 @@ def evaluate(
     scale: float | None = None,
     views: int | None = None,
     as_json: Json = False,
+    plugin: Plugins = (),
     options: Reading = AS_GIVEN,
 ) -> None:
     """Score a run's checkpoint on labelled data.
@@ -118,6 +123,7 @@ def evaluate(
     from pollen_jax.files import safe_file_name
     from pollen_jax.workflows import evaluate as workflow
 
+    load(plugin)
     detector = load_detector(run, checkpoint, views).with_scale(scale)
     out = out or run / "evaluation" / safe_file_name(split)
     print_scores(workflow.evaluate(detector, run, data, options, split, out).summary, as_json)
@@ -164,6 +170,7 @@ def audit(
     split: str = "test",
     scale: float | None = None,
     decisions: tuple[Path, ...] = (),
+    plugin: Plugins = (),
     options: Reading = AS_GIVEN,
 ) -> None:
     """Rank the labels most likely to be wrong, with a suggestion and a picture for each.
@@ -186,6 +193,7 @@ def audit(
     """
     from pollen_jax.workflows import audit as workflow
 
+    load(plugin)
     suspects = workflow.audit(run, data, options, split, out, scale, decisions)
     print_table(("reason", "suspects"), Counter(s.reason for s in suspects).most_common())
     rest = "" if split == "all" else " --split all takes in every split."
@@ -198,6 +206,7 @@ def embed(
     out: Path,
     split: str = "test",
     scale: float | None = None,
+    plugin: Plugins = (),
     options: Reading = AS_GIVEN,
 ) -> None:
     """Save a vector for each labelled grain, say how well taxa separate, and draw their UMAP.
@@ -217,6 +226,7 @@ def embed(
     """
     from pollen_jax.workflows.embed import embed_runs
 
+    load(plugin)
     results = embed_runs(runs, data, options, split, out, scale)
     rows = ((name, *result) for name, result in results.items())
     print_table(("run", "silhouette", "nearest neighbour right"), rows)
@@ -229,6 +239,7 @@ def experiment(
     data: Path,
     out: Path,
     shard: str = "0/1",
+    plugin: Plugins = (),
     options: Reading = AS_GIVEN,
 ) -> None:
     """Run models × subsets × seeds, and write the tables. The same command again resumes.
@@ -248,6 +259,7 @@ def experiment(
     """
     from pollen_jax.workflows.experiment import run_experiment
 
+    load(plugin)
     if failures := run_experiment(config, overrides, data, options, out, shard):
         raise InputError("\n".join([f"{len(failures)} runs have failed:", *failures]))
 

@@ -14,9 +14,22 @@ from pollen_jax.structures import PROGRAM_MADE
 Reading = Annotated[DataOptions, Parameter(name="*", group="Reading and splitting the data")]
 AS_GIVEN = DataOptions()
 Json = Annotated[bool, Parameter(name="--json", negative=(), help="Print one JSON object.")]
+Plugins = Annotated[
+    tuple[str, ...],
+    Parameter(
+        help="A .py file or a module of yours that adds a loss or a backbone. May be repeated."
+    ),
+]
 Flag = Annotated[bool, Parameter(negative=())]
 
 stdout = Console(markup=False, emoji=False, highlight=False)
+
+
+def load(plugins: Sequence[str]) -> None:
+    if plugins:
+        from pollen_jax.runs.plugins import load_plugins
+
+        load_plugins(plugins)
 
 
 def say(text: str) -> None:

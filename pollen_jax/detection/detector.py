@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
+import jax
 import numpy as np
 
 from pollen_jax.console import OnceLog, tracked
@@ -137,6 +138,7 @@ class Detector:
             probabilities=naming.probabilities.astype(float),
             embeddings=naming.embeddings,
             distances=naming.distances,
+            extras={**found.extras, **naming.extras},
         )
         named = self.taught.revised(named, self._likely(found)) if self.taught else named
         return replace(named, labels=named.likeliest)
@@ -181,7 +183,7 @@ class Detector:
             self._classified(region, corners(image.grains))
             for image, region in zip(images, regions, strict=True)
         ]
-        return Naming(*map(np.concatenate, zip(*parts, strict=True)))
+        return jax.tree.map(lambda *columns: np.concatenate(columns), *parts)
 
     def _classified(self, region: Region, boxes: Floats) -> Naming[Floats]:
         naming = self.namer.classify(region, boxes)

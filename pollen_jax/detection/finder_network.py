@@ -10,8 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from pollen_jax.config import Config
-from pollen_jax.losses.objective import class_loss_for
-from pollen_jax.models.layers import Weights
+from pollen_jax.losses.objective import box_loss_for, class_loss_for
+from pollen_jax.models.backbones import backbone_for
+from pollen_jax.models.layers import Extras, Weights
 from pollen_jax.models.retinanet import RetinaNet, forward
 from pollen_jax.ops.anchors import anchors_by_level, neighbouring_anchors
 from pollen_jax.ops.boxes import OFFSET_UNIT, decode, sizes
@@ -29,15 +30,23 @@ class RawPredictions(NamedTuple, Generic[Array]):
     scores: Array  # [..., C] of being a grain of each class
     sigmas: Array  # [..., 4] of each edge, in pixels
     embeddings: Array  # [..., D]: what the class head decides from
+    extras: Extras  # each [...]
 
     def at(self, index: Any) -> "RawPredictions[Array]":
-        return RawPredictions(*(array[index] for array in self))
+        return jax.tree.map(lambda array: array[index], self)
 
 
 def build_model(config: Config, taxa: Sequence[str], precision: str = "float32") -> RetinaNet:
     classes = len(config.finder_classes(taxa))
-    bias = class_loss_for(config.loss, classes).initial_bias(classes)
-    return RetinaNet(config.model.architecture, tuple(bias), precision)
+    class_loss, box_loss = class_loss_for(config.loss, classes), box_loss_for(config.loss)
+    return RetinaNet(
+        config.model.architecture,
+        backbone_for(config.model),
+        tuple(class_loss.initial_bias(classes)),
+        class_loss.extras,
+        box_loss.extras,
+        precision,
+    )
 
 
 @dataclass(frozen=True)
@@ -117,6 +126,7 @@ class FinderNetwork:
             scores=self.to_scores(outputs.logits),
             sigmas=jnp.exp(outputs.edge_log_var / 2) * np.tile(sizes(anchors), 2) * OFFSET_UNIT,
             embeddings=outputs.features.repeat(self.model.config.anchors_per_cell, axis=1),
+            extras=outputs.extras,
         )
         views = [raw.at(np.s_[:batch])]
         for number, (x, y) in enumerate(mirrors[1:], start=1):

@@ -23,6 +23,7 @@ from pollen_jax.detection.taught import Taught
 from pollen_jax.models.layers import Weights
 from pollen_jax.runs.doubts import doubts_about
 from pollen_jax.runs.folder import Run, Which
+from pollen_jax.runs.plugins import require_plugins
 from pollen_jax.runs.records import RunInfo, counting_settings
 
 
@@ -31,6 +32,7 @@ def load_detector(
 ) -> Detector:
     """`views` takes the place of the run's own `detect.views` and `namer.views`."""
     run = Run.open(Path(path))
+    require_plugins(run.config, run.info.plugins, run.path)
     checkpoint, config, vit = run.checkpoint(which), run.config, run.vit()
     weights, validation = checkpoint.arrays["weights"], checkpoint.validation
     if views is not None:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
+import jax
 import numpy as np
 
 from pollen_jax.config import Config
@@ -157,7 +158,7 @@ def search(
 
     def by_tile() -> Iterator[tuple[Region, Detections]]:
         for batch, (predictions, indices) in _in_batches(pieces(), detect, batch_pixels):
-            raw, indices = RawPredictions(*map(np.asarray, predictions)), np.asarray(indices)
+            raw, indices = jax.tree.map(np.asarray, (predictions, indices))
             for row, (region, tile, _) in enumerate(batch):
                 yield region, _owned_by(tile, raw.at(row), indices[row], classes)
 
@@ -201,6 +202,7 @@ def _owned_by(
         probabilities=raw.scores / objectness[:, None],
         box_sigmas=raw.sigmas * tile.factors,
         is_cut=touches_edge(boxes, tile.window),
+        extras=raw.extras,
         warnings=(CROWDED,) if is_crowded else (),
     )
 

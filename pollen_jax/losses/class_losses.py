@@ -15,7 +15,7 @@ PRIOR = 0.01  # the probability of a grain that an untrained anchor reports
 class ClassLoss(NamedTuple):
     """How a class head with C outputs for K taxa is trained and read."""
 
-    loss: Callable[[jax.Array, jax.Array, jax.Array, float, float], jax.Array]
+    loss: Callable[..., jax.Array]
     """(logits [..., C], one-hot or all-zero targets [..., K], log_var, alpha, gamma) → [...]"""
 
     scores: Callable[[jax.Array], jax.Array]
@@ -25,6 +25,14 @@ class ClassLoss(NamedTuple):
     """K → the C biases that the head starts with"""
 
     min_taxa: int = 1
+
+    naming: Callable[..., jax.Array] = formulas.bayesian_softmax_focal
+    """The crop namer's, which sees no background:
+    (logits [N, K], labels [N], log_var, alpha, gamma) → [N]"""
+
+    extras: tuple[str, ...] = ()
+    """Further outputs of the class head and of the namer, each one number for an anchor or a
+    grain. Both losses get them as keyword arguments. They start near 0."""
 
 
 def _sigmoid(

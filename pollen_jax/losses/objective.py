@@ -1,14 +1,16 @@
 """The training objective: box loss plus class loss, summed over anchors."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 
 from pollen_jax.config import Config, LossConfig
-from pollen_jax.errors import InputError, did_you_mean
+from pollen_jax.errors import InputError, chosen
+from pollen_jax.losses.box_losses import BOX_LOSSES, BoxLoss
 from pollen_jax.losses.class_losses import CLASS_LOSSES, ClassLoss
-from pollen_jax.losses.formulas import bayesian_smooth_l1, bayesian_softmax_focal, smooth_l1
+from pollen_jax.losses.formulas import bayesian_smooth_l1
 from pollen_jax.ops.boxes import decode, encode, generalized_iou
 from pollen_jax.ops.matching import Targets
 from pollen_jax.structures import IGNORED
@@ -29,23 +31,24 @@ class Sums(NamedTuple):
 
 
 def class_loss_for(config: LossConfig, taxa: int) -> ClassLoss:
-    name = config.classification
-    if name not in CLASS_LOSSES:
+    loss = chosen(CLASS_LOSSES, config.classification, "loss.classification")
+    if taxa < loss.min_taxa:
         raise InputError(
-            f"loss.classification: unknown '{name}'. {did_you_mean(name, CLASS_LOSSES)}"
-        )
-    if taxa < CLASS_LOSSES[name].min_taxa:
-        raise InputError(
-            f"The loss '{name}' needs at least {CLASS_LOSSES[name].min_taxa} taxa, and the data "
+            f"The loss '{config.classification}' needs at least {loss.min_taxa} taxa, and the data "
             f"has {taxa}. Set loss.classification=softmax, which has a background class."
         )
-    return CLASS_LOSSES[name]
+    return loss
+
+
+def box_loss_for(config: LossConfig) -> BoxLoss:
+    return chosen(BOX_LOSSES, config.box, "loss.box")
 
 
 def objective(
     logits: jax.Array,  # [B, A, C]
     offsets: jax.Array,  # [B, A, 4]
     edge_log_var: jax.Array,  # [B, A, 4]
+    extras: Mapping[str, jax.Array],  # each [B, A]
     anchors: jax.Array,  # [A, 4]
     targets: Targets,  # with a leading B
     log_var: LogVar,
@@ -57,15 +60,25 @@ def objective(
     one_hot = jax.nn.one_hot(targets.labels, taxa)
     error = offsets - encode(targets.boxes, anchors)
 
-    weighs = config.sigma_weighs
-    box = config.box_weight * (
-        bayesian_smooth_l1(error, log_var["box"]) if weighs else smooth_l1(error)
-    ).sum(-1)
-    if config.iou_weight:
-        box += config.iou_weight * (1 - generalized_iou(decode(offsets, anchors), targets.boxes))
-    classification = class_loss_for(config, taxa).loss(
-        logits, one_hot, log_var["class"] if weighs else jnp.zeros(()), config.alpha, config.gamma
+    weighs, boxes = config.sigma_weighs, decode(offsets, anchors)
+    box_loss, class_loss = box_loss_for(config), class_loss_for(config, taxa)
+    box = config.box_weight * box_loss.loss(
+        *(error, boxes, targets.boxes, log_var["box"] if weighs else None),
+        **{name: extras[name] for name in box_loss.extras},
     )
+    if config.iou_weight:
+        box += config.iou_weight * (1 - generalized_iou(boxes, targets.boxes))
+    classification = class_loss.loss(
+        *(logits, one_hot, log_var["class"] if weighs else jnp.zeros(())),
+        *(config.alpha, config.gamma),
+        **{name: extras[name] for name in class_loss.extras},
+    )
+    for key, values in (("loss.box", box), ("loss.classification", classification)):
+        if values.shape != positive.shape:
+            raise InputError(
+                f"{key} must give one number for each anchor, {list(positive.shape)}, and gives "
+                f"{list(values.shape)}."
+            )
 
     noise = jnp.zeros_like(box)
     if config.sigma_measures:
@@ -82,18 +95,21 @@ def objective(
 
 
 def naming_objective(
-    logits: jax.Array, labels: jax.Array, log_var: jax.Array, settings: Config
+    logits: jax.Array,  # [N, K]
+    extras: Mapping[str, jax.Array],  # each [N]
+    labels: jax.Array,  # [N]
+    log_var: jax.Array,
+    settings: Config,
 ) -> tuple[jax.Array, jax.Array]:
-    """Eq. 4 summed over the namer's `logits` [N, K], and the term that fits a measuring σ.
+    """The namer's loss summed over its grains, and the term that fits a measuring σ.
 
     With label smoothing, a share of each grain's loss is the mean over all taxa as its label.
     """
     config, taxa = settings.loss, logits.shape[-1]
     s = log_var if config.sigma_weighs else 0.0
+    naming = class_loss_for(config, 1).naming
     as_each_taxon = jax.vmap(
-        lambda taxon: bayesian_softmax_focal(
-            logits, jnp.full_like(labels, taxon), s, 1.0, config.gamma
-        ),
+        lambda taxon: naming(logits, jnp.full_like(labels, taxon), s, 1.0, config.gamma, **extras),
         out_axes=1,
     )(jnp.arange(taxa))
     one_hot, smoothing = jax.nn.one_hot(labels, taxa), settings.namer.smoothing

@@ -1,1 +1,5 @@
-"""RetinaNet in Flax, as pure functions."""
+"""The networks, as pure functions of weights and arrays."""
+
+from pollen_jax.models.backbones import BACKBONES, Backbone
+
+__all__ = ["BACKBONES", "Backbone"]

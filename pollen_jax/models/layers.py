@@ -10,6 +10,8 @@ from jax.nn.initializers import Initializer
 from pollen_jax.models.convolution import convolve
 
 Weights = dict[str, Any]  # arrays by path, such as "backbone/layer1.0/conv1/kernel"
+Extras = dict[str, Any]  # the further outputs that a plugin's loss asks of a head, by name
+EXTRA = "extra_"  # starts the name of the layer that gives one
 
 IMAGENET_MEAN = 255 * np.array([0.485, 0.456, 0.406], np.float32)
 IMAGENET_STD = 255 * np.array([0.229, 0.224, 0.225], np.float32)

@@ -1,5 +1,7 @@
 """The network that names one grain, from an enlarged crop of it and its size."""
 
+import functools
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -7,8 +9,8 @@ import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from pollen_jax.config import ModelConfig
-from pollen_jax.models.layers import Weights, normalised, run
-from pollen_jax.models.resnet import ResNet
+from pollen_jax.models.backbones import Backbone, stage_features
+from pollen_jax.models.layers import EXTRA, Extras, Weights, run
 
 NAMER = "namer/"  # Its weights stand beside the finder's, under paths that start with this.
 STAGES = 3
@@ -17,40 +19,38 @@ STAGES = 3
 SIZE_STEP = 0.2
 SIZE_MARKS = np.arange(-10, 11, dtype=np.float32) * SIZE_STEP
 
+NamerOutputs = tuple[jax.Array, Extras, jax.Array]
+
 
 class NamerNet(nn.Module):
     config: ModelConfig
+    backbone_kind: Backbone
     taxa: int
+    extras: tuple[str, ...] = ()
     precision: str = "float32"
 
     @nn.compact
-    def __call__(self, crops: jax.Array, log_sizes: jax.Array) -> tuple[jax.Array, jax.Array]:
-        """The logits [N, taxa], and the features [N, D] that they are read from.
+    def __call__(self, crops: jax.Array, log_sizes: jax.Array) -> NamerOutputs:
+        """The logits [N, taxa], each of the extras [N], and the features [N, D] behind them.
 
         `crops` [N, S, S, 3] hold RGB from 0 to 255. `log_sizes` [N] are the logs of the grains'
         sizes over that of the median training grain, which enlarging has hidden.
         """
-        backbone = ResNet(
-            self.config.backbone,
-            self.config.backbone_width,
-            STAGES,
-            self.precision,
-            name="backbone",
-        )
-        cells = backbone(normalised(crops))[-1].astype(jnp.float32)
+        stages = stage_features(self.backbone_kind, self.config, STAGES, self.precision, crops)
+        cells = stages[-1].astype(jnp.float32)
         # The middle is pooled apart, so that the grain is not confused with its neighbours.
         rim = cells.shape[1] // 3
         middle = cells[:, rim : cells.shape[1] - rim, rim : cells.shape[2] - rim]
         features = jnp.concatenate([cells.mean(axis=(1, 2)), middle.mean(axis=(1, 2))], axis=1)
         features = nn.LayerNorm(use_bias=False, use_scale=False, use_fast_variance=False)(features)
         sizes = 4 * jnp.exp(-(((log_sizes[:, None] - SIZE_MARKS) / SIZE_STEP) ** 2) / 2)
-        output = nn.Dense(self.taxa, kernel_init=nn.initializers.zeros, name="output")
-        return output(jnp.concatenate([features, sizes], axis=1)), features
+        inputs = jnp.concatenate([features, sizes], axis=1)
+        dense = functools.partial(nn.Dense, kernel_init=nn.initializers.zeros)
+        extras = {name: dense(1, name=EXTRA + name)(inputs)[:, 0] for name in self.extras}
+        return dense(self.taxa, name="output")(inputs), extras, features
 
 
-def name(
-    model: NamerNet, weights: Weights, crops: jax.Array, log_sizes: jax.Array
-) -> tuple[jax.Array, jax.Array]:
+def name(model: NamerNet, weights: Weights, crops: jax.Array, log_sizes: jax.Array) -> NamerOutputs:
     return run(model, unflatten_dict(weights, sep="/")["namer"], crops, log_sizes)
 
 

@@ -65,3 +65,10 @@ class ResNet(nn.Module):
                 x = Block(self.width << stage, stride, bottleneck, self.precision, name=name)(x)
             features.append(x)
         return features
+
+
+def stage_of(path: str) -> int | None:
+    """Of a parameter, where the stem is 0. None for batch norm, which is frozen."""
+    if not path.endswith("/kernel"):
+        return None
+    return int(path.removeprefix("layer")[0]) if path.startswith("layer") else 0

@@ -10,18 +10,23 @@ import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from pollen_jax.config import ModelConfig
-from pollen_jax.models.layers import Conv, Weights, normalised, run
-from pollen_jax.models.namer import NAMER
-from pollen_jax.models.resnet import ResNet
+from pollen_jax.models.backbones import Backbone, stage_features
+from pollen_jax.models.layers import EXTRA, Conv, Extras, Weights, run
 
 INITIAL_EDGE_LOG_VAR = -1.0
 PARTS = ("backbone/", "pyramid/", "class_head/", "box_head/")  # Its weights' paths start so.
+# For a head's hidden layers, and for its last one. `normal` is that of Lin et al. and of the paper.
+HEAD_INITS = {
+    "he": tuple(nn.initializers.variance_scaling(s, "fan_in", "uniform") for s in (2.0, 0.01)),
+    "normal": (nn.initializers.normal(0.01),) * 2,
+}
 
 
 class Outputs(NamedTuple):
     logits: jax.Array  # [B, A, C]
     offsets: jax.Array  # [B, A, 4]
     edge_log_var: jax.Array  # [B, A, 4]: log σ² of each offset
+    extras: Extras  # each [B, A]
     features: jax.Array  # [B, cells, width]: what the class head decides from
 
 
@@ -55,39 +60,46 @@ class Pyramid(nn.Module):
 
 
 class Head(nn.Module):
-    """The same layers on every level, giving `len(bias)` numbers an anchor, and its features."""
+    """The same layers on every level. They give `len(bias)` numbers an anchor [B, A, len(bias)],
+    each of the `extras` [B, A], and the features that those are read from."""
 
     config: ModelConfig
     bias: tuple[float, ...]
+    extras: tuple[str, ...]
     precision: str
 
     @nn.compact
-    def __call__(self, levels: Sequence[jax.Array]) -> tuple[jax.Array, jax.Array]:
-        hidden = [
-            Conv(self.config.width, 3, precision=self.precision, name=f"conv{index}")
-            for index in range(self.config.head_depth)
-        ]
-        bias = np.tile(np.array(self.bias, np.float32), self.config.anchors_per_cell)
-        last = Conv(
-            len(bias),
-            3,
-            kernel_init=nn.initializers.variance_scaling(0.01, "fan_in", "uniform"),
-            bias_init=nn.initializers.constant(bias),
-            precision=self.precision,
-            name="output",
-        )
-        outputs, features = [], []
-        for x in levels:
-            for conv in hidden:
-                x = nn.leaky_relu(conv(x), self.config.head_leak)
-            outputs.append(last(x).reshape(len(x), -1, len(self.bias)))
-            features.append(x.reshape(len(x), -1, x.shape[-1]))
-        return jnp.concatenate(outputs, 1, jnp.float32), jnp.concatenate(features, 1, jnp.float32)
+    def __call__(self, levels: Sequence[jax.Array]) -> tuple[jax.Array, Extras, jax.Array]:
+        config = self.config
+        hidden_init, output_init = HEAD_INITS[config.head_init]
+        for index in range(config.head_depth):
+            conv = Conv(
+                config.width, 3, 1, hidden_init, precision=self.precision, name=f"conv{index}"
+            )
+            levels = [nn.leaky_relu(conv(x), config.head_leak) for x in levels]
+
+        def output(name: str, bias: tuple[float, ...]) -> jax.Array:
+            biases = np.tile(np.array(bias, np.float32), config.anchors_per_cell)
+            start = nn.initializers.constant(biases)
+            conv = Conv(len(biases), 3, 1, output_init, start, self.precision, name=name)
+            return _joined([conv(x) for x in levels], len(bias))
+
+        # Each extra has a layer of its own, so that a run can start from one that lacks it.
+        extras = {name: output(EXTRA + name, (0.0,))[..., 0] for name in self.extras}
+        return output("output", self.bias), extras, _joined(levels, config.width)
+
+
+def _joined(levels: Sequence[jax.Array], width: int) -> jax.Array:
+    """Each [B, H, W, n × width] → [B, all cells × n, width]"""
+    return jnp.concatenate([x.reshape(len(x), -1, width) for x in levels], 1, jnp.float32)
 
 
 class RetinaNet(nn.Module):
     config: ModelConfig
+    backbone_kind: Backbone
     class_bias: tuple[float, ...]
+    class_extras: tuple[str, ...] = ()
+    box_extras: tuple[str, ...] = ()
     precision: str = "float32"  # of the arithmetic; weights and outputs are always float32
 
     @nn.compact
@@ -95,16 +107,15 @@ class RetinaNet(nn.Module):
         """`images` [B, H, W, 3] hold RGB from 0 to 255."""
         config, precision = self.config, self.precision
         stages = min(config.top_level, 5) - 1
-        backbone = ResNet(
-            config.backbone, config.backbone_width, stages, precision, name="backbone"
-        )
-        features = backbone(normalised(images))
+        features = stage_features(self.backbone_kind, config, stages, precision, images)
         levels = Pyramid(config.width, config.top_level, precision, name="pyramid")(features[1:])
-        logits, deciding = Head(config, self.class_bias, precision, name="class_head")(levels)
+        class_head = Head(config, self.class_bias, self.class_extras, precision, name="class_head")
+        logits, class_extras, deciding = class_head(levels)
         box_bias = (0.0,) * 4 + (INITIAL_EDGE_LOG_VAR,) * (4 if config.edge_sigma else 0)
-        box, _ = Head(config, box_bias, precision, name="box_head")(levels)
+        box_head = Head(config, box_bias, self.box_extras, precision, name="box_head")
+        box, box_extras, _ = box_head(levels)
         edge_log_var = box[..., 4:].clip(-10, 6) if config.edge_sigma else jnp.zeros_like(box)
-        return Outputs(logits, box[..., :4], edge_log_var, deciding)
+        return Outputs(logits, box[..., :4], edge_log_var, class_extras | box_extras, deciding)
 
 
 def forward(model: RetinaNet, weights: Weights, images: jax.Array) -> Outputs:
@@ -113,12 +124,3 @@ def forward(model: RetinaNet, weights: Weights, images: jax.Array) -> Outputs:
 
 def initialise(model: RetinaNet, key: jax.Array) -> Weights:
     return flatten_dict(model.init(key, jnp.zeros((1, 32, 32, 3)))["params"], sep="/")
-
-
-def is_trained(path: str, config: ModelConfig) -> bool:
-    """False for batch norm, and for the first `frozen_stages` stages (the stem is the first)."""
-    path = path.removeprefix(NAMER)
-    if not path.startswith("backbone/"):
-        return True
-    stage = int(path.removeprefix("backbone/layer")[0]) if "/layer" in path else 0
-    return path.endswith("/kernel") and stage >= config.frozen_stages

@@ -49,7 +49,7 @@ def _wrong_taxa(detector: Detector, data: LabelledSet) -> Iterator[Suspect]:
     grains = [(image.name, box) for image in data.images for box in image.grains]
     if not grains:
         return
-    probabilities, embeddings, _ = detector.classify_labelled(data.images)
+    probabilities, embeddings, *_ = detector.classify_labelled(data.images)
     taxa = list(dict.fromkeys([*detector.taxa, *data.taxa]))
     labels = np.array([taxa.index(box.taxon) for _, box in grains])
     beliefs = np.pad(probabilities, ((0, 0), (0, len(taxa) - len(detector.taxa))))

@@ -10,8 +10,10 @@ import safetensors
 import safetensors.numpy
 
 from pollen_jax.config import ModelConfig
-from pollen_jax.errors import InputError
+from pollen_jax.errors import InputError, some_of
+from pollen_jax.models.backbones import backbone_for
 from pollen_jax.models.layers import Weights
+from pollen_jax.models.resnet import DEPTHS
 from pollen_jax.runs.downloads import IMAGENET, published_file
 
 BATCH_NORM_EPSILON = 1e-5
@@ -32,10 +34,38 @@ _VIT_NAMES = {
 
 
 def pretrained_backbone(config: ModelConfig, shapes: Weights) -> Weights:
-    """Read a timm or torchvision ResNet, for the backbone's entries in `shapes`."""
-    file = weights_file(config)
+    """What `model.weights` names, for the backbone's entries in `shapes`."""
+    shapes = {path: shape for path, shape in shapes.items() if path.startswith("backbone/")}
+    return (_resnet if config.backbone in DEPTHS else _plugins_backbone)(config, shapes)
+
+
+def fetch_backbone(config: ModelConfig) -> Path | None:
+    """Download it, if it is one that is downloaded. Only a ResNet's file is known."""
+    if config.weights != "imagenet":
+        return None
+    if config.backbone not in DEPTHS and (pretrained := backbone_for(config).pretrained):
+        pretrained()
+        return None
+    return weights_file(config)
+
+
+def _plugins_backbone(config: ModelConfig, shapes: Weights) -> Weights:
+    """From the plugin, or from a file that has the module's parameters under their own paths."""
+    pretrained = backbone_for(config).pretrained if config.weights == "imagenet" else None
+    tensors = pretrained() if pretrained else _tensors(weights_file(config))
+    given = {f"backbone/{path}": np.asarray(each, np.float32) for path, each in tensors.items()}
+    if unfit := [p for p in shapes if p not in given or given[p].shape != shapes[p].shape]:
+        raise InputError(
+            f"model.weights={config.weights} does not fit the backbone '{config.backbone}' of "
+            f"width {config.backbone_width}. Missing, or of another shape: {some_of(unfit)}."
+        )
+    return {path: given[path] for path in shapes}
+
+
+def _resnet(config: ModelConfig, shapes: Weights) -> Weights:
+    """From a file of timm or torchvision."""
+    file, paths = weights_file(config), list(shapes)
     tensors = _tensors(file)
-    paths = [path for path in shapes if path.startswith("backbone/")]
     try:
         weights = {path: _converted(tensors, path).astype(np.float32) for path in paths}
     except KeyError as error:

@@ -9,7 +9,7 @@ from pollen_jax.evaluation.counts import ConfusionCell, CountErrors
 from pollen_jax.evaluation.expected_error import ExpectedError
 from pollen_jax.structures import LabelOrigin, Relabelling
 
-FORMAT = 4
+FORMAT = 5
 # A count's error depends on these keys, which can be changed after training.
 _COUNTING_KEYS = (
     *("detect.views", "detect.min_score", "detect.suppression_iou", "detect.border"),
@@ -64,11 +64,28 @@ class Appearance(BaseModel):
     grain_spreads: dict[str, list[float]]
 
 
-class RunInfo(BaseModel):
+class Plugin(BaseModel):
+    """Where a loss or a backbone of the user's came from. Both are empty for a notebook's."""
+
+    file: str = ""  # its name, without its folder
+    digest: str = ""
+
+
+class Setup(BaseModel):
+    """What took a run's steps. Before format 5 it was not recorded."""
+
+    version: str | None = None
+    commit: str | None = None
+    precision: str | None = None
+
+
+class RunInfo(Setup):
     """run.json"""
 
     format: int = FORMAT
     devices: int
+    resumed_with: tuple[Setup, ...] = ()  # each that differs from the one that it began with
+    plugins: dict[str, Plugin] = {}  # by the config's key
     taxa: tuple[str, ...]
     data_fingerprint: str
     # Whether its splits.csv binds it when it resumes, since the split cannot be made again.

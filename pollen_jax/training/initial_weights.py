@@ -12,9 +12,10 @@ from pollen_jax.console import log
 from pollen_jax.detection.finder_network import build_model
 from pollen_jax.detection.general_finder import WEIGHTS
 from pollen_jax.detection.namers import namer_class
+from pollen_jax.detection.namers.crop import build_namer
 from pollen_jax.errors import InputError
 from pollen_jax.files import digest
-from pollen_jax.models.layers import Weights
+from pollen_jax.models.layers import EXTRA, Weights
 from pollen_jax.models.namer import NAMER, NamerNet, initialise_namer
 from pollen_jax.models.retinanet import PARTS, RetinaNet, initialise
 from pollen_jax.runs.downloads import DINOV2, local_file, published_file
@@ -32,7 +33,7 @@ def weight_shapes(config: Config, taxa: Sequence[str]) -> Weights:
 
 
 def _networks(config: Config, taxa: Sequence[str]) -> tuple[RetinaNet, NamerNet | None]:
-    namer = NamerNet(config.model.architecture, len(taxa)) if config.namer.grains else None
+    namer = build_namer(config, taxa) if config.namer.grains else None
     return build_model(config, taxa), namer
 
 
@@ -86,7 +87,7 @@ def _from_run(run: Run, fresh: Weights, config: Config, taxa: Sequence[str]) -> 
     outputs = [p for p in fresh if p.startswith(("class_head/output/", f"{NAMER}output/"))]
     if (
         shapes != run.config.model.anchors_per_cell
-        or {p for p in old if p.startswith(PARTS)} != {p for p in fresh if p.startswith(PARTS)}
+        or _finders_layers(old) != _finders_layers(fresh)
         or any(weights[p].shape != fresh[p].shape for p in fresh if p not in outputs)
     ):
         raise InputError(
@@ -106,6 +107,10 @@ def _from_run(run: Run, fresh: Weights, config: Config, taxa: Sequence[str]) -> 
             after = (*config.finder_classes(taxa), _BACKGROUND)
             weights[path] = _carried_over(old[path], before, fresh[path], after, shapes)
     return weights
+
+
+def _finders_layers(weights: Weights) -> set[str]:
+    return {path for path in weights if path.startswith(PARTS) and f"/{EXTRA}" not in path}
 
 
 def _carried_over(

@@ -10,7 +10,7 @@ import optax
 
 from pollen_jax.config import Config
 from pollen_jax.losses.objective import INITIAL_LOG_VAR, LogVar
-from pollen_jax.models.layers import Weights
+from pollen_jax.models.layers import EXTRA, Weights
 from pollen_jax.models.namer import NAMER
 from pollen_jax.training.muon import muon
 
@@ -93,7 +93,7 @@ def make_optimizer(config: Config, schedule: Schedule) -> optax.GradientTransfor
         return optax.adamw(rate, eps=ADAM_EPSILON, weight_decay=settings.weight_decay)
 
     def parts(pair: tuple[Weights, LogVar]) -> tuple[dict[str, str], str]:
-        return {path: _part_of(path) for path in pair[0]}, "sigma"
+        return {path: _part_of(path, weight) for path, weight in pair[0].items()}, "sigma"
 
     optimizers = {
         "backbone": for_kernels(schedule.backbone_rate),
@@ -113,9 +113,9 @@ def make_optimizer(config: Config, schedule: Schedule) -> optax.GradientTransfor
     )
 
 
-def _part_of(path: str) -> str:
-    if path.endswith("/bias") or path.startswith(f"{NAMER}output/"):
-        return "biases"  # Plain Adam, which also suits the namer's one linear layer.
+def _part_of(path: str, weight: jax.Array) -> str:
+    if weight.ndim < 2 or path.startswith(f"{NAMER}output/") or f"/{EXTRA}" in path:
+        return "biases"  # Plain Adam, which also suits the namer's linear layer, and the extras.
     if path.startswith(NAMER):
         return "namer"
     return "backbone" if path.startswith("backbone/") else "heads"

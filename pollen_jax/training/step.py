@@ -10,16 +10,12 @@ import numpy as np
 import optax
 
 from pollen_jax.config import Config, InputConfig, NamerConfig, OptimizerConfig, TrainConfig
-from pollen_jax.detection.finder_network import build_model
-from pollen_jax.losses import ClassLoss
-from pollen_jax.losses.objective import LogVar, Sums, class_loss_for, naming_objective, objective
+from pollen_jax.losses.objective import Sums
+from pollen_jax.models.backbones import is_trained
 from pollen_jax.models.layers import Weights
-from pollen_jax.models.namer import NAMER, NamerNet, name
-from pollen_jax.models.retinanet import forward, is_trained
-from pollen_jax.ops.anchors import anchors_by_level
-from pollen_jax.ops.matching import match
-from pollen_jax.ops.warping import render
+from pollen_jax.models.namer import NAMER
 from pollen_jax.structures import Batch
+from pollen_jax.training.batch_loss import BatchLoss
 from pollen_jax.training.optimizer import Schedule, SigmaState, learning_rate, make_optimizer
 
 Metrics = dict[str, jax.Array]
@@ -71,8 +67,14 @@ def make_step(
     config: Config, taxa: Sequence[str], precision: str, devices: Sequence[jax.Device]
 ) -> Step:
     """The step takes a batch whose arrays lead with [devices, examples], and consumes its state."""
-    class_loss = class_loss_for(config.loss, len(taxa))
-    return _step_for(_static_part(config), tuple(taxa), precision, tuple(devices), class_loss)
+    return _step_for(BatchLoss.of(_static_part(config), taxa, precision), tuple(devices))
+
+
+def make_loss(
+    config: Config, taxa: Sequence[str], precision: str, devices: Sequence[jax.Device]
+) -> Callable[[TrainState, Batch], Sums]:
+    """What the step would make of a batch, for the weights to detect with, and with no update."""
+    return _loss_for(BatchLoss.of(_static_part(config), taxa, precision), tuple(devices))
 
 
 def _static_part(config: Config) -> Config:
@@ -93,47 +95,31 @@ def _static_part(config: Config) -> Config:
 
 
 @functools.lru_cache(maxsize=4)
-def _step_for(
-    config: Config,
-    taxa: tuple[str, ...],
-    precision: str,
-    devices: tuple[jax.Device, ...],
-    _: ClassLoss,  # only for the cache, since a user may put another loss under the same name
-) -> Step:
-    assert config.input.crop is not None, "fit the config to the data first"
-    width, height = config.input.crop
-    levels = anchors_by_level(config.model, height, width)
-    model, classes = build_model(config, taxa, precision), len(config.finder_classes(taxa))
-    namer = NamerNet(config.model, len(taxa), precision)
+def _loss_for(
+    batch_loss: BatchLoss, devices: tuple[jax.Device, ...]
+) -> Callable[[TrainState, Batch], Sums]:
+    def summed(state: TrainState, batch: Batch) -> Sums:
+        def of_part(part: Batch) -> Sums:
+            return batch_loss(state.weights, state.opt_state.log_var, {}, part)[1]
+
+        sums = _accumulated(of_part, batch, batch_loss.config.train.accumulate)
+        return jax.lax.psum(sums, "devices")
+
+    return jax.pmap(summed, "devices", in_axes=(None, 0), out_axes=None, devices=devices)
+
+
+@functools.lru_cache(maxsize=4)
+def _step_for(batch_loss: BatchLoss, devices: tuple[jax.Device, ...]) -> Step:
+    config = batch_loss.config
     grain_share = 1 / max(1, config.train.batch_size * config.namer.grains)
 
     def is_namers(key: str) -> bool:
         """Of a weight's path, or of a log-variance's task."""
         return config.namer.grains > 0 and (key == "class" or key.startswith(NAMER))
 
-    def summed_loss(
-        trained: Weights, log_var: LogVar, frozen: Weights, batch: Batch
-    ) -> tuple[jax.Array, Sums]:
-        targets = jax.vmap(
-            lambda boxes, labels: match(
-                levels, boxes, labels, config.loss, config.model.anchors_per_cell
-            )
-        )(batch.boxes, batch.labels)
-        weights = {**frozen, **trained}
-        outputs = forward(model, weights, render(batch, height, width))
-        # Where there is a namer, the class σ is its own.
-        finders = log_var | ({"class": jnp.zeros(())} if batch.grains else {})
-        sums = objective(*outputs[:3], jnp.concatenate(levels), targets, finders, config, classes)
-        if batch.grains:
-            pixels, log_sizes, labels = (a.reshape(-1, *a.shape[2:]) for a in batch.grains)
-            logits, _ = name(namer, weights, pixels.astype(jnp.float32), log_sizes)
-            naming, noise = naming_objective(logits, labels, log_var["class"], config)
-            sums = sums._replace(naming=naming, noise=sums.noise + noise)
-        return sums.box + sums.classification + sums.naming + sums.noise, sums
-
     def step(state: TrainState, batch: Batch, schedule: Schedule) -> tuple[TrainState, Metrics]:
         gradient = functools.partial(
-            jax.grad(summed_loss, argnums=(0, 1), has_aux=True),
+            jax.grad(batch_loss, argnums=(0, 1), has_aux=True),
             *(state.trained, state.opt_state.log_var, state.frozen),
         )
         grads, sums = _accumulated(gradient, batch, config.train.accumulate)

@@ -28,6 +28,7 @@ from pollen_jax.review.labelled import named_images
 from pollen_jax.review.loading import load_predictions
 from pollen_jax.runs.folder import BATCH_PICTURE, VIT_FILE, Run
 from pollen_jax.runs.membership import INHERITED, remember_splits
+from pollen_jax.runs.plugins import plugins_of, require_plugins
 from pollen_jax.runs.records import RunInfo
 from pollen_jax.structures import LabelledSet, corners
 from pollen_jax.training import cluster
@@ -69,6 +70,8 @@ def train(
     """
     old, problems = resumable(out), Problems()
     config = with_recipe_of(old, config, own_keys)
+    if old:
+        require_plugins(old.config, old.info.plugins, out)
     _check_devices(config)
     recall = binding_splits(config, old).splits_in
     opened = (
@@ -112,7 +115,9 @@ def _train(config: Config, data: LabelledSet, out: Path) -> Run:
         slides = replace(data, images=originals + mixed)
         # What is fitted to the images must suit future samples, which are real slides if any are.
         like_samples = replace(data, images=originals or mixed).part("train")
-        run = Run(out, fit_to_data(config, like_samples), _describe(data, like_samples, misstated))
+        run = Run(
+            out, fit_to_data(config, like_samples), _describe(config, data, like_samples, misstated)
+        )
         return _start_or_resume(run, data, slides, like_samples)
 
 
@@ -159,7 +164,9 @@ def _locked(out: Path) -> contextlib.AbstractContextManager[None]:
     return locked(out, ".lock") if cluster.is_first() else contextlib.nullcontext()
 
 
-def _describe(data: LabelledSet, train: LabelledSet, misstated: tuple[float, ...]) -> RunInfo:
+def _describe(
+    config: Config, data: LabelledSet, train: LabelledSet, misstated: tuple[float, ...]
+) -> RunInfo:
     sides = sizes(corners([box for image in train.images for box in image.grains]))
     return RunInfo(
         devices=jax.device_count(),
@@ -168,6 +175,7 @@ def _describe(data: LabelledSet, train: LabelledSet, misstated: tuple[float, ...
         relabelling=data.relabelling,
         labels_from=data.labels_from,
         recipes=recipes_digest(),
+        plugins=plugins_of(config),
         train_images=len(train.images),
         image_sizes=[size for size, _ in Counter(i.size for i in train.images).most_common(50)],
         grain_size=train.median_grain_size(),

@@ -40,7 +40,7 @@ def dark_shapes(tiles):
         shapes = cv2.connectedComponentsWithStats(np.uint8(tile[..., 0] < 100))[2][1:]
         for n, (x, y, width, height, _) in enumerate(shapes):
             boxes[row, n], scores[row, n] = (x, y, x + width, y + height), 0.9
-    return RawPredictions(boxes, scores, boxes, boxes), np.zeros((len(tiles), 5), int)
+    return RawPredictions(boxes, scores, boxes, boxes, {}), np.zeros((len(tiles), 5), int)
 
 
 @pytest.mark.parametrize("width", [40, 64, 100, 120])

@@ -161,5 +161,5 @@ def test_without_focusing_the_namers_loss_is_smoothed_cross_entropy():
     logits, labels = np.random.default_rng(0).normal(0, 3, (6, 4)), np.arange(6) % 4
     config = load_config("quick", ["loss.gamma=0", "namer.smoothing=0.2"])
     expected = optax.softmax_cross_entropy(logits, optax.smooth_labels(np.eye(4)[labels], 0.2))
-    loss, _ = naming_objective(logits, labels, 0.7, config)
+    loss, _ = naming_objective(logits, {}, labels, 0.7, config)
     assert float(loss) == pytest.approx(float(expected.sum()), rel=1e-5)

@@ -9,8 +9,7 @@ import pytest
 from pollen_jax.config import load_config
 from pollen_jax.data.pipeline.batches import Batches
 from pollen_jax.detection.finder_network import FinderNetwork
-from pollen_jax.detection.namers.crop import averaged_views
-from pollen_jax.models.namer import NamerNet
+from pollen_jax.detection.namers.crop import averaged_views, build_namer
 from pollen_jax.training.fitting import fit_to_data
 from pollen_jax.training.initial_weights import weight_shapes
 from pollen_jax.training.optimizer import Schedule
@@ -56,5 +55,5 @@ def test_training_and_detection(name, slides):
     text = lowered(FinderNetwork.detect, FinderNetwork.of(config, taxa), weights, images)
     if config.namer.grains:
         crops, sizes = (array[0, 0] for array in batch.grains[:2])
-        text += lowered(averaged_views, NamerNet(config.model, len(taxa)), 8, weights, crops, sizes)
+        text += lowered(averaged_views, build_namer(config, taxa), 8, weights, crops, sizes)
     assert_suits_a_gpu(text, layers)

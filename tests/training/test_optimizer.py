@@ -69,7 +69,7 @@ def test_a_measuring_sigma_finds_the_noise_and_leaves_the_network_alone():
 
     def total(logits, offsets, log_var):
         sums = objective(
-            logits, offsets, 0 * offsets, anchors, targets, log_var, load_config("quick"), 2
+            logits, offsets, 0 * offsets, {}, anchors, targets, log_var, load_config("quick"), 2
         )
         return (sums.box + sums.classification + sums.noise) / count
 

@@ -39,6 +39,9 @@ class Naming(NamedTuple, Generic[Array]):
     probabilities: Array  # [N, K] of each taxon, adding up to 1
     embeddings: Array  # [N, D], or [N, 0] for none
     distances: Array  # [N, M] from the likeliest taxon, or [N, 0] if it cannot tell a strange grain
+    extras: Mapping[
+        str, Array
+    ] = {}  # each [N]. They take the place of the finder's of those names.
 
 
 class Candidates(NamedTuple):

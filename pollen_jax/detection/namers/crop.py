@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from pollen_jax.config import Config
 from pollen_jax.data.images.crops import crops
 from pollen_jax.detection import strangeness
 from pollen_jax.detection.embedding import VIT_REACH, frozen_features, in_batches
@@ -16,9 +17,11 @@ from pollen_jax.detection.namers.base import CropShape, Namer, NamerInputs, Nami
 from pollen_jax.detection.slicer import Region
 from pollen_jax.detection.strangeness import KNOWN, Space
 from pollen_jax.detections import Detections
+from pollen_jax.losses.objective import class_loss_for
+from pollen_jax.models.backbones import backbone_for
 from pollen_jax.models.convolution import PORTABLE
-from pollen_jax.models.layers import Weights
-from pollen_jax.models.namer import NAMER, NamerNet, name
+from pollen_jax.models.layers import Extras, Weights
+from pollen_jax.models.namer import NAMER, NamerNet, NamerOutputs, name
 from pollen_jax.models.vit import image_side, vit_features
 from pollen_jax.ops.boxes import area
 from pollen_jax.structures import Array, Floats, Ints
@@ -34,6 +37,12 @@ class _Outputs(NamedTuple):
     probabilities: Any  # [N, K]
     log_sizes: Any  # [N]
     features: dict[Space, Any]  # each [N, D]
+    extras: Extras  # each [N]
+
+
+def build_namer(config: Config, taxa: Sequence[str], precision: str = "float32") -> NamerNet:
+    model, extras = config.model, class_loss_for(config.loss, 1).extras
+    return NamerNet(model.architecture, backbone_for(model), len(taxa), extras, precision)
 
 
 class CropNamer(Namer):
@@ -47,7 +56,7 @@ class CropNamer(Namer):
         assert self.settings.surroundings, "fit the config to the data first"
         self.crop = CropShape(self.settings.surroundings, self.settings.pixels)
         own = {path: weight for path, weight in inputs.weights.items() if path.startswith(NAMER)}
-        self.model = NamerNet(inputs.config.model.architecture, len(self.taxa))
+        self.model = build_namer(inputs.config, self.taxa)
         self.weights, self.vit = jax.device_put((own, inputs.vit), inputs.device)
         self.spaces: list[Space] = ["tuned", "frozen"] if self.vit else ["tuned"]
 
@@ -56,12 +65,13 @@ class CropNamer(Namer):
         every = self._by_network(region, found.boxes)
         likely = jax.tree.map(lambda column: column[is_likely], every)
         naming = self._naming(self._with_frozen(likely, region, found.boxes[is_likely]))
-        return Naming(every.probabilities, *(_scattered(rows, is_likely) for rows in naming[1:]))
+        embeddings, distances = (_scattered(rows, is_likely) for rows in naming[1:3])
+        return Naming(every.probabilities, embeddings, distances, every.extras)
 
     def classify(self, region: Region, boxes: Floats) -> Naming[Floats]:
         """The embeddings are the network's own features."""
-        probabilities, _, features = self._by_network(region, boxes)
-        return Naming(probabilities, features["tuned"], distances=probabilities[:, :0])
+        probabilities, _, features, extras = self._by_network(region, boxes)
+        return Naming(probabilities, features["tuned"], probabilities[:, :0], extras)
 
     def _naming(self, grains: _Outputs) -> Naming:
         xp, known = grains.probabilities.__array_namespace__(), self.statistics
@@ -71,12 +81,12 @@ class CropNamer(Namer):
         ]
         embeddings = xp.concatenate([*parts, grains.log_sizes[:, None].astype(np.float32)], axis=1)
         if not known:
-            return Naming(grains.probabilities, embeddings, embeddings[:, :0])
+            return Naming(grains.probabilities, embeddings, embeddings[:, :0], grains.extras)
         likeliest = grains.probabilities.argmax(axis=1)[:, None] == np.arange(len(self.taxa))
         distances = strangeness.distances(
             known, grains.features, grains.log_sizes, likeliest.astype(np.float32)
         )
-        return Naming(grains.probabilities, embeddings, distances)
+        return Naming(grains.probabilities, embeddings, distances, grains.extras)
 
     def _weight(self, space: Space) -> float:
         share = SHARES[space] / sum(SHARES[each] for each in self.spaces)
@@ -130,23 +140,23 @@ class CropNamer(Namer):
         self, boxes: jax.Array, finder_scores: jax.Array, crops: Sequence[jax.Array], scale: float
     ) -> Naming[jax.Array]:
         model, log_sizes = self.model.clone(precision=PORTABLE), self._log_sizes(boxes, scale)
-        views = self.settings.views
-        probabilities, tuned = averaged_views(model, views, self.weights, crops[0], log_sizes)
+        probabilities, extras, tuned = averaged_views(
+            model, self.settings.views, self.weights, crops[0], log_sizes
+        )
         features: dict[Space, jax.Array] = {"tuned": tuned}
         if self.vit:
             features["frozen"] = vit_features(self.vit, crops[1])
-        return self._naming(_Outputs(probabilities, log_sizes, features))
+        return self._naming(_Outputs(probabilities, log_sizes, features, extras))
 
     def _by_network(self, region: Region, boxes: Floats) -> _Outputs:
-        def run(batch: Floats) -> tuple[jax.Array, jax.Array]:
+        def run(batch: Floats) -> NamerOutputs:
             pixels = crops(region.slide, batch, *self.crop)
             log_sizes = self._log_sizes(batch, region.scale.factor).astype(np.float32)
             return averaged_views(self.model, self.settings.views, self.weights, pixels, log_sizes)
 
-        probabilities, tuned = in_batches(run, boxes)
-        return _Outputs(
-            probabilities, self._log_sizes(boxes, region.scale.factor), {"tuned": tuned}
-        )
+        probabilities, extras, tuned = in_batches(run, boxes)
+        log_sizes = self._log_sizes(boxes, region.scale.factor)
+        return _Outputs(probabilities, log_sizes, {"tuned": tuned}, extras)
 
     def _with_frozen(self, grains: _Outputs, region: Region, boxes: Floats) -> _Outputs:
         if not self.vit:
@@ -163,13 +173,15 @@ class CropNamer(Namer):
 @functools.partial(jax.jit, static_argnums=(0, 1))
 def averaged_views(
     model: NamerNet, views: int, weights: Weights, pixels: jax.Array, log_sizes: jax.Array
-) -> tuple[jax.Array, jax.Array]:
-    """Probabilities [N, K] and features [N, D], from the first `views` flips and turns."""
+) -> NamerOutputs:
+    """With probabilities in place of the logits, from the first `views` flips and turns."""
     flips = [jnp.flip(pixels, axes) for axes in ((), (1, 2), (1,), (2,))]
     shown = jnp.concatenate([*flips, *(flip.swapaxes(1, 2) for flip in flips)][:views])
     outputs = name(model, weights, shown.astype(jnp.float32), jnp.concatenate([log_sizes] * views))
-    logits, features = (a.reshape(views, len(pixels), -1).mean(axis=0) for a in outputs)
-    return jax.nn.softmax(logits), features
+    logits, extras, features = jax.tree.map(
+        lambda array: array.reshape(views, len(pixels), *array.shape[1:]).mean(axis=0), outputs
+    )
+    return jax.nn.softmax(logits), extras, features
 
 
 def _scattered(rows: Floats, mask: np.ndarray) -> Floats:

@@ -31,6 +31,7 @@ class HeadNamer(Namer):
         finder = self.inputs.finder
         scores = np.zeros((len(boxes), len(self.taxa)))
         embeddings = np.zeros((len(boxes), self.inputs.config.model.width))
+        extras = {name: np.zeros(len(boxes)) for name in finder.network.model.class_extras}
         for tile in finder.tiling.tiles(region):
             if (owned := np.flatnonzero(tile.owns(boxes))).size:
                 raw = finder.raw_predictions(tile.read(region.slide)[None]).at(0)
@@ -39,7 +40,9 @@ class HeadNamer(Namer):
                     weights = iou(predicted, boxes[row]) ** 4 * confidence + 1e-30
                     weights /= weights.sum()
                     scores[row], embeddings[row] = weights @ raw.scores, weights @ raw.embeddings
-        return Naming(scores / scores.sum(axis=1, keepdims=True), embeddings, scores[:, :0])
+                    for name, values in extras.items():
+                        values[row] = weights @ raw.extras[name]
+        return Naming(scores / scores.sum(axis=1, keepdims=True), embeddings, scores[:, :0], extras)
 
     def hypotheses(self, candidates: Candidates, calibration: Calibration) -> Detections:
         """The finder's own, since its suppression keeps a box for each taxon."""
