@@ -25,6 +25,21 @@ fi
 
 pollen_jax() { "$python" -m pollen_jax "$@"; }
 
+# Usage: fetch_weights CONFIG "$@". Of a command's arguments, `fetch` takes settings and plugins.
+fetch_weights() {
+    local kept=("$1") previous=
+    for argument in "${@:2}"; do
+        case $previous:$argument in
+            --plugin:*) kept+=(--plugin "$argument") ;;
+            *:--plugin=*) kept+=("$argument") ;;
+            *:-*) ;;
+            *:*=*) kept+=("$argument") ;;
+        esac
+        previous=$argument
+    done
+    pollen_jax fetch "${kept[@]}" > /dev/null
+}
+
 # Usage: needs COUNT "$#". Prints the script's own heading if there are too few arguments.
 needs() {
     [ "$2" -ge "$1" ] || { sed -n '2,/^set /s/^# \{0,1\}//p' "$0" >&2; exit 2; }

@@ -3,39 +3,48 @@
 The public names are listed in docs/reference.md. Every other module may change.
 """
 
-import os
+import importlib
 from typing import TYPE_CHECKING, Any
 
 from pollen_jax.errors import InputError
+from pollen_jax.version import VERSION as __version__
 
 if TYPE_CHECKING:
-    from pollen_jax.detection.detector import Detector
+    from pollen_jax.api import (
+        compare,
+        evaluate,
+        load_data,
+        load_detector,
+        load_model,
+        load_plugin,
+        train,
+    )
     from pollen_jax.workflows.review import Review
 
-__all__ = ["InputError", "Review", "load_detector", "losses"]
+__all__ = [
+    "InputError",
+    "Review",
+    "__version__",
+    "compare",
+    "evaluate",
+    "load_data",
+    "load_detector",
+    "load_model",
+    "load_plugin",
+    "losses",
+    "train",
+]
 
 
 def __getattr__(name: str) -> Any:
-    if name != "Review":
+    """Each is imported on first use, so that `pollen_jax.losses` loads nothing heavier than JAX."""
+    if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from pollen_jax.workflows.review import Review  # late, as in `load_detector`
+    if name == "losses":
+        return importlib.import_module("pollen_jax.losses")
+    module = "pollen_jax.workflows.review" if name == "Review" else "pollen_jax.api"
+    return getattr(importlib.import_module(module), name)
 
-    return Review
 
-
-def load_detector(run: str | os.PathLike[str]) -> "Detector":
-    """Open a run folder's best checkpoint as a function from an image to its grains.
-
-    Args:
-        run: A folder that `train` wrote.
-
-    Returns:
-        A callable `detector(image, scale=None)`. See its `__call__`.
-
-    Raises:
-        InputError: If the folder is no run, or holds no checkpoint.
-    """
-    # Imported here so that `pollen_jax.losses` loads nothing heavier than JAX.
-    from pollen_jax.detection import loading
-
-    return loading.load_detector(run)
+def __dir__() -> list[str]:
+    return __all__

@@ -236,11 +236,12 @@ def shipped_configs() -> dict[str, Path]:
     return {path.relative_to(folder).with_suffix("").as_posix(): path for path in paths}
 
 
-def load_config(name: str | Path, overrides: Iterable[str] = ()) -> Config:
-    """Read a YAML file or a shipped config, then apply `key=value` overrides."""
+def load_config(name: str | Path, overrides: Iterable[str] | Mapping[str, Any] = ()) -> Config:
+    """Read a YAML file or a shipped config, then apply overrides, as keys or as `key=value`."""
     # Every config.yaml of a run before format 4 has this key, and may be given to `train`.
     values = {key: value for key, value in _read(str(name)).items() if key != "namer.frozen_vote"}
-    return _validate(values | _flatten(parse_overrides(overrides)), f"config {name}")
+    given = overrides if isinstance(overrides, Mapping) else parse_overrides(overrides)
+    return _validate(values | _flatten(given), f"config {name}")
 
 
 def own_keys(name: str | Path, *changes: Mapping[str, Any]) -> frozenset[str]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from pollen_jax.errors import InputError
 from pollen_jax.files import MANIFEST, digest, read_json
 
-_SLIDE_FOLDERS = ("images", "JPEGImages")  # of a set that we have written
+_SLIDE_FOLDERS = ("images", "JPEGImages", "train", "valid", "test")  # of a set that we have written
 _DRAWN_SUFFIXES = (".jpg", ".png")
 
 

@@ -80,7 +80,7 @@ class LabelledImage:
     size: tuple[int, int] = (0, 0)  # width, height; until checked, what the labels claim
     digest: str = ""  # of the pixels, once checked
     thumbnail: NDArray[np.uint8] | None = field(default=None, compare=False)  # likewise
-    group: str = ""  # images of one group stay in one split
+    group: str = ""  # its slide, or whatever else must stay in one split
     coco_id: int | str | None = None
     microns_per_pixel: float | None = None  # 0 if unknown; None takes its picture's when checked
 
@@ -98,6 +98,17 @@ class Relabelling:
 
 
 @dataclass(frozen=True)
+class Grouping:
+    """What tells an image's slide, in place of a column called slide. A run keeps it too."""
+
+    column: str | None = None
+    pattern: str | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self.column or self.pattern)
+
+
+@dataclass(frozen=True)
 class LabelledSet:
     images: tuple[LabelledImage, ...]
     taxa: tuple[str, ...]
@@ -106,6 +117,7 @@ class LabelledSet:
     coco_categories: dict[tuple[str | None, int | str], str] = field(default_factory=dict)
     """(split, id) → class. Each split's COCO file numbers its categories on its own."""
     labels_from: LabelOrigin = "people"
+    grouping: Grouping = Grouping()
 
     def part(self, split: str) -> Self:
         return replace(self, images=tuple(i for i in self.images if i.split == split))

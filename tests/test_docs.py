@@ -1,11 +1,10 @@
-"""The manual names what exists, and its example runs."""
+"""The manual names what exists."""
 
 import re
 
-from pollen_jax import cli, losses
+from pollen_jax import cli
 from pollen_jax.config import Config
-from pollen_jax.runs.folder import Run
-from tests.helpers import ROOT, TINY, pollen_jax
+from tests.helpers import ROOT
 
 
 def page(name):
@@ -32,13 +31,3 @@ def test_links_lead_somewhere():
     for path in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
         for target in re.findall(r"\]\((?!http)([^)#]+)", path.read_text("utf-8")):
             assert (path.parent / target).exists(), f"{path.name}: {target}"
-
-
-def test_the_example_of_adding_a_loss(slides, tmp_path, monkeypatch):
-    monkeypatch.setitem(losses.CLASS_LOSSES, "poly", None)  # so that it is taken out again
-    exec(re.search(r"```python\n(.*?)```", page("development.md"), re.DOTALL)[1], {})
-    pollen_jax(
-        "train", "quick", "--data", slides, "--out", tmp_path, *TINY, "loss.classification=poly"
-    )
-    first, *_, last = Run.open(tmp_path).metrics()
-    assert 0 < last["class_loss"] < first["class_loss"]

@@ -40,19 +40,16 @@ def test_evaluate(run, demo):
 
 
 @pytest.mark.slow
-def test_reproduce_shares_the_grid_among_an_array(tmp_path):
-    array = {
-        "SLURM_ARRAY_TASK_ID": "8",
-        "SLURM_ARRAY_TASK_MIN": "1",
-        "SLURM_ARRAY_TASK_COUNT": "60",
-    }
-    archive = write_kaggle_zip(tmp_path / "kaggle.zip")
-    launch("reproduce.sh", archive, tmp_path, *TINY, "model.head_depth=1", "train.steps=2", **array)
-    assert [p.parent.relative_to(tmp_path).as_posix() for p in tmp_path.rglob("result.json")] == [
-        "runs/pollen13l/bayesian_softmax/seed0"
+def test_reproduce_as_an_array_does_each_run_once(tmp_path, slurm):
+    archive, out = write_kaggle_zip(tmp_path / "kaggle.zip"), tmp_path / "out"
+    small = (*TINY, "model.head_depth=1", "train.steps=2", "seeds=[0]", "subsets=[pollen13l]")
+    tasks = [
+        launched("reproduce.sh", "--slurm", archive, out, *small, **slurm),
+        launched("reproduce.sh", archive, out, *small, SLURM_ARRAY_TASK_ID="7"),
     ]
-    table = (tmp_path / "tables" / "pollen13l.md").read_text("utf-8")
-    assert all(text in table for text in ("Betula", "96.69 ± 0.15", "plain random split", "1 of 5"))
+    assert sum(finish(task).err.count("Training on") for task in tasks) == 4
+    table = (out / "tables" / "pollen13l.md").read_text("utf-8")
+    assert all(text in table for text in ("Betula", "96.69 ± 0.15", "plain random split", "1 of 1"))
 
 
 @pytest.fixture
@@ -62,7 +59,7 @@ def slurm(tmp_path):
             'while [[ $1 == --* ]]; do shift; done; echo $$ > "$LOG/job"; SLURM_JOB_ID=7 exec "$@"'
         ),
         # One task, which has no other to join.
-        "srun": 'echo $$ > "$LOG/step"; [[ ${!#} == --distributed ]] && exec "${@:1:$#-1}"',
+        "srun": 'echo $$ > "$LOG/step"; exec "${@/#--distributed/seed=0}"',
         "scancel": 'kill -"${1#--signal=}" "$(cat "$LOG/step")"',
         "scontrol": 'echo "$@" > "$LOG/scontrol"',
     }

@@ -19,9 +19,10 @@ settings:
     width: 64
     head_depth: 1
     head_leak: 0.1
+    head_init: he
     anchor_sizes: null
     anchor_scales: [1.0, 1.4, 2.0]
     anchor_ratios: [1.0]
   # As in the paper, s moves at the rate of the weights.
   optimizer: {rate: 1.5e-3, sigma_rate: 1.5e-3, backbone_rate_factor: 0.5, schedule: cosine}
-  train: {steps: 400, batch_size: 4, log_every: 100, validate_every: 400, patience: null}
+  train: {steps: 400, batch_size: 4, log_every: 100, validate_every: 400, patience: null, precision: auto}

@@ -1,11 +1,14 @@
 # The paper's own model: Bayesian softmax focal loss and Bayesian smooth L1.
 # Every key that is left out has the paper's value: see docs/configuration.md.
 seed: 0
+model:
+  head_init: normal
 loss:
   classification: softmax_uniform
   bayesian: true
   alpha: 0.25
 train:
+  precision: float32
   steps: 100000  # early stopping ends it long before
   batch_size: 2
   log_every: 50

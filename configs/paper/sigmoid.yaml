@@ -1,11 +1,14 @@
 # The paper's baseline: sigmoid focal loss and smooth L1.
 # Every key that is left out has the paper's value: see docs/configuration.md.
 seed: 0
+model:
+  head_init: normal
 loss:
   classification: sigmoid
   bayesian: false
   alpha: 0.25
 train:
+  precision: float32
   steps: 100000  # early stopping ends it long before
   batch_size: 2
   log_every: 50

@@ -12,7 +12,7 @@ from pollen_jax.data.pipeline.batches import Batches
 from pollen_jax.structures import LabelledSet
 from pollen_jax.training.initial_weights import initial_weights
 from pollen_jax.training.optimizer import Schedule
-from pollen_jax.training.step import initial_state, make_step, replicated
+from pollen_jax.training.step import initial_state, make_step, replicated, sharded
 
 EXAMPLES, TAXA = 512, 20
 
@@ -53,7 +53,7 @@ def loss_gap(device: jax.Device, reference: jax.Device) -> float:
 
 
 class Update:
-    """One step in float32, from the same weights and batch, on whichever devices."""
+    """One step from the same weights and batch, on whichever devices."""
 
     def __init__(self, config: Config, train: LabelledSet) -> None:
         # Clipping would hide a gradient that is too large by the number of devices.
@@ -61,16 +61,21 @@ class Update:
         self.taxa, self.batch = train.taxa, Batches(train, config)[0]
         weights = initial_weights(config, train.taxa)
         self.start = jax.device_get(initial_state(weights, self.config))
-        self._results: dict[tuple[jax.Device, ...], list[Any]] = {}
+        self._results: dict[tuple[object, ...], list[Any]] = {}
 
     def gap(self, devices: list[jax.Device], reference: list[jax.Device]) -> float:
         """The largest among the loss, the optimiser's moments and the change of the kernels."""
         return float(np.max(list(map(gap, self._on(devices), self._on(reference)))))
 
-    def _on(self, devices: list[jax.Device]) -> list[Any]:
-        if (key := tuple(devices)) not in self._results:
-            step = make_step(self.config, self.taxa, "float32", devices)
-            shards = jax.tree.map(lambda a: a.reshape(len(devices), -1, *a.shape[1:]), self.batch)
+    def rounding_gaps(self, devices: list[jax.Device], precision: str) -> tuple[float, float]:
+        """Of the loss and of the optimiser's moments, in `precision` against float32."""
+        loss, moments, _ = map(gap, self._on(devices, precision), self._on(devices))
+        return loss, moments
+
+    def _on(self, devices: list[jax.Device], precision: str = "float32") -> list[Any]:
+        if (key := (*devices, precision)) not in self._results:
+            step = make_step(self.config, self.taxa, precision, devices)
+            shards = sharded(self.batch, devices)
             start = replicated(jax.tree.map(np.copy, self.start), devices)
             state, metrics = jax.device_get(step(start, shards, Schedule.of(self.config, 1)))
             # Only kernels: Adam's first step is a sign, which rounding flips where it is near 0.

@@ -58,7 +58,7 @@ def convert(
     data: Path,
     /,
     *,
-    to: Literal["csv", "coco", "voc", "yolo", "geojson"],
+    to: Literal["csv", "coco", "voc", "yolo", "geojson", "ultralytics", "rfdetr"],
     out: Path,
     options: Reading = AS_GIVEN,
 ) -> None:
@@ -69,7 +69,8 @@ def convert(
     data
         A folder, zip, label file or prepared set.
     to
-        The format to write.
+        The format to write. The last two are those programs' folders to train from, split as
+        `train` would split the data.
     out
         The folder to write into.
     """

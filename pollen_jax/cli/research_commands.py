@@ -4,7 +4,6 @@ import os
 import sys
 from collections import Counter
 from pathlib import Path
-from typing import Literal
 
 from pollen_jax.cli.shared import (
     AS_GIVEN,
@@ -13,6 +12,7 @@ from pollen_jax.cli.shared import (
     Plugins,
     Reading,
     load,
+    print_comparison,
     print_scores,
     print_table,
     say,
@@ -65,8 +65,9 @@ def train(
     from pollen_jax.training import cluster
 
     settings = load_config(config, overrides)
-    if distributed or (coordinator, processes, process) != (None, None, None):
-        cluster.join(coordinator, processes, process)
+    is_shared = distributed or (coordinator, processes, process) != (None, None, None)
+    if is_shared and not cluster.join(coordinator, processes, process, settings.train):
+        return
 
     from pollen_jax.workflows import train as workflow
 
@@ -92,7 +93,7 @@ def evaluate(
     data: Path,
     split: str = "test",
     out: Path | None = None,
-    checkpoint: Literal["best", "latest"] = "best",
+    checkpoint: str = "best",
     scale: float | None = None,
     views: int | None = None,
     as_json: Json = False,
@@ -111,23 +112,21 @@ def evaluate(
     split
         train, val, test or all.
     out
-        The folder for tables and figures; by default RUN/evaluation/SPLIT.
+        The folder for tables and figures; by default RUN/evaluation/SPLIT, or SPLIT-CHECKPOINT.
     checkpoint
-        Which of the run's checkpoints.
+        best, latest, or the step of one that the run has kept.
     scale
         Grains' width in pixels over that in the training files.
     views
         Average over 1, 2, 4 or 8 flips and turns, in place of the run's detect.views.
     """
-    from pollen_jax.detection.loading import load_detector
-    from pollen_jax.files import safe_file_name
+    from pollen_jax.runs.folder import Run
     from pollen_jax.workflows import evaluate as workflow
 
     load(plugin)
-    detector = load_detector(run, checkpoint, views).with_scale(scale)
-    out = out or run / "evaluation" / safe_file_name(split)
-    print_scores(workflow.evaluate(detector, run, data, options, split, out).summary, as_json)
-    log.info(f"Tables and figures are in {out}.")
+    which = int(checkpoint) if checkpoint.isdecimal() else checkpoint
+    scores = workflow.evaluate(Run.open(run), data, options, split, which, scale, views, out)
+    print_scores(scores.summary, as_json)
 
 
 def score(
@@ -159,6 +158,32 @@ def score(
     from pollen_jax.workflows.score import score_results
 
     print_scores(score_results(detections, data, options, split, threshold, out).summary, as_json)
+
+
+def compare(
+    *models: str,
+    data: Path,
+    split: str = "test",
+    as_json: Json = False,
+    plugin: Plugins = (),
+    options: Reading = AS_GIVEN,
+) -> None:
+    """Score runs, or any detectors' results, on the same images, with paired intervals.
+
+    Parameters
+    ----------
+    models
+        Two or more run folders, or files that `score` reads.
+    data
+        A folder, zip, label file or prepared set. For another detector, the one that it was
+        trained from.
+    split
+        train, val, test or all.
+    """
+    from pollen_jax.workflows import compare as workflow
+
+    load(plugin)
+    print_comparison(workflow.compare(models, data, options, split), as_json)
 
 
 def audit(
@@ -255,7 +280,8 @@ def experiment(
     out
         The folder for runs and tables.
     shard
-        I/N: do every Nth run, from number I. Start one shard on each GPU.
+        I/N: do only every Nth run, from number I. Without it, any number of processes share the
+        runs out among themselves.
     """
     from pollen_jax.workflows.experiment import run_experiment
 
@@ -264,25 +290,20 @@ def experiment(
         raise InputError("\n".join([f"{len(failures)} runs have failed:", *failures]))
 
 
-def fetch(config: str, /, *overrides: str) -> None:
+def fetch(config: str, /, *overrides: str, plugin: Plugins = ()) -> None:
     """Download a config's pretrained weights for a job without network, and print their path.
 
     Parameters
     ----------
     config
-        As for `train`.
+        As for `train` or `experiment`.
     overrides
         Likewise.
     """
-    from pollen_jax.config import load_config
-    from pollen_jax.runs.pretrained import weights_file
-    from pollen_jax.training.initial_weights import vit_file
+    from pollen_jax.workflows import fetch as workflow
 
-    settings = load_config(config, overrides)
-    model = settings.model
-    if file := vit_file(settings):
-        log.info(f"The frozen features, for namer.features, are in {file}.")
-    say(str(weights_file(model)) if model.weights == "imagenet" else "Nothing to download.")
+    load(plugin)
+    say("\n".join(map(str, workflow.fetch(config, overrides))) or "Nothing more to download.")
 
 
 def check_gpu(
@@ -315,4 +336,4 @@ def check_gpu(
     return 0 if result["verdict"] == "pass" else 1
 
 
-COMMANDS = (check_gpu, fetch, train, evaluate, score, audit, embed, experiment)
+COMMANDS = (check_gpu, fetch, train, evaluate, score, compare, audit, embed, experiment)

@@ -53,6 +53,27 @@ def shown(value: Any) -> str:
     return "–" if value is None else f"{value:.3f}" if isinstance(value, float) else str(value)
 
 
+def print_comparison(summary: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        print_json(summary)
+        return
+    parts = {"": summary}
+    if whole := summary["whole_split"]:
+        parts = {
+            "Without the images that share a slide or a field with training images. ": summary,
+            "\nThe whole split, with those images. ": whole,
+        }
+    for title, part in parts.items():
+        say(f"{title}{part['images']} images of {part['slides']} slides, {part['grains']} grains:")
+        print_table(("model", "mAP50"), ((each["name"], each["map50"]) for each in part["models"]))
+        say("")
+        pairs = [
+            (f"{p['b']} less {p['a']}", p["difference"], p["low"], p["high"]) for p in part["pairs"]
+        ]
+        print_table(("pair", "difference", "95 % from", "to"), pairs)
+    say("The intervals cover the choice of test slides, and not that of a run's seed.")
+
+
 def print_scores(summary: dict[str, Any], as_json: bool) -> None:
     if as_json:
         print_json(summary)
@@ -70,6 +91,12 @@ def print_scores(summary: dict[str, Any], as_json: bool) -> None:
         ),
     )
     say(f"\nmAP50 {shown(summary['map50'])} on {summary['images']} images")
+    if whole := summary.get("whole_split"):
+        say(
+            f"That is without {len(summary['left_out'])} images that share a slide or a field of "
+            f"view with training images. The whole split, as a published protocol has it, gives "
+            f"mAP50 {shown(whole['map50'])} on {whole['images']} images."
+        )
     if "accuracy" in summary:
         say(f"Accuracy {shown(summary['accuracy'])}")
     if origin := PROGRAM_MADE.get(summary.get("labels_from", "")):

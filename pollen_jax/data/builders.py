@@ -77,6 +77,8 @@ class LabelledImages(tfds.core.GeneratorBasedBuilder):
             },
             relabelling=asdict(data.relabelling),
             labels_from=data.labels_from,
+            grouping=asdict(data.grouping),
+            slides={image.name: image.group for image in data.images if image.group},
             microns_per_pixel={
                 i.name: i.microns_per_pixel for i in data.images if i.microns_per_pixel
             },

@@ -54,6 +54,12 @@ def checked(data: LabelledSet, problems: Problems) -> LabelledSet:
     return replace(data, images=tuple(replace(i, boxes=_mended(i, problems)) for i in images))
 
 
+def with_thumbnails(data: LabelledSet) -> LabelledSet:
+    """For a prepared set, which was checked in full when it was made."""
+    done = in_threads(lambda i: replace(i, thumbnail=thumbnail(i.picture.read())), data.images)
+    return replace(data, images=tuple(tracked(done, len(data.images), "Checking images")))
+
+
 def _look(image: LabelledImage) -> LabelledImage | InputError:
     try:
         pixels = np.ascontiguousarray(image.picture.read())

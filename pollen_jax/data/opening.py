@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pollen_jax.data.archives import unpack
-from pollen_jax.data.checks import check_taxa, checked
+from pollen_jax.data.checks import check_taxa, checked, with_thumbnails
 from pollen_jax.data.images.names import ImageIndex
 from pollen_jax.data.images.suffixes import is_image
 from pollen_jax.data.labels.reader import read_labels
@@ -18,8 +18,10 @@ from pollen_jax.data.splits.given import read_split_table
 from pollen_jax.data.taxa import read_taxon_table, with_subset, with_table
 from pollen_jax.errors import InputError
 from pollen_jax.listing import input_files
-from pollen_jax.structures import LabelledSet
+from pollen_jax.structures import Grouping, LabelledSet
 
+Data = Path | LabelledSet
+_BY_SLIDE = Grouping()
 # Gives boxes to a folder for each taxon. That takes a network, which this layer cannot load.
 Proposer = Callable[[LabelledSet, DataOptions, Problems], LabelledSet]
 # Gives the splits that images had in earlier runs, by their names.
@@ -28,36 +30,35 @@ Recall = Callable[[LabelledSet], dict[str, str]]
 
 @contextlib.contextmanager
 def open_data(
-    path: Path,
+    source: Data,
     options: DataOptions,
     problems: Problems,
     *,
     split: bool = False,
     propose: Proposer | None = None,
     recall: Recall | None = None,
+    grouping: Grouping = _BY_SLIDE,
 ) -> Iterator[LabelledSet]:
     """The checked set, whose pictures stay readable until the block ends.
 
     With `split`, every image gets one. The caller decides what to do about `problems`.
+    `grouping` is an earlier run's, which applies wherever it can.
     """
-    if not path.exists():
-        raise InputError(f"{path}: no such file or folder.")
     with contextlib.ExitStack() as stack:
-        if path.suffix.lower() == ".zip" and path.is_file():
-            folder = Path(stack.enter_context(tempfile.TemporaryDirectory())) / path.name
-            folder.mkdir()
-            unpack(path, folder)
-            path = folder
-        data = _read(path, options, problems)
+        if isinstance(source, LabelledSet):
+            name, data = "The data", checked(source, problems)
+        else:
+            name = str(source)
+            data = _read(_unpacked(source, stack), options, problems, options.grouping or grouping)
         if data.labels_from == "folders" and not problems.errors:
             if not propose:
-                raise InputError(f"{path} holds no label file.")
+                raise InputError(f"{name} holds no label file.")
             data = propose(data, options, problems)
 
         if options.taxa:
             if data.relabelling.table:
                 raise InputError(
-                    f"{path} was prepared with a taxon table. Prepare the source anew."
+                    f"{name} was prepared with a taxon table. Prepare the source anew."
                 )
             table = read_taxon_table(options.taxa, data.taxa, options.encoding, problems)
             data = with_table(data, table)
@@ -88,11 +89,22 @@ def split_and_check(
     return data
 
 
-def _read(path: Path, options: DataOptions, problems: Problems) -> LabelledSet:
+def _unpacked(path: Path, stack: contextlib.ExitStack) -> Path:
+    if not path.exists():
+        raise InputError(f"{path}: no such file or folder.")
+    if path.suffix.lower() != ".zip" or not path.is_file():
+        return path
+    folder = Path(stack.enter_context(tempfile.TemporaryDirectory())) / path.name
+    folder.mkdir()
+    unpack(path, folder)
+    return folder
+
+
+def _read(path: Path, options: DataOptions, problems: Problems, grouping: Grouping) -> LabelledSet:
     files = input_files(path) if path.is_dir() else []
     prepared = [file.parent for file in files if file.name == "dataset_info.json"]
     if not prepared or any(map(is_image, files)):
-        data = checked(read_labels(path, options, problems), problems)
+        data = checked(read_labels(path, options, problems, grouping), problems)
         if not data.images and not problems.errors:
             problems.refuse(f"The labels in {path} name no image.")
         return data
@@ -101,7 +113,7 @@ def _read(path: Path, options: DataOptions, problems: Problems) -> LabelledSet:
         read_prepared,
     )  # TFDS is slow to load, and not everywhere
 
-    if options.group_by or options.group_pattern or options.stack_pattern:
+    if options.grouping or options.stack_pattern:
         raise InputError(f"{path} is prepared already. Group and stack when preparing the source.")
     prepared = [folder for folder in prepared if folder.parent.name == options.subset] or prepared
     if len(prepared) > 1:
@@ -109,4 +121,4 @@ def _read(path: Path, options: DataOptions, problems: Problems) -> LabelledSet:
             f"{path} holds several prepared sets. Name one: {', '.join(map(str, prepared))}."
         )
     data = read_prepared(prepared[0])
-    return checked(data, problems) if options.asks_for_new_split else data
+    return checked(data, problems) if options.asks_for_new_split else with_thumbnails(data)

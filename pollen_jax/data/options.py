@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from pollen_jax.errors import InputError
+from pollen_jax.structures import Grouping
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +45,7 @@ class DataOptions:
     """The seed of the split, apart from a run's own."""
 
     group_by: str | None = None
-    """A CSV column or COCO image field, such as slide, whose equal values stay in one split."""
+    """A CSV column or COCO image field whose equal values stay in one split; by default slide."""
 
     group_pattern: str | None = None
     """A regular expression on image paths; those with the same match stay in one split."""
@@ -63,4 +64,8 @@ class DataOptions:
 
     @property
     def asks_for_new_split(self) -> bool:
-        return bool(self.split_by or self.group_by or self.group_pattern)
+        return bool(self.split_by or self.grouping)
+
+    @property
+    def grouping(self) -> Grouping:
+        return Grouping(self.group_by, self.group_pattern)

@@ -14,6 +14,7 @@ from pollen_jax.files import read_text
 
 Columns = Mapping[str, Collection[str]]  # our name for a column → other names, as `heading` gives
 
+SLIDE_HEADINGS = ("slide", "slideid", "slidename", "slideno", "slidenr", "slidenumber")
 IMAGE_HEADINGS = (
     "file",
     "filename",

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self, overload
 
 import jax
 import numpy as np
@@ -12,11 +12,12 @@ import numpy as np
 from pollen_jax.console import OnceLog, tracked
 from pollen_jax.data.fields.pages import require_one_field
 from pollen_jax.data.images.frames import ImageFiles
-from pollen_jax.data.images.slides import Slide, WholeImage, as_slides, open_slide
+from pollen_jax.data.images.slides import Slide, as_slides
 from pollen_jax.detection.calibration import Calibration
 from pollen_jax.detection.finder import Finder
 from pollen_jax.detection.namers.base import Candidates, Namer, Naming
 from pollen_jax.detection.provenance import Provenance
+from pollen_jax.detection.results import Result, Source, slide_of
 from pollen_jax.detection.scale import ScaleSettings, scale_of
 from pollen_jax.detection.slicer import Region
 from pollen_jax.detection.taught import USUAL_SCORE, Taught
@@ -25,6 +26,7 @@ from pollen_jax.errors import InputError, about
 from pollen_jax.ops.boxes import sizes
 from pollen_jax.structures import NO_GRAIN, Floats, LabelledImage, Pixels, corners
 
+ImageLike = str | os.PathLike[str] | Pixels | LabelledImage
 # Looks at a whole image and all its grains. It returns the grains that stand, with any warnings.
 ImageCheck = Callable[[Region, Detections, Calibration], Detections]
 # A box that the finder scores this high is kept for the review, even if it is not counted. On the
@@ -57,30 +59,44 @@ class Detector:
         """A box that the finder scores lower is neither counted nor kept."""
         return min(self.calibration.least_objectness, LESS_LIKELY)
 
-    def __call__(
-        self, image: str | os.PathLike[str] | Pixels, scale: float | None = None
-    ) -> Detections:
-        """Detect, classify and count the grains in one image.
+    @overload
+    def __call__(self, image: ImageLike, scale: float | None = None) -> Result: ...
+
+    @overload
+    def __call__(self, image: list[Any], scale: float | None = None) -> list[Result]: ...
+
+    def __call__(self, image: Any, scale: float | None = None) -> Result | list[Result]:
+        """Detect, classify and count the grains in one image, or in each of several.
 
         Args:
-            image: The path of an image or a whole slide, or uint8 RGB pixels [H, W, 3].
+            image: The path of an image or a whole slide, uint8 RGB pixels [H, W, 3], or an image
+                of `load_data`. Or a list of those.
             scale: The grains' width in pixels over their width in the training images. By
                 default it comes from microns a pixel where both are known, and is otherwise 1.
 
         Returns:
-            One detection for each counted grain, by falling confidence, with boxes as x1, y1,
-            x2, y2 in the image's pixels.
+            For each image, one detection for each counted grain, by falling confidence, with boxes
+            as x1, y1, x2, y2 in the image's pixels.
 
         Raises:
-            InputError: If the image cannot be read, or its scale is out of range.
+            InputError: If an image cannot be read, or its scale is out of range.
         """
-        region = self.with_scale(scale).region_of(_as_slide(image))
-        ((_, grains),) = self.search([region], batched=False)
-        if isinstance(grains, InputError):
-            raise grains
-        grains = self.checked(region, grains.counted())
-        self._log.warn(f"An image's count is in doubt. {text}" for text in grains.warnings)
-        return grains
+        is_one = (
+            isinstance(image, str | bytes)
+            or hasattr(image, "shape")
+            or not isinstance(image, Iterable)
+        )
+        sources = [_as_source(each) for each in ([image] if is_one else image)]
+        scaled, results = self.with_scale(scale), []
+        regions = (scaled.region_of(_checked_slide(source)) for source in sources)
+        for index, (region, grains) in enumerate(self.search(regions, batched=not is_one)):
+            if isinstance(grains, InputError):
+                raise grains
+            grains, source = self.checked(region, grains.counted()), sources[index]
+            self._log.warn(f"An image's count is in doubt. {text}" for text in grains.warnings)
+            name = str(source) if isinstance(source, Path) else getattr(source, "name", str(index))
+            results.append(Result(**vars(grains), source=source, name=name))
+        return results[0] if is_one else results
 
     def with_scale(
         self,
@@ -198,13 +214,20 @@ def as_found(boxes: Floats) -> Detections:
     return Detections.of(boxes, np.full(len(boxes), USUAL_SCORE), [NO_GRAIN] * len(boxes))
 
 
-def _as_slide(image: str | os.PathLike[str] | Pixels) -> Slide:
+def _as_source(image: ImageLike) -> Source:
     if isinstance(image, str | os.PathLike):
-        require_one_field(files := ImageFiles((Path(image),)))
-        return open_slide(files)
+        return Path(image)
+    if isinstance(image, LabelledImage):
+        return image
     pixels = np.asarray(image)
     if pixels.dtype != np.uint8 or pixels.shape[2:] != (3,) or not pixels.size:
         raise InputError(
             f"An image must be uint8 [H, W, 3], not {pixels.dtype} {list(pixels.shape)}."
         )
-    return WholeImage(np.ascontiguousarray(pixels))
+    return np.ascontiguousarray(pixels)
+
+
+def _checked_slide(source: Source) -> Slide:
+    if isinstance(source, Path):
+        require_one_field(ImageFiles((source,)))
+    return slide_of(source)

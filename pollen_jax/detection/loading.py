@@ -22,13 +22,13 @@ from pollen_jax.detection.slicer import Tiling
 from pollen_jax.detection.taught import Taught
 from pollen_jax.models.layers import Weights
 from pollen_jax.runs.doubts import doubts_about
-from pollen_jax.runs.folder import Run, Which
+from pollen_jax.runs.folder import Run
 from pollen_jax.runs.plugins import require_plugins
 from pollen_jax.runs.records import RunInfo, counting_settings
 
 
 def load_detector(
-    path: str | os.PathLike[str], which: Which = "best", views: int | None = None
+    path: str | os.PathLike[str], which: str | int = "best", views: int | None = None
 ) -> Detector:
     """`views` takes the place of the run's own `detect.views` and `namer.views`."""
     run = Run.open(Path(path))

@@ -1,13 +1,14 @@
 """The paper's metric: all-point average precision at an IoU of 0.5 (VOC 2010)."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from pollen_jax.detections import Detections
 from pollen_jax.ops.boxes import iou, share_inside
-from pollen_jax.structures import Floats, LabelledImage, corners
+from pollen_jax.structures import Floats, Ints, LabelledImage, corners
 
 MIN_IOU = 0.5
 
@@ -28,25 +29,49 @@ class Curve(NamedTuple):
         return min(1.0, float(np.diff(self.recall, prepend=0) @ self.envelope))
 
 
+class Matches(NamedTuple):
+    """One taxon's detections, highest score first, and its grains."""
+
+    is_hit: np.ndarray  # [detections]
+    images: Ints  # [detections] the index of each one's image
+    grains: Ints  # [images]
+
+
+def matches_by_taxon(
+    images: Sequence[LabelledImage], found: Sequence[Detections]
+) -> dict[str, Matches]:
+    """For each taxon that has a grain in `images`."""
+    grains: dict[str, Ints] = defaultdict(lambda: np.zeros(len(images), int))
+    outcomes: dict[str, list[tuple[float, bool, int]]] = defaultdict(list)
+    for index, (image, detections) in enumerate(zip(images, found, strict=True)):
+        for box in image.grains:
+            grains[box.taxon][index] += 1
+        for taxon in set(detections.labels):
+            own = detections.select(detections.labels == taxon)
+            outcomes[taxon] += [(*outcome, index) for outcome in _outcomes(image, own, taxon)]
+
+    matches = {}
+    for taxon, counts in grains.items():
+        scores, hits, places = np.reshape(outcomes[taxon], (-1, 3)).T
+        order = np.argsort(-scores, kind="stable")
+        matches[taxon] = Matches(hits[order] > 0, places[order].astype(int), counts)
+    return matches
+
+
+def curves_of(matches: Mapping[str, Matches], among: np.ndarray | None = None) -> dict[str, Curve]:
+    """For each taxon that has a grain in the images under the mask `among`, or in any."""
+    curves = {}
+    for taxon, (is_hit, images, grains) in matches.items():
+        if count := (grains if among is None else grains[among]).sum():
+            hits = np.cumsum(is_hit if among is None else is_hit[among[images]])
+            curves[taxon] = Curve(hits / count, hits / np.arange(1, len(hits) + 1))
+    return curves
+
+
 def precision_curves(
     images: Sequence[LabelledImage], found: Sequence[Detections]
 ) -> dict[str, Curve]:
-    """A curve for each taxon that has a grain in `images`."""
-    grains: dict[str, int] = {}
-    outcomes: dict[str, list[tuple[float, bool]]] = {}
-    for image, detections in zip(images, found, strict=True):
-        for box in image.grains:
-            grains[box.taxon] = grains.get(box.taxon, 0) + 1
-        for taxon in set(detections.labels):
-            own = detections.select(detections.labels == taxon)
-            outcomes.setdefault(taxon, []).extend(_outcomes(image, own, taxon))
-
-    curves = {}
-    for taxon, count in grains.items():
-        ranked = sorted(outcomes.get(taxon, []), key=lambda outcome: -outcome[0])
-        hits = np.cumsum([hit for _, hit in ranked])
-        curves[taxon] = Curve(hits / count, hits / np.arange(1, len(hits) + 1))
-    return curves
+    return curves_of(matches_by_taxon(images, found))
 
 
 def mean_average_precision(curves: dict[str, Curve]) -> float | None:

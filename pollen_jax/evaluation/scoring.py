@@ -6,14 +6,21 @@ from pathlib import Path
 from typing import Any
 
 from pollen_jax.console import log
+from pollen_jax.data.splits.relatives import HeldOut
 from pollen_jax.detections import Detections
 from pollen_jax.errors import InputError, did_you_mean, some_of
 from pollen_jax.evaluation import figures
 from pollen_jax.evaluation.coco import coco_metrics
 from pollen_jax.evaluation.counts import Confusion, confusion, count_errors
-from pollen_jax.evaluation.precision import Curve, mean_average_precision, precision_curves
+from pollen_jax.evaluation.precision import (
+    Matches,
+    curves_of,
+    matches_by_taxon,
+    mean_average_precision,
+)
 from pollen_jax.files import write_csv, write_json
 from pollen_jax.structures import SPLITS, LabelledSet
+from pollen_jax.version import software
 
 OUTPUTS = ("scores.json", "per_taxon.csv", "precision_recall.png", "confusion.csv", "confusion.png")
 
@@ -21,8 +28,9 @@ OUTPUTS = ("scores.json", "per_taxon.csv", "precision_recall.png", "confusion.cs
 @dataclass(frozen=True)
 class Scores:
     summary: dict[str, Any]
-    curves: dict[str, Curve]
+    matches: dict[str, Matches]
     confusion: Confusion
+    whole_split: "Scores | None" = None  # with the images that are left out of these
 
     def adding(self, **more: Any) -> "Scores":
         return replace(self, summary=self.summary | more)
@@ -44,8 +52,8 @@ class Scores:
         labelled, found, cells = figures.confusion_table(self.confusion)
         rows = [(name, *row) for name, row in zip(labelled, cells.tolist(), strict=True)]
         write_csv(folder / "confusion.csv", [("labelled as", *found), *rows])
-        if self.curves:
-            figures.draw_precision(self.curves, folder / "precision_recall.png")
+        if self.matches:
+            figures.draw_precision(curves_of(self.matches), folder / "precision_recall.png")
             figures.draw_confusion(self.confusion, folder / "confusion.png")
 
 
@@ -74,6 +82,17 @@ def check_names(data: LabelledSet, known: Sequence[str], source: str) -> None:
         log.warning(f"{source} has no taxon {some_of(unknown)}, whose grains all count as missed.")
 
 
+def score_held_out(
+    held: HeldOut, ranked: Sequence[Detections], counted: Sequence[Detections], taxa: Sequence[str]
+) -> Scores:
+    """On the unseen images and, where there are others, also on the split as it stands."""
+    scores = score(held.unseen().data, held.of_unseen(ranked), held.of_unseen(counted), taxa)
+    whole = score(held.data, ranked, counted, taxa) if held.leaks else None
+    return replace(scores, whole_split=whole).adding(
+        left_out=held.leaks, whole_split=whole and whole.summary, **software()
+    )
+
+
 def score(
     data: LabelledSet,
     ranked: Sequence[Detections],
@@ -81,7 +100,8 @@ def score(
     taxa: Sequence[str],
 ) -> Scores:
     """`ranked` may hold several boxes for a grain, `counted` one. `taxa` are the detector's."""
-    curves = precision_curves(data.images, ranked)
+    matches = matches_by_taxon(data.images, ranked)
+    curves = curves_of(matches)
     cells = confusion(data.images, counted)
     summary = {
         "images": len(data.images),
@@ -93,4 +113,4 @@ def score(
         "coco": coco_metrics(data.images, ranked),
         "counts": count_errors(cells),
     }
-    return Scores(summary, curves, cells)
+    return Scores(summary, matches, cells)

@@ -48,7 +48,7 @@ class Outcomes(NamedTuple):
 
 
 def outcomes(images: Sequence[LabelledImage], counted: Sequence[Detections]) -> Outcomes:
-    rows, errors = [], []
+    rows, errors = [], [np.zeros((0, 4))]
     for image, found in zip(images, counted, strict=True):
         partners = pair_up(image, found.boxes, found.scores)
         for score, taxon, partner in zip(found.scores, found.likeliest, partners, strict=True):

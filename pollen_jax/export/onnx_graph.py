@@ -5,7 +5,7 @@ a single grain. ONNX's own operators join them where the number of grains varies
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -23,7 +23,6 @@ from pollen_jax.ops.boxes import sizes
 from pollen_jax.ops.suppression import is_fragment, touches_edge
 
 _OUTPUTS = ("boxes", "scores", "labels", "probabilities", "box_sigmas")
-_RAW = ("boxes", "scores", "sigmas")
 Arrays = tuple[jax.Array, ...]
 
 # Non-maximum suppression within each class and then across them, padded to `limit` rows.
@@ -76,11 +75,20 @@ def detector_graph(
     settings, shape = detector.finder.settings, jax.ShapeDtypeStruct
     crops = {f"crop{n}": crop for n, crop in enumerate(detector.namer.crop_shapes)}
     classes, limit = len(detector.finder.classes), settings.max_detections
+    model = detector.finder.network.model
+    extras = sorted({*model.class_extras, *model.box_extras})
+    raw = {
+        "boxes": (4,),
+        "scores": (classes,),
+        "sigmas": (4,),
+        **{f"extra_{n}": () for n in extras},
+    }
+    named = (*_OUTPUTS, *(f"extras_{name}" for name in extras))
     per_frame = to_onnx(
         _per_frame(detector, size, working, scale),
         {"image": shape((*size[::-1], 3), np.uint8)},
         (
-            *("raw_boxes", "raw_scores", *(f"all_{name}" for name in _RAW), "planes"),
+            *("raw_boxes", "raw_scores", *(f"all_{name}" for name in raw), "planes"),
             *(f"all_{name}_squares" for name in crops),
         ),
     )
@@ -91,15 +99,17 @@ def detector_graph(
     }
     choice = to_onnx(_choice(detector, size), candidates, ["is_chosen"])
     one_grain = {
-        **{f"one_{n}": shape((w,), np.float32) for n, w in zip(_RAW, (4, classes, 4), strict=True)},
+        **{f"one_{n}": shape(sides, np.float32) for n, sides in raw.items()},
         **{f"one_{n}": shape((3, side, side), np.float32) for n, (_, side) in crops.items()},
     }
-    results = ("counts", *_OUTPUTS)
-    body = to_onnx(_per_grain(detector, scale), one_grain, [f"its_{name}" for name in results])
+    results = ("counts", *named)
+    body = to_onnx(
+        _per_grain(detector, scale, extras), one_grain, [f"its_{name}" for name in results]
+    )
 
     scan = onnx.helper.make_node(
         "Scan",
-        [f"each_{name}" for name in (*_RAW, *crops)],
+        [f"each_{name}" for name in (*raw, *crops)],
         [f"scanned_{name}" for name in results],
         body=body,
         num_scan_inputs=len(one_grain),
@@ -112,17 +122,17 @@ def detector_graph(
             )
         ),
         *choice.node,
-        *_parsed(_CHOICE, *(f"each_{name} = Gather (all_{name}, scanned)" for name in _RAW)),
+        *_parsed(_CHOICE, *(f"each_{name} = Gather (all_{name}, scanned)" for name in raw)),
         *_parsed(*(_CROPS.format(name=name, side=side) for name, (_, side) in crops.items())),
         scan,
         *_parsed("is_counted = Slice (scanned_counts, one, end)"),
-        *_parsed(*(_COUNTED.format(name=name) for name in _OUTPUTS)),
+        *_parsed(*(_COUNTED.format(name=name) for name in named)),
     ]
     outputs = [
         onnx.helper.make_tensor_value_info(
             name, kind.elem_type, ["grains", *(axis.dim_value for axis in kind.shape.dim)]
         )
-        for name, kind in zip(_OUTPUTS, (o.type.tensor_type for o in body.output[1:]), strict=True)
+        for name, kind in zip(named, (o.type.tensor_type for o in body.output[1:]), strict=True)
     ]
     constants = [*per_frame.initializer, *choice.initializer]
     return as_model(
@@ -173,7 +183,8 @@ def _per_frame(
             )
         per_anchor = (raw.boxes[None], raw.scores.T[None], boxes, raw.scores, raw.sigmas * factors)
         windows = [jnp.asarray(squares(boxes, reach)) + margin for reach in reaches]
-        return *per_anchor, extended[None], *windows
+        extras = (raw.extras[name] for name in sorted(raw.extras))
+        return *per_anchor, *extras, extended[None], *windows
 
     return per_frame
 
@@ -195,13 +206,12 @@ def _choice(detector: Detector, size: tuple[int, int]) -> Callable[..., jax.Arra
     return choice
 
 
-def _per_grain(detector: Detector, scale: float) -> Callable[..., Arrays]:
+def _per_grain(detector: Detector, scale: float, extras: Sequence[str]) -> Callable[..., Arrays]:
     """The namer and the calibration, for one box. The first result is whether it counts."""
     calibration = detector.calibration
 
-    def per_grain(
-        box: jax.Array, scores: jax.Array, sigmas: jax.Array, *crops: jax.Array
-    ) -> Arrays:
+    def per_grain(box: jax.Array, scores: jax.Array, sigmas: jax.Array, *rest: jax.Array) -> Arrays:
+        finders, crops = dict(zip(extras, rest, strict=False)), rest[len(extras) :]
         pixels = [jnp.round(each).transpose(1, 2, 0)[None] for each in crops]
         naming = detector.namer.name_crops(box[None], scores[None], pixels, scale)
         objectness, probabilities = scores.sum(keepdims=True), naming.probabilities
@@ -212,6 +222,7 @@ def _per_grain(detector: Detector, scale: float) -> Callable[..., Arrays]:
             )
         new = calibration.apply(objectness, probabilities, naming.distances, detector.taxa, novelty)
         outputs = new.scores[0], new.classes[0], new.probabilities[0]
-        return new.is_counted[0], box, *outputs, sigmas * calibration.sigma_factor
+        further = (naming.extras[n][0] if n in naming.extras else finders[n] for n in extras)
+        return new.is_counted[0], box, *outputs, sigmas * calibration.sigma_factor, *further
 
     return per_grain

@@ -1,8 +1,9 @@
-"""From a JAX function to an ONNX graph, for the few operations that our networks have.
+"""From a JAX function to an ONNX graph, for the operations that common networks have.
 
 jax2onnx would do this, but it needs flax.nnx, which does not load on every JAX that we support.
 """
 
+import string
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -11,6 +12,8 @@ import numpy as np
 import onnx
 from jax.extend.core import Literal
 from onnx import helper, numpy_helper, utils
+
+from pollen_jax.errors import InputError
 
 OPSET, IR_VERSION = 18, 9
 _ELEMENTWISE = {
@@ -33,6 +36,12 @@ _ELEMENTWISE = {
             "not",
             "erf",
             "sqrt",
+            "tanh",
+            "pow",
+            "sin",
+            "cos",
+            "sign",
+            "floor",
         )
     },
     **{
@@ -43,6 +52,7 @@ _ELEMENTWISE = {
         "eq": "Equal",
         "logistic": "Sigmoid",
         "stop_gradient": "Identity",
+        "copy": "Identity",
     },
 }
 _REDUCTIONS = {"reduce_max": "ReduceMax", "reduce_min": "ReduceMin", "reduce_sum": "ReduceSum"}
@@ -128,6 +138,16 @@ class _Graph:
                 return node("Reciprocal", node("Sqrt", x))
             case "square" | "integer_pow" if params.get("y", 2) == 2:
                 return node("Mul", x, x)
+            case "integer_pow":
+                return node("Pow", x, np.asarray(params["y"], result.dtype))
+            case "erfc":
+                return node("Sub", np.ones((), result.dtype), node("Erf", x))
+            case "log1p":
+                return node("Log", node("Add", x, np.ones((), result.dtype)))
+            case "expm1":
+                return node("Sub", node("Exp", x), np.ones((), result.dtype))
+            case "ne":
+                return node("Not", node("Equal", *inputs))
             case "argmax":
                 return node("Cast", node("ArgMax", x, axis=params["axes"][0], keepdims=0), to=dtype)
             case "convert_element_type":
@@ -169,29 +189,75 @@ class _Graph:
                     axis=params["dimension"],
                     largest=0,
                 )
-            case "dot_general":  # only as `@` makes it
-                return node("MatMul", *inputs)
-            case "conv_general_dilated":
+            case "dot_general":
+                left, right = (len(atom.aval.shape) for atom in step.invars)
+                return self._product(inputs, left, right, params["dimension_numbers"])
+            case "conv_general_dilated" if _is_plain_convolution(params):
                 low, high = zip(*params["padding"], strict=True)
                 x, kernel = (
                     node("Transpose", x, perm=_CHANNELS_FIRST),
-                    inputs[1].transpose(3, 2, 0, 1),
+                    np.transpose(inputs[1], (3, 2, 0, 1)),
                 )
                 return node(
                     "Transpose",
-                    node("Conv", x, kernel, pads=low + high, strides=params["window_strides"]),
+                    node(
+                        "Conv",
+                        x,
+                        kernel,
+                        pads=low + high,
+                        strides=params["window_strides"],
+                        dilations=params["rhs_dilation"],
+                        group=params["feature_group_count"],
+                    ),
                     perm=_CHANNELS_LAST,
                 )
-            case "reduce_window_max":  # without padding
+            case "reduce_window_max" | "reduce_window_sum" if len(before) == 4:
+                low, high = zip(*params["padding"][1:3], strict=True)
+                sides = params["window_dimensions"][1:3]
                 window = {
-                    "kernel_shape": params["window_dimensions"][1:3],
+                    "kernel_shape": sides,
                     "strides": params["window_strides"][1:3],
+                    "pads": low + high,
                 }
-                pooled = node("MaxPool", node("Transpose", x, perm=_CHANNELS_FIRST), **window)
+                x = node("Transpose", x, perm=_CHANNELS_FIRST)
+                if name == "reduce_window_max":
+                    pooled = node("MaxPool", x, **window)
+                else:
+                    mean = node("AveragePool", x, count_include_pad=1, **window)
+                    pooled = node("Mul", mean, np.asarray(np.prod(sides), result.dtype))
                 return node("Transpose", pooled, perm=_CHANNELS_LAST)
             case "gather" | "tile" if not any(isinstance(value, str) for value in inputs[1:]):
                 # It only moves elements, so doing it to their positions says which goes where.
                 positions = np.arange(np.prod(before), dtype=np.int32).reshape(before)
                 moved = np.asarray(step.primitive.bind(positions, *inputs[1:], **params))
                 return node("Gather", node("Reshape", x, [-1]), moved)
-        raise NotImplementedError(f"JAX's operation '{name}' has no translation to ONNX here.")
+        raise InputError(
+            f"The model uses JAX's operation '{name}' in a way that has no translation to ONNX "
+            "here. If it is in a plugin, write that layer with other operations."
+        )
+
+    def _product(self, inputs: list[Value], left: int, right: int, numbers: Any) -> str:
+        """`left` and `right` are the factors' ranks."""
+        (summed, summed_right), (batch, batch_right) = numbers
+        shared = dict(zip((*batch_right, *summed_right), (*batch, *summed), strict=True))
+        first = list(string.ascii_lowercase[:left])
+        second = [
+            first[shared[n]] if n in shared else string.ascii_lowercase[left + n]
+            for n in range(right)
+        ]
+        output = [first[n] for n in batch] + [
+            a for a in first + second if (a in first) != (a in second)
+        ]
+        if right <= 2 and not batch and (tuple(summed), tuple(summed_right)) == ((left - 1,), (0,)):
+            return self.node("MatMul", *inputs)  # which is faster
+        return self.node(
+            "Einsum", *inputs, equation="{},{}->{}".format(*map("".join, (first, second, output)))
+        )
+
+
+def _is_plain_convolution(params: Mapping[str, Any]) -> bool:
+    """In two dimensions, with the channels last, and not transposed."""
+    layout = tuple(map(tuple, params["dimension_numbers"]))
+    return layout == (_CHANNELS_FIRST, (3, 2, 0, 1), _CHANNELS_FIRST) and set(
+        params["lhs_dilation"]
+    ) == {1}

@@ -3,7 +3,7 @@
 import csv
 import itertools
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,29 +11,34 @@ from scipy import stats
 
 from pollen_jax.config import config_folder
 from pollen_jax.data.taxa import LATIN_NAMES
+from pollen_jax.evaluation.comparison import Interval, Jackknife, paired_gain
 from pollen_jax.runs.experiment_plan import WHOLE, Cell, Plan
+from pollen_jax.runs.experiment_results import RunResult
 
 PUBLISHED_RUNS = 5  # of each model in the paper
-RunResult = dict[str, Any]  # a run's result.json
+_INTERVALS = (
+    "In points, with 95 % intervals. That over slides is paired, and covers the choice of test "
+    "slides for these runs. The others cover the choice of seeds, on these slides."
+)
 
 
 class Spread(NamedTuple):
     mean: float
     sd: float | None  # of a sample; None for a single run
     decimals: int = 2
+    n: int | None = None  # of the runs
 
 
-class Interval(NamedTuple):
-    value: float
-    low: float | None
-    high: float | None
+Row = list[str | Spread | Interval | None]
+Runs = dict[str, list[RunResult]]  # by model
+Diverged = dict[str, list[int]]  # the seeds, by model
 
 
 class ExperimentTable(NamedTuple):
     name: str
     caption: str
     header: list[str]
-    rows: list[list[str | Spread | Interval | None]]
+    rows: list[Row]
 
 
 def difference(a: Sequence[float], b: Sequence[float]) -> Interval:
@@ -59,86 +64,119 @@ def spread_ratio(a: Sequence[float], b: Sequence[float]) -> Interval | None:
 def tables_of(
     subset: str, plan: Plan, done: list[tuple[Cell, RunResult]], split: str, is_random: bool
 ) -> list[ExperimentTable]:
-    runs = {
-        model: [r for cell, r in done if (cell.subset, cell.model) == (subset, model)]
+    """For the unseen test images and, if the split has others, for the whole of it."""
+    own = [(cell, result) for cell, result in done if cell.subset == subset]
+    diverged = {
+        model: [c.config.seed for c, result in own if c.model == model and "diverged" in result]
         for model in plan.models
     }
-    if not (finished := [result for results in runs.values() for result in results]):
-        return []
-    published = _published(subset)
-    beside = [model for model in plan.models if ("mAP50", model) in published]
+    scored = [(cell.model, result) for cell, result in own if "diverged" not in result]
+    unseen = [(m, r) for m, r in scored if r["map50"] is not None and not r.get("is_unscreened")]
+    whole = [(model, result | (result.get("whole_split") or {})) for model, result in scored]
+    parts = [(subset, whole, "test images")]
+    if any(result.get("whole_split") or result.get("is_unscreened") for _, result in scored):
+        parts = [
+            (subset, unseen, "test images that share no slide or field with a training image"),
+            (
+                f"{subset}-whole-split",
+                whole,
+                "test images, with any that are akin to training images",
+            ),
+        ]
 
-    def row(
-        title: str,
-        read: Callable[[RunResult], float | None],
-        factor: float = 100,
-        decimals: int = 2,
-    ) -> list[Any]:
-        cells = []
-        for results in runs.values():
-            values = [factor * value for value in map(read, results) if value is not None]
-            sd = float(np.std(values, ddof=1)) if len(values) > 1 else None
-            cells.append(Spread(float(np.mean(values)), sd, decimals) if values else None)
-        return [title, *cells, *(published.get((title, model)) for model in beside)]
+    tables = []
+    for name, results, images in parts if own else []:
+        runs = {model: [r for m, r in results if m == model] for model in plan.models}
+        first = results[0][1] if results else {"images": "no"}
+        slides = f" ({first['slides']} slides)" if "slides" in first else ""
+        taxa = "All taxa" if subset == WHOLE else subset
+        where = f"{taxa}, on {first['images']} {images}{slides}, of {split}."
+        published = _published(subset) if name == parts[-1][0] else {}
+        caption = f"{where} AP in %; mean ± sd over the n runs; s = log σ²."
+        if published:
+            caption += (
+                " Published figures are those of Khanzhina et al., on their own random split."
+            )
+            caption += "" if is_random else " They are not comparable with this split."
+        releases = sorted(
+            {f"{r.get('version')} ({r.get('commit')})" for _, r in results if "version" in r}
+        )
+        caption += f" Scored by pollen-jax {' and '.join(releases)}." if releases else ""
+        header, rows = _scores(subset, runs, diverged, len(set(plan.seeds)), published)
+        tables += [
+            ExperimentTable(name, caption, header, rows),
+            ExperimentTable(
+                f"{name}-comparisons", f"{where} {_INTERVALS}", *_comparisons(runs, diverged)
+            ),
+        ]
+    return tables
 
-    def entry(part: str, key: str) -> Callable[[RunResult], float | None]:
-        return lambda result: result.get(part, {}).get(key)
 
-    names = {
-        taxon: taxon if subset == WHOLE else LATIN_NAMES[taxon]
-        for taxon in finished[0]["per_class"]
-    }
-    rows = [
-        *(
-            row(names[taxon], entry("per_class", taxon))
-            for taxon in sorted(names, key=names.__getitem__)
-        ),
-        row("mAP50", lambda result: result["map50"]),
-        row("COCO AP", entry("coco", "ap")),
-        *(row(f"{task} s", entry("log_var", task), 1, 3) for task in ("box", "class")),
-        *(row(f"{task} σ²", entry("variance", task), 1, 3) for task in ("box", "class")),
-        row("epochs to the best", entry("epochs", "best"), 1, 1),
-        row("epochs trained", entry("epochs", "last"), 1, 1),
-        [
-            "runs",
-            *(f"{len(results)} of {len(set(plan.seeds))}" for results in runs.values()),
-            *(str(PUBLISHED_RUNS) for _ in beside),
-        ],
+def _scores(
+    subset: str,
+    runs: Runs,
+    diverged: Diverged,
+    seeds: int,
+    published: dict[tuple[str, str], Spread],
+) -> tuple[list[str], list[Row]]:
+    beside = [model for model in runs if ("mAP50", model) in published]
+
+    def row(title: str, cells: Iterable[Any], paper: Any = None) -> Row:
+        return [title, *cells, *(published.get((title, model), paper) for model in beside)]
+
+    def spreads(part: str | None, key: str, factor: float = 100, decimals: int = 2) -> list[Any]:
+        values = ([(r.get(part, {}) if part else r).get(key) for r in own] for own in runs.values())
+        return [_spread([factor * v for v in own if v is not None], decimals) for own in values]
+
+    taxa = {taxon for results in runs.values() for r in results for taxon in r["per_class"]}
+    names = {taxon if subset == WHOLE else LATIN_NAMES[taxon]: taxon for taxon in taxa}
+    rows = [row(name, spreads("per_class", names[name])) for name in sorted(names)]
+    rows.append(row("mAP50", spreads(None, "map50")))
+    if any(diverged.values()):
+        values = ([100 * r["map50"] for r in runs[m]] + [0.0] * len(diverged[m]) for m in runs)
+        rows.append(row("mAP50, with diverged runs as 0", map(_spread, values)))
+    rows += [
+        row("COCO AP", spreads("coco", "ap")),
+        *(row(f"{task} s", spreads("log_var", task, 1, 3)) for task in ("box", "class")),
+        *(row(f"{task} σ²", spreads("variance", task, 1, 3)) for task in ("box", "class")),
+        row("epochs to the best", spreads("epochs", "best", 1, 1)),
+        row("epochs trained", spreads("epochs", "last", 1, 1)),
+        row("runs", (f"{len(own)} of {seeds}" for own in runs.values()), str(PUBLISHED_RUNS)),
+        row("diverged seeds", (", ".join(map(str, own)) or "none" for own in diverged.values())),
     ]
-    where = (
-        f"{'All taxa' if subset == WHOLE else subset}, on {finished[0]['images']} test images of "
-        f"{split}"
-    )
-    caption = f"{where}. AP in %; mean ± sd over seeds; s = log σ²."
-    if beside:
-        caption += " Published figures are those of Khanzhina et al., on their own random split."
-        caption += "" if is_random else " They are not comparable with this split."
-    header = ["", *plan.models, *(f"{model}, published" for model in beside)]
+    return ["", *runs, *(f"{model}, published" for model in beside)], rows
 
-    comparisons = []
+
+def _spread(values: Sequence[float], decimals: int = 2) -> Spread | None:
+    sd = float(np.std(values, ddof=1)) if len(values) > 1 else None
+    return Spread(float(np.mean(values)), sd, decimals, len(values)) if values else None
+
+
+def _comparisons(runs: Runs, diverged: Diverged) -> tuple[list[str], list[Row]]:
+    def size(model: str) -> str:
+        return f"{len(runs[model])}" + (f" (+{n} diverged)" if (n := len(diverged[model])) else "")
+
+    rows: list[Row] = []
     for first, second in itertools.combinations([model for model in runs if runs[model]], 2):
-        maps, cocos = (
-            [[100 * read(result) for result in runs[model]] for model in (second, first)]
-            for read in (lambda result: result["map50"], lambda result: result["coco"]["ap"])
-        )
-        comparisons.append(
-            [
-                f"{second} against {first}",
-                difference(*maps),
-                difference(*cocos),
-                spread_ratio(*maps),
-            ]
-        )
-    return [
-        ExperimentTable(subset, caption, header, rows),
-        ExperimentTable(
-            f"{subset}-comparisons",
-            f"{where}. In points, with 95 % intervals that cover the seeds but not the choice of "
-            "test images.",
-            ["", "gain in mAP50", "gain in COCO AP", "ratio of mAP50's sd"],
-            comparisons,  # type: ignore[arg-type]
-        ),
-    ]
+        maps = [[100 * r["map50"] for r in runs[model]] for model in (second, first)]
+        cocos = [[100 * r["coco"]["ap"] for r in runs[model]] for model in (second, first)]
+        gains = difference(*maps), _over_slides(runs[first], runs[second]), difference(*cocos)
+        sizes = f"{size(second)} and {size(first)}"
+        rows.append([f"{second} against {first}", *gains, spread_ratio(*maps), sizes])
+    header = ["gain in mAP50", "gain in mAP50, over slides", "gain in COCO AP"]
+    return ["", *header, "ratio of mAP50's sd", "runs"], rows
+
+
+def _over_slides(a: Sequence[RunResult], b: Sequence[RunResult]) -> Interval | None:
+    """In points, if all the runs were scored on the same slides."""
+    digests = {result.get("slides_digest") for result in (*a, *b)}
+    if None in digests or len(digests) > 1:
+        return None
+    before, after = (
+        [Jackknife(r["map50"], r["map50_without_each_slide"]) for r in own] for own in (a, b)
+    )
+    gain, low, high = paired_gain(before, after)
+    return Interval(100 * gain, low and 100 * low, high and 100 * high)
 
 
 def _published(subset: str) -> dict[tuple[str, str], Spread]:

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from pollen_jax.evaluation.comparison import Interval
 from pollen_jax.files import write_text
 from pollen_jax.reports import spreadsheets
-from pollen_jax.reports.experiment_tables import ExperimentTable, Interval, Spread
+from pollen_jax.reports.experiment_tables import ExperimentTable, Spread
 
 _LATEX = {
     **{sign: f"\\{sign}" for sign in "&%$#_{}"},
@@ -66,7 +67,7 @@ def _latex(caption: str, cells: list[list[str]]) -> str:
 
 def _long_form(table: ExperimentTable) -> list[list[Any]]:
     """One number to a cell, for programs."""
-    rows: list[list[Any]] = [["row", "column", "value", "sd", "low", "high", "note"]]
+    rows: list[list[Any]] = [["row", "column", "value", "sd", "low", "high", "note", "n"]]
     for title, *cells in table.rows:
         for column, cell in zip(table.header[1:], cells, strict=True):
             numbers: Sequence[Any] = (cell, None, None, None)
@@ -74,5 +75,6 @@ def _long_form(table: ExperimentTable) -> list[list[Any]]:
                 numbers = (cell.mean, cell.sd, None, None)
             elif isinstance(cell, Interval):
                 numbers = (cell.value, None, cell.low, cell.high)
-            rows.append([title, column, *numbers, table.caption if len(rows) == 1 else None])
+            note = table.caption if len(rows) == 1 else None
+            rows.append([title, column, *numbers, note, getattr(cell, "n", None)])
     return rows

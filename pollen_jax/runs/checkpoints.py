@@ -36,8 +36,8 @@ class Checkpoint(NamedTuple):
 class Checkpoints:
     """Arrays are saved from the host, so any number of devices can load them."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder.absolute()
+    def __init__(self, folder: Path, keeps_all: bool = False) -> None:
+        self.folder, self.keeps_all = folder.absolute(), keeps_all
 
     def steps(self) -> list[int]:
         """Newest first. Orbax gives a folder its plain number only once it is whole."""
@@ -47,8 +47,10 @@ class Checkpoints:
 
     def newest(self) -> Checkpoint | None:
         """The newest that is not damaged, or None if there are none at all."""
-        if not (steps := self.steps()):
-            return None
+        return self.at(*steps) if (steps := self.steps()) else None
+
+    def at(self, *steps: int) -> Checkpoint:
+        """The first of these that is not damaged."""
         for step in steps:
             if found := self._read(step):
                 return found
@@ -78,7 +80,7 @@ class Checkpoints:
         for step in (step for step in self.steps() if step >= checkpoint.step):
             self._set_aside(step)
         options = ocp.CheckpointManagerOptions(
-            preservation_policy=ocp.checkpoint_managers.LatestN(KEPT),
+            preservation_policy=ocp.checkpoint_managers.LatestN(None if self.keeps_all else KEPT),
             create=False,
             cleanup_tmp_directories=True,
             enable_async_checkpointing=False,

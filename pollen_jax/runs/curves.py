@@ -9,6 +9,7 @@ from pollen_jax.plots import figure
 _PANELS = {
     "Loss": {"class_loss": "class", "box_loss": "box", "namer_loss": "namer"},
     "Learnt s = log σ²": {"log_var_class": "class", "log_var_box": "box"},
+    "Total loss": {"loss": "training", "val_loss": "validation"},
     "Validation mAP50": {"val_map50": ""},
 }
 

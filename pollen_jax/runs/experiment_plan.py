@@ -53,14 +53,21 @@ class Cell(NamedTuple):
         return hashlib.sha256(f"{fingerprint} {given}".encode()).hexdigest()[:16]
 
 
+def is_plan(name: str) -> bool:
+    """As opposed to the config of one run."""
+    if not Path(name).is_file():
+        return name.removeprefix("experiments/") in _shipped()
+    return isinstance(content := read_yaml(Path(name)), dict) and "models" in content
+
+
+def _shipped() -> dict[str, Path]:
+    return {path.stem: path for path in (config_folder() / "experiments").glob("*.yaml")}
+
+
 def load_plan(name: str, overrides: Sequence[str]) -> tuple[Plan, list[Cell]]:
     """Overrides set a key of the plan, such as seeds=[0,1], or else of every model."""
-    shipped = {f"experiments/{p.stem}": p for p in (config_folder() / "experiments").glob("*.yaml")}
-    path = (
-        Path(name)
-        if Path(name).is_file()
-        else shipped.get(name) or shipped.get(f"experiments/{name}")
-    )
+    shipped = [f"experiments/{stem}" for stem in _shipped()]
+    path = Path(name) if Path(name).is_file() else _shipped().get(name.removeprefix("experiments/"))
     if path is None:
         raise InputError(
             f"'{name}' is no file and no shipped experiment. {did_you_mean(name, shipped)}"

@@ -10,7 +10,7 @@ import safetensors.numpy
 from pydantic import ValidationError
 
 from pollen_jax.config import Config, load_config
-from pollen_jax.errors import InputError
+from pollen_jax.errors import InputError, some_of
 from pollen_jax.files import read_json, read_text, replacing, require_format, write_json, write_text
 from pollen_jax.runs.checkpoints import Checkpoint, Checkpoints
 from pollen_jax.runs.migration import upgraded_config, upgraded_info
@@ -18,7 +18,6 @@ from pollen_jax.runs.records import FORMAT, RunInfo
 
 VIT_FILE = "features.safetensors"
 BATCH_PICTURE = "batch.jpg"
-Which = Literal["best", "latest"]
 
 
 @dataclass
@@ -42,6 +41,9 @@ class Run:
         config = upgraded_config(load_config(path / "config.yaml"), info)
         return cls(path, config, upgraded_info(info))
 
+    def __fspath__(self) -> str:
+        return str(self.path)
+
     def write(self) -> None:
         # run.json comes first: it marks the other files as ours.
         write_json(self.path / "run.json", self.info.model_dump(mode="json"))
@@ -64,15 +66,29 @@ class Run:
         with replacing(self.path / VIT_FILE) as draft:
             draft.write_bytes(safetensors.numpy.save(halves))
 
-    def checkpoints(self, which: Which) -> Checkpoints:
-        return Checkpoints(self.path / "checkpoints" / which)
+    def checkpoints(self, which: Literal["best", "latest", "kept"]) -> Checkpoints:
+        return Checkpoints(self.path / "checkpoints" / which, keeps_all=which == "kept")
 
-    def checkpoint(self, which: Which = "best") -> Checkpoint:
-        """Until a run has been validated, its latest is its best."""
-        found = self.checkpoints(which).newest() or self.checkpoints("latest").newest()
+    def checkpoint(self, which: str | int = "best") -> Checkpoint:
+        """`best`, `latest` or a step. Until a run has been validated, its latest is its best."""
+        if which not in ("best", "latest"):
+            return self._checkpoint_at(which)
+        best = self.checkpoints("best").newest() if which == "best" else None
+        found = best or self.checkpoints("latest").newest()
         if found is None:
             raise InputError(f"{self.path} holds no checkpoint. Run its `train` command again.")
         return found
+
+    def _checkpoint_at(self, step: str | int) -> Checkpoint:
+        series = [self.checkpoints("kept"), self.checkpoints("best"), self.checkpoints("latest")]
+        for checkpoints in series:
+            if isinstance(step, int) and step in checkpoints.steps():
+                return checkpoints.at(step)
+        steps = sorted({own for checkpoints in series for own in checkpoints.steps()})
+        raise InputError(
+            f"{self.path} has no checkpoint '{step}'. Choose best, latest or one of these steps: "
+            f"{some_of(list(map(str, steps)), 30)}. train.keep_every has a run keep more."
+        )
 
     def metrics(self) -> list[dict[str, Any]]:
         """Without a last line that a kill cut short."""

@@ -3,7 +3,7 @@
 import csv
 import hashlib
 import io
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Self
@@ -11,12 +11,13 @@ from typing import Self
 from pollen_jax.console import log
 from pollen_jax.errors import InputError, some_of
 from pollen_jax.files import read_text, write_csv
+from pollen_jax.runs.thumbnails import Thumbnail, read_thumbnails, write_thumbnails
 from pollen_jax.structures import SPLITS, LabelledImage, LabelledSet
 
 OWN = "splits.csv"
 INHERITED = "earlier_splits.csv"  # from the runs whose weights it started from
 TELLING_BOXES = 3  # so many in the same places mark an image even under another name
-_COLUMNS = ("image", "split", "pixels", "layout")
+_COLUMNS = ("image", "split", "pixels", "layout", "slide")
 
 
 @dataclass(frozen=True)
@@ -24,12 +25,13 @@ class StoredSplits:
     """The splits that images have had."""
 
     rows: tuple[dict[str, str], ...] = ()
+    runs: tuple[Path, ...] = ()  # whose thumbnails are read only when they are needed
 
     @classmethod
-    def of(cls, runs: Iterable[Path], tables: Iterable[str] = (OWN, INHERITED)) -> Self:
+    def of(cls, runs: Sequence[Path], tables: Iterable[str] = (OWN, INHERITED)) -> Self:
         files = [run / name for run in runs for name in tables]
         files = [file for file in files if file.name == OWN or file.exists()]
-        return cls(tuple(row for file in files for row in _rows(file)))
+        return cls(tuple(row for file in files for row in _rows(file)), tuple(runs))
 
     def splits_in(self, data: LabelledSet) -> dict[str, str]:
         """By name, for each image that is known by its pixels or its boxes."""
@@ -44,10 +46,25 @@ class StoredSplits:
         }
         return {name: split for name, split in known.items() if split}
 
+    def thumbnails(self) -> dict[str, Thumbnail]:
+        return {key: each for run in self.runs for key, each in read_thumbnails(run).items()}
+
+    def images_in(self, splits: Collection[str], but: Collection[str]) -> list[LabelledImage]:
+        """Stand-ins for the images of these splits, but for those with the digests `but`."""
+        thumbnails = self.thumbnails()
+        rows = {row["pixels"]: row for row in self.rows if row["split"] in splits}
+        return [
+            thumbnails[digest].as_image(row["image"], row["slide"])
+            for digest, row in rows.items()
+            if digest in thumbnails and digest not in but
+        ]
+
 
 def remember_splits(data: LabelledSet, run: Path, inherited: StoredSplits) -> None:
-    rows = [(image.name, str(image.split), image.digest, _layout(image)) for image in data.images]
+    rows = [(i.name, str(i.split), i.digest, _layout(i), i.group) for i in data.images]
     write_csv(run / OWN, [_COLUMNS, *rows])
+    seen = (i for i in data.images if i.split != "test" and i.thumbnail is not None)
+    write_thumbnails([*inherited.thumbnails().values(), *map(Thumbnail.of, seen)], run)
     if inherited.rows:
         distinct = dict.fromkeys(tuple(row[key] for key in _COLUMNS) for row in inherited.rows)
         write_csv(run / INHERITED, [_COLUMNS, *distinct])
@@ -55,9 +72,9 @@ def remember_splits(data: LabelledSet, run: Path, inherited: StoredSplits) -> No
         (run / INHERITED).unlink(missing_ok=True)
 
 
-def with_remembered_splits(data: LabelledSet, run: Path, asked: str) -> LabelledSet:
-    """Give each image that the run knows the split that it had."""
-    if not (known := StoredSplits.of([run]).splits_in(data)):
+def with_remembered_splits(data: LabelledSet, stored: StoredSplits, asked: str) -> LabelledSet:
+    """Give each image that a run knows the split that it had, and its slide if it has none."""
+    if not (known := stored.splits_in(data)):
         return data
     if moved := [
         i.name
@@ -68,8 +85,16 @@ def with_remembered_splits(data: LabelledSet, run: Path, asked: str) -> Labelled
             f"{len(moved)} images of this {asked} split had another in the run, and are left out: "
             f"{some_of(moved)}."
         )
+    slides = {row["pixels"]: row["slide"] for row in stored.rows}
     # An image that the run has never seen can only be tested on.
-    images = (replace(i, split=known.get(i.name) or i.split or "test") for i in data.images)
+    images = (
+        replace(
+            i,
+            split=known.get(i.name) or i.split or "test",
+            group=i.group or slides.get(i.digest, ""),
+        )
+        for i in data.images
+    )
     return replace(data, images=tuple(images))
 
 
@@ -91,8 +116,8 @@ def split_changes(data: LabelledSet, run: Path) -> str:
 
 def _rows(file: Path) -> list[dict[str, str]]:
     table = csv.DictReader(io.StringIO(read_text(file), newline=""))
-    rows = list(table)
-    if not set(_COLUMNS) <= set(table.fieldnames or ()) or any(
+    rows = [{"slide": ""} | row for row in table]  # Before format 5 there was no such column.
+    if not set(_COLUMNS[:-1]) <= set(table.fieldnames or ()) or any(
         row["split"] not in SPLITS or not row["layout"] for row in rows
     ):
         raise InputError(f"{file} was changed, and no longer tells what was trained on.")

@@ -23,8 +23,9 @@ _GENERAL_FINDER = {
 
 
 def upgraded_info(info: RunInfo) -> RunInfo:
-    # A run that was begun in format 1 names no recipes, and was split by a rule that is gone.
-    return info.model_copy(update={"format": FORMAT, "keeps_stored_split": not info.recipes})
+    # Before format 5, a split could part a slide or flipped copies, and so cannot be made again.
+    keeps_split = info.keeps_stored_split or info.format < 5
+    return info.model_copy(update={"format": FORMAT, "keeps_stored_split": keeps_split})
 
 
 def upgraded_config(config: Config, info: RunInfo) -> Config:

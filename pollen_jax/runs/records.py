@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, JsonValue, field_serializer, field_v
 from pollen_jax.config import Config
 from pollen_jax.evaluation.counts import ConfusionCell, CountErrors
 from pollen_jax.evaluation.expected_error import ExpectedError
-from pollen_jax.structures import LabelOrigin, Relabelling
+from pollen_jax.structures import Grouping, LabelOrigin, Relabelling
 
 FORMAT = 5
 # A count's error depends on these keys, which can be changed after training.
@@ -40,6 +40,7 @@ class Validation(BaseModel):
 
     step: int
     val_map50: float
+    val_ap50: dict[str, float] = {}  # by taxon. Before format 5 it was not kept.
     calibration: CalibrationParameters
     val_counts: CountErrors
     confusion: list[
@@ -91,6 +92,7 @@ class RunInfo(Setup):
     # Whether its splits.csv binds it when it resumes, since the split cannot be made again.
     keeps_stored_split: bool = False
     relabelling: Relabelling
+    grouping: Grouping = Grouping()
     labels_from: LabelOrigin = "people"
     taught: dict[str, int] = {}  # the number of examples that `teach` has added, by taxon
     rejected: int = 0  # and that of its examples of what is no grain
@@ -106,6 +108,16 @@ class RunInfo(Setup):
     finished: bool = False
     diverged: bool = False
     best: Validation | None = None  # the best checkpoint's, repeated for people to read
+
+    def record(self, setup: Setup, is_new: bool) -> None:
+        """Of a process that is about to take steps."""
+        if is_new:
+            self.version, self.commit, self.precision = setup.version, setup.commit, setup.precision
+        elif setup not in (
+            Setup(**self.model_dump(include=set(Setup.model_fields))),
+            *self.resumed_with,
+        ):
+            self.resumed_with += (setup,)
 
     # In the file, a run that has not been validated has an empty `best`.
     @field_validator("best", mode="before")

@@ -11,6 +11,8 @@ import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
+from pollen_jax.config import TrainConfig
+from pollen_jax.console import log
 from pollen_jax.errors import InputError
 from pollen_jax.training import slurm
 
@@ -18,16 +20,59 @@ Item = TypeVar("Item")
 Tree = TypeVar("Tree")
 
 
-def join(coordinator: str | None, processes: int | None, process: int | None) -> None:
-    """Call before JAX is first used. Under Slurm, JAX finds all three arguments itself."""
-    given = [value is not None for value in (coordinator, processes, process)]
-    if not all(given) and (any(given) or "SLURM_STEP_NODELIST" not in os.environ):
+def join(
+    coordinator: str | None, processes: int | None, process: int | None, settings: TrainConfig
+) -> bool:
+    """Call before JAX is first used. Under Slurm, all three are found without being given.
+
+    Only as many processes join as divide the batch. Returns whether this one has.
+    """
+    if (coordinator, processes, process) == (None,) * 3 and "SLURM_STEP_NODELIST" in os.environ:
+        processes, process = int(os.environ["SLURM_NTASKS"]), int(os.environ["SLURM_PROCID"])
+    elif (
+        coordinator is None or processes is None or process is None or not 0 <= process < processes
+    ):
         raise InputError(
             "Outside Slurm's srun, --distributed needs --coordinator HOST:PORT, --processes N and "
             "--process I, which counts from 0."
         )
+    if process >= (needed := _largest_divisor(_shares(settings), processes)):
+        log.warning(f"The batch needs only {needed} of {processes} processes, so this one ends.")
+        return False
     jax.config.update("jax_enable_preemption_service", False)  # it would take SIGTERM from us
-    jax.distributed.initialize(coordinator, processes, process, slurm.own_gpus(os.environ))
+    # Only the first process writes the cache, so a host of another kind, or with a disk of its
+    # own, would compile while the first did not. GPUs tune a program together, and would hang.
+    jax.config.update("jax_enable_compilation_cache", False)
+    jax.distributed.initialize(coordinator, needed, process, slurm.own_gpus(os.environ))
+    return True
+
+
+def _shares(settings: TrainConfig) -> int:
+    """The most devices that a batch can be given to."""
+    shares, spare = divmod(settings.batch_size, settings.accumulate)
+    if spare:
+        raise InputError(
+            f"train.batch_size={settings.batch_size} has no {settings.accumulate} equal parts. Set "
+            "train.accumulate to a number that divides it."
+        )
+    return shares
+
+
+def training_devices(settings: TrainConfig) -> list[jax.Device]:
+    """As many as divide the batch, and equally many of each process."""
+    processes = range(jax.process_count())
+    own, spare = divmod(_shares(settings), len(processes))
+    if spare:
+        raise InputError(
+            f"This run's train.batch_size={settings.batch_size} cannot be shared by "
+            f"{len(processes)} processes. Give it on the command line, or start fewer."
+        )
+    each = _largest_divisor(own, min(len(jax.local_devices(n)) for n in processes))
+    return [device for process in processes for device in jax.local_devices(process)[:each]]
+
+
+def _largest_divisor(number: int, limit: int) -> int:
+    return next(divisor for divisor in range(limit, 0, -1) if number % divisor == 0)
 
 
 def is_first() -> bool:

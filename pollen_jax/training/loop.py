@@ -12,13 +12,13 @@ import numpy as np
 from pollen_jax.console import log, tell_progress
 from pollen_jax.data.pipeline.batches import Batches
 from pollen_jax.data.pipeline.workers import prefetched, usual_workers
-from pollen_jax.errors import InputError, Stopped
+from pollen_jax.errors import Diverged, Stopped
 from pollen_jax.machine import fastest_precision
 from pollen_jax.models.layers import Weights
 from pollen_jax.runs.checkpoints import Checkpoint
 from pollen_jax.runs.curves import draw_curves
 from pollen_jax.runs.folder import Run
-from pollen_jax.runs.records import Validation
+from pollen_jax.runs.records import Setup, Validation
 from pollen_jax.signals import noting_signals
 from pollen_jax.structures import Batch, LabelledSet
 from pollen_jax.training import cluster
@@ -27,8 +27,10 @@ from pollen_jax.training.optimizer import Schedule
 from pollen_jax.training.preview import draw_batch
 from pollen_jax.training.progress import restored_or_initial
 from pollen_jax.training.saving import Writer, to_arrays
-from pollen_jax.training.step import make_step, replicated
+from pollen_jax.training.step import make_step, replicated, sharded
 from pollen_jax.training.validation import Validator, is_out_of_patience
+from pollen_jax.training.validation_loss import ValidationLoss
+from pollen_jax.version import software
 
 MAX_SKIPPED = 20  # steps in a row with a non-finite gradient
 STEPS_AHEAD = 4  # how far the host may run ahead of the device
@@ -40,11 +42,12 @@ class Loop:
     """Continues from the run's latest checkpoint, or starts it."""
 
     def __init__(self, run: Run, data: LabelledSet, vit: Weights | None) -> None:
-        self.run, self.train, self.val = run, data.part("train"), data.part("val")
+        self.run, self.train = run, data.part("train")
         config, self.settings = run.config, run.config.train
         precision = (
             fastest_precision() if self.settings.precision == "auto" else self.settings.precision
         )
+        self.devices = cluster.training_devices(self.settings)
         epoch = math.ceil(len(self.train.images) / self.settings.batch_size)
         self.validate_every = self.settings.validate_every or epoch
         self.schedule = Schedule.of(config, epoch)
@@ -55,9 +58,13 @@ class Loop:
         # This process's last validation, which a checkpoint of the same step keeps.
         self.validation: Validation | None = None
         self.validator, self.writer, self.pace = Validator(run, data, vit), Writer(), Pace()
-        self.state = replicated(state, jax.devices())
-        self.update = make_step(config, data.taxa, precision, jax.devices())
-        self.described = f"{jax.device_count()} × {jax.devices()[0].device_kind}, {precision}"
+        self.val = self.validator.held.data
+        self.state = replicated(state, self.devices)
+        self.update = make_step(config, data.taxa, precision, self.devices)
+        self.val_loss = ValidationLoss(self.val, config, precision, self.devices)
+        self.described = f"{len(self.devices)} × {self.devices[0].device_kind}, {precision}"
+        if not self.is_done:
+            run.info.record(Setup(**software(), precision=precision), is_new=not self.step)
 
     @property
     def is_done(self) -> bool:
@@ -73,6 +80,11 @@ class Loop:
             return
         verb = f"Resuming from step {self.step}" if self.step else "Training"
         log.info(f"{verb} on {len(self.train.images)} images, with {self.described}.")
+        if len(self.devices) < jax.device_count():
+            log.info(
+                f"A batch of {self.settings.batch_size} can use only {len(self.devices)} of the "
+                f"{jax.device_count()} devices. The update is the same, and validation uses all."
+            )
         tell_progress("Preparing the networks", 0, 0)
         stopped_by = self._take_steps()
         cluster.highest(0)  # No process leaves before the first has saved.
@@ -98,6 +110,8 @@ class Loop:
                 self._take_step(batch)
                 is_logged = self._is_due(self.settings.log_every) or self._validates
                 line = self._log() if is_logged else None
+                if self.settings.keep_every and self._is_due(self.settings.keep_every):
+                    self._keep()
                 if show:
                     show(self.step, line)
                 # Several processes must stop at one step, and only meet at a logged one.
@@ -110,9 +124,7 @@ class Loop:
         return 0 if self.is_done else signal
 
     def _take_step(self, batch: Batch) -> None:
-        devices = jax.local_device_count()
-        shards = jax.tree.map(lambda array: array.reshape(devices, -1, *array.shape[1:]), batch)
-        self.state, metrics = self.update(self.state, shards, self.schedule)
+        self.state, metrics = self.update(self.state, sharded(batch, self.devices), self.schedule)
         self.step += 1
         self.unlogged.append(metrics)
         # Waiting for an earlier step leaves the device busy, and bounds the queue.
@@ -124,7 +136,11 @@ class Loop:
 
     @property
     def _validates(self) -> bool:
-        return self._is_due(self.validate_every) and any(image.grains for image in self.val.images)
+        return self._is_due(self.validate_every) and self._can_validate
+
+    @property
+    def _can_validate(self) -> bool:
+        return any(image.grains for image in self.val.images)
 
     def _fetched(self) -> list[dict[str, float]]:
         """The unlogged metrics. Stops a run that has diverged, before it can be saved."""
@@ -143,7 +159,7 @@ class Loop:
             self.run.info.diverged = True
             if cluster.is_first():
                 self.writer.later(self.run.write)
-            raise InputError(
+            raise Diverged(
                 f"Training has diverged by step {self.step}: "
                 f"{' and '.join(losses) or 'the gradient'} "
                 f"was not finite (NaN or infinity) for {worst['skipped_in_a_row']:.0f} steps in a "
@@ -163,7 +179,7 @@ class Loop:
         line |= {f"log_var_{task}": s for task, s in self._log_var().items()}
         line |= self.pace.measured(self.settings.batch_size)
         if self._validates:
-            line["val_map50"] = self._validate()
+            line |= self._validate()
         self.pace.restart()
         if cluster.is_first():
             self.run.log(line)
@@ -175,19 +191,35 @@ class Loop:
         )
         return {task: float(s) for task, s in learnt.items()}
 
-    def _validate(self) -> float:
-        tell_progress("Testing on the images that were kept back", 0, 0)
-        weights = jax.device_get(self.state.weights)
-        self.validation = new = self.validator(weights, self.step, self._log_var())
+    def _validated(self) -> Checkpoint:
+        """The weights to detect with, calibrated if there are images to do it on."""
+        weights, log_var = jax.device_get(self.state.weights), self._log_var()
+        if self._can_validate and not (self.validation and self.validation.step == self.step):
+            tell_progress("Testing on the images that were kept back", 0, 0)
+            self.validation = self.validator(weights, self.step, log_var)
+        arrays = {"weights": weights | self.validator.statistics}
+        return Checkpoint(self.step, arrays, self.validation, log_var)
+
+    def _validate(self) -> dict[str, float | None]:
+        """Returns what is logged of it."""
+        checkpoint = self._validated()
+        new = checkpoint.validation
+        assert new
         self.val_scores.append(new.val_map50)
         # Steps that are done again after a kill may find a later best in place already.
         if not self.best or (new.val_map50, new.step) > (self.best.val_map50, self.best.step):
             self.best = new
             if cluster.is_first():
-                arrays = {"weights": weights | self.validator.statistics}
-                best = Checkpoint(self.step, arrays, new, new.log_var)
-                self.writer.later(self.run.checkpoints("best").save, best)
-        return new.val_map50
+                self.writer.later(self.run.checkpoints("best").save, checkpoint)
+        by_taxon = {f"val_ap50/{taxon}": ap for taxon, ap in new.val_ap50.items()}
+        return {"val_loss": self.val_loss(self.state), "val_map50": new.val_map50, **by_taxon}
+
+    def _keep(self) -> None:
+        """It has no say in which is the best or in when to stop, so keeping changes no result."""
+        self._fetched()
+        checkpoint = self._validated()
+        if cluster.is_first():
+            self.writer.later(self.run.checkpoints("kept").save, checkpoint)
 
     def _save_latest(self) -> None:
         unlogged, log_var = self._fetched(), self._log_var()

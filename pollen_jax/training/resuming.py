@@ -15,7 +15,7 @@ from pollen_jax.training.initial_weights import earlier_run
 # These change no result.
 HARMLESS = (
     *("train.log_every", "train.checkpoint_every", "train.accumulate", "train.workers"),
-    *("train.tensorboard", "train.profile"),
+    *("train.keep_every", "train.tensorboard", "train.profile"),
 )
 _MAY_CHANGE = ("train.", "detect.", "namer.views", "namer.false_alarms")
 # Their files may have moved. The run goes on recording those that it really started from.

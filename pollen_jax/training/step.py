@@ -56,6 +56,12 @@ def replicated(state: TrainState, devices: list[jax.Device]) -> TrainState:
     return _replicator(tuple(devices))(state, np.zeros(own))
 
 
+def sharded(batch: Batch, devices: Sequence[jax.Device]) -> Batch:
+    """This process's part of a batch, with a leading axis for its own among `devices`."""
+    own = len(devices) // jax.process_count()
+    return jax.tree.map(lambda array: array.reshape(own, -1, *array.shape[1:]), batch)
+
+
 @functools.cache
 def _replicator(devices: tuple[jax.Device, ...]) -> Callable[[TrainState, np.ndarray], TrainState]:
     return jax.pmap(

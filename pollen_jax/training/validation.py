@@ -8,7 +8,8 @@ import jax
 import numpy as np
 
 from pollen_jax.config import TrainConfig
-from pollen_jax.console import tracked
+from pollen_jax.console import log, tracked
+from pollen_jax.data.splits.relatives import HeldOut
 from pollen_jax.detection.calibration import Calibration
 from pollen_jax.detection.detector import Detector
 from pollen_jax.detection.loading import assembled
@@ -20,7 +21,7 @@ from pollen_jax.evaluation.precision import mean_average_precision, precision_cu
 from pollen_jax.models.layers import Weights
 from pollen_jax.runs.folder import Run
 from pollen_jax.runs.records import CalibrationParameters, Validation, counting_settings
-from pollen_jax.structures import Floats, LabelledImage, LabelledSet, corners
+from pollen_jax.structures import Floats, Ints, LabelledImage, LabelledSet, corners
 from pollen_jax.training import cluster
 from pollen_jax.training.score_fit import THRESHOLDS, fit_calibration
 
@@ -33,7 +34,8 @@ LEAST_KNOWN_GRAINS = 20  # a taxon, however many taxa there are
 
 class Validator:
     def __init__(self, run: Run, data: LabelledSet, vit: Weights | None) -> None:
-        self.run, self.vit, self.images = run, vit, data.part("val").images
+        self.run, self.vit, self.held = run, vit, _validation_images(data)
+        self.images = self.held.data.images
         per_taxon = max(LEAST_KNOWN_GRAINS, KNOWN_GRAINS // len(data.taxa))
         self.examples = data.part("train").sample_of_grains(per_taxon, run.config.seed)
         self.statistics: Weights = {}  # the namer's, as of the last call
@@ -53,17 +55,21 @@ class Validator:
         calibration = fit_calibration(images, named, default, config.namer.false_alarms)
         detector = replace(detectors[first], calibration=calibration)
         curves = precision_curves(images, [detector.ranked(each) for each in candidates])
-        slides = held_out_confusions(images, named, default, config.namer.false_alarms)
+        slides = held_out_confusions(
+            images, self.held.families, named, default, config.namer.false_alarms
+        )
         cells: Confusion = sum(slides, Counter())
         # Labels that the program made miss the grains that it misses, so they cannot tell.
-        has_true_labels = self.run.info.labels_from == "people"
+        # Nor can the slides that were trained on.
+        can_tell_error = self.run.info.labels_from == "people" and not self.held.leaks
         return Validation(
             step=step,
             val_map50=mean_average_precision(curves) or 0.0,
+            val_ap50={taxon: curves[taxon].average_precision for taxon in sorted(curves)},
             calibration=CalibrationParameters(**dict(calibration)),
             val_counts=count_errors(cells),
             confusion=[(*cell, cells[cell]) for cell in sorted(cells, key=str)],
-            expected_error=expected_error(slides) if has_true_labels else None,
+            expected_error=expected_error(slides) if can_tell_error else None,
             log_var=log_var,
             settings=counting_settings(config),
         )
@@ -106,17 +112,34 @@ class Validator:
         return [Candidates(*map(Detections.from_arrays, each)) for each in gathered]
 
 
+def _validation_images(data: LabelledSet) -> HeldOut:
+    """Without the relatives of training images, unless they are most of it."""
+    held = HeldOut.of(data.part("val"), data.part("train").images)
+    if not held.leaks:
+        return held
+    told = (
+        f"{len(held.leaks)} of {len(held.data.images)} validation images share a slide or a field "
+        "of view with training images"
+    )
+    if held.is_unseen.mean() >= 0.5:
+        log.info(f"{told}, and are left out.")
+        return held.unseen()
+    log.warning(f"{told}, so validation flatters the model, and the run states no expected error.")
+    return held
+
+
 def held_out_confusions(
     images: Sequence[LabelledImage],
+    families: Ints,
     named: Sequence[Detections],
     default: Calibration,
     false_alarms: float,
 ) -> list[Confusion]:
     """One for each slide, counted under a calibration that was fitted to other slides.
 
-    A slide is a group of images, or else one image. The arguments are `fit_calibration`'s.
+    `families` [N] tell each image's slide. The other arguments are `fit_calibration`'s.
     """
-    _, slides = np.unique([image.group or image.name for image in images], return_inverse=True)
+    _, slides = np.unique(families, return_inverse=True)
     cells: list[Confusion] = [Counter() for _ in range(slides.max() + 1)]
     for fold in np.unique(slides % FOLDS):
         others = np.flatnonzero(slides % FOLDS != fold).tolist()

@@ -25,10 +25,11 @@ from pollen_jax.review.offline_page import write_page
 from pollen_jax.review.page_data import PageContext
 from pollen_jax.review.review_set import Item, ReviewImage, ReviewSet
 from pollen_jax.review.suspects import Suspect, find_suspects
-from pollen_jax.runs.membership import with_remembered_splits
+from pollen_jax.runs.folder import Run
+from pollen_jax.runs.membership import StoredSplits, with_remembered_splits
 from pollen_jax.structures import LabelledImage, LabelledSet
 from pollen_jax.workflows.any_data import open_any
-from pollen_jax.workflows.evaluate import open_as_run_names
+from pollen_jax.workflows.held_out import open_as_run_names
 
 APPLIED = "applied_corrections.json"
 _OUTPUTS = ("suspects.csv", "pictures", "review.html", APPLIED)
@@ -53,10 +54,10 @@ def audit(
     outputs = (*_OUTPUTS, labels.name) if decisions else _OUTPUTS
     with (
         output_folder(out, outputs, source) as draft,
-        open_as_run_names(run, source, options) as whole,
+        open_as_run_names(Run.open(run), source, options) as whole,
     ):
         files = DecisionFiles(decisions, [out / APPLIED])
-        data = scored_part(with_remembered_splits(whole, run, split), split)
+        data = scored_part(with_remembered_splits(whole, StoredSplits.of([run]), split), split)
         check_names(data, detector.taxa, f"The run {run}")
         suspects = find_suspects(detector, data)
         _write_table(suspects, data, draft)

@@ -31,6 +31,8 @@ FORMAT = 1
 KIND = "pollen-jax check-gpu"
 # The largest gaps that pass. Another order of summing stays well under them, and TF32 does not.
 LOSS_GAP, UPDATE_GAP = 1e-4, 5e-3
+# For bfloat16, which keeps two or three digits.
+ROUNDED_LOSS_GAP, ROUNDED_GRADIENT_GAP = 0.02, 0.25
 # Of the way that the weights move in the repeated steps. A GPU never quite repeats itself.
 RESUME_GAP, REPEATED_STEPS = 0.2, 3
 
@@ -66,6 +68,7 @@ class Checks:
             "losses agree with the CPU's": self.losses,
             "an update agrees with the CPU's": self.update,
             "all devices agree with one": self.all_devices,
+            "the precision of best agrees with float32": self.precision,
             "best learns": self.learning,
             "a resumed run agrees with an unbroken one": self.resuming,
             "speed": self.speed,
@@ -81,6 +84,16 @@ class Checks:
         gap = self._update.gap(self.devices, self.devices[:1])
         return _within(gap, UPDATE_GAP) | {"devices": len(self.devices)}
 
+    def precision(self) -> Findings:
+        """On the network of `best` itself, since rounding adds up over its layers."""
+        train, precision = self.data.part("train"), fastest_precision()
+        update = (
+            self._update if self.small else agreement.Update(fit_to_data(self.best, train), train)
+        )
+        loss, gradient = update.rounding_gaps(self.devices[:1], precision)
+        findings = _within(gradient, ROUNDED_GRADIENT_GAP) | {"precision": precision}
+        return findings | {"passed": findings["passed"] and loss <= ROUNDED_LOSS_GAP}
+
     def learning(self) -> Findings:
         first, *_, last = lines = self._unbroken.metrics()
         skipped = sum(line["skipped"] for line in lines)
@@ -89,6 +102,7 @@ class Checks:
             "first_loss": first["loss"],
             "skipped": skipped,
             **{k: last[k] for k in ("loss", "val_map50", "images_per_second", "data_wait")},
+            "precision": self._unbroken.info.precision,
         }
 
     def resuming(self) -> Findings:
@@ -104,14 +118,14 @@ class Checks:
         return _within(agreement.gap(found, wanted), RESUME_GAP)
 
     def speed(self) -> Findings:
-        """As the paper's runs go: on one device, and detecting in float32."""
+        """As the paper's runs go: on one device, and in float32."""
         config = load_config("paper/bayesian_softmax").updated(
             _RANDOM_WEIGHTS, _SMALL_NETWORK if self.small else {"input.crop": (800, 800)}
         )
         repeats, ours = 2 if self.small else 20, dict[str, float]()
         findings: Findings = {"passed": True}
         for task, measure, precision in (
-            ("training", speed.training_seconds, fastest_precision()),
+            ("training", speed.training_seconds, config.train.precision),
             ("inference", speed.inference_seconds, "float32"),
         ):
             ours[task] = measure(config, precision, repeats)

@@ -41,9 +41,9 @@ def run_demo(out: Path) -> Scores:
     draw_labelled_slides(data, SLIDES)
     draw_labelled_slides(new, NEW_SLIDES, seed=1)
 
-    train(load_config("demo"), data, DataOptions(), run)
+    trained = train(load_config("demo"), data, DataOptions(), run)
     detector = load_detector(run)
-    scores = evaluate(detector, run, data, DataOptions(), "test", run / "evaluation" / "test")
+    scores = evaluate(trained, data, DataOptions())
     predict(detector, [new / "images"], out / "predictions", PredictOptions())
     report(out / "predictions", out / "report", ReportOptions())
     return scores

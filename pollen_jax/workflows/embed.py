@@ -18,7 +18,7 @@ from pollen_jax.files import output_folder, safe_file_name, write_json
 from pollen_jax.ops.neighbours import unit_vectors
 from pollen_jax.runs.folder import Run
 from pollen_jax.structures import LabelledSet, corners
-from pollen_jax.workflows.evaluate import open_for_run
+from pollen_jax.workflows.held_out import held_out, open_as_run_names
 
 OUTPUTS = ("embeddings", "separation.json", "umap.png")
 LEAST_GRAINS = 5
@@ -40,13 +40,10 @@ def embed_runs(
     detectors = {
         name: load_detector(run).with_scale(scale) for name, run in zip(names, runs, strict=True)
     }
-    with (
-        output_folder(out, OUTPUTS) as draft,
-        open_for_run(runs[0], source, options, split) as data,
-    ):
-        return embed(
-            detectors, data, draft, LATIN_NAMES if Run.open(runs[0]).info.relabelling.subset else {}
-        )
+    first, *_ = opened = [Run.open(run) for run in runs]
+    with output_folder(out, OUTPUTS) as draft, open_as_run_names(first, source, options) as data:
+        unseen = held_out(data, split, opened).unseen().data
+        return embed(detectors, unseen, draft, LATIN_NAMES if first.info.relabelling.subset else {})
 
 
 def embed(

@@ -1,8 +1,6 @@
 """The `evaluate` command."""
 
-import contextlib
 import math
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,76 +8,63 @@ import numpy as np
 
 from pollen_jax.console import log
 from pollen_jax.data.composing.mixed_slides import on_plain_background
+from pollen_jax.data.opening import Data
 from pollen_jax.data.options import DataOptions
-from pollen_jax.data.problems import Problems
-from pollen_jax.data.taxa import LATIN_NAMES, with_subset, with_table
+from pollen_jax.data.splits.relatives import HeldOut
 from pollen_jax.detection.detector import Detector
+from pollen_jax.detection.loading import load_detector
 from pollen_jax.detection.namers.base import Candidates
 from pollen_jax.detections import Detections
 from pollen_jax.evaluation.figures import draw_uncertainty
-from pollen_jax.evaluation.scoring import OUTPUTS, Scores, check_names, score, scored_part
+from pollen_jax.evaluation.scoring import OUTPUTS, Scores, check_names, score_held_out
 from pollen_jax.evaluation.uncertainty import outcomes
-from pollen_jax.files import output_folder, write_csv
+from pollen_jax.files import output_folder, safe_file_name, write_csv
 from pollen_jax.runs.folder import Run
-from pollen_jax.runs.membership import with_remembered_splits
 from pollen_jax.structures import LabelledSet, corners
-from pollen_jax.workflows.any_data import open_any
-
-
-@contextlib.contextmanager
-def open_for_run(
-    run: Path, source: Path, options: DataOptions, split: str
-) -> Iterator[LabelledSet]:
-    """One split of `source`, with the taxon table, the subset and the split that the run had."""
-    with open_as_run_names(run, source, options) as data:
-        yield scored_part(with_remembered_splits(data, run, split), split)
-
-
-@contextlib.contextmanager
-def open_as_run_names(run: Path, source: Path, options: DataOptions) -> Iterator[LabelledSet]:
-    """All of `source`, with a run's taxon table and subset."""
-    problems, relabelling = Problems(), Run.open(run).info.relabelling
-    with open_any(source, options, problems, split=options.asks_for_new_split) as data:
-        problems.settle()
-        if relabelling.table and not data.relabelling.table:
-            data = with_table(data, relabelling.table)
-        if (
-            relabelling.subset
-            and not data.relabelling.subset
-            and set(data.taxa) <= set(LATIN_NAMES)
-        ):
-            data = with_subset(data, relabelling.subset)
-        yield data
+from pollen_jax.workflows.held_out import held_out, open_as_run_names
 
 
 def evaluate(
-    detector: Detector,
-    run: Path,
-    source: Path,
+    run: Run,
+    source: Data,
     options: DataOptions,
-    split: str,
-    out: Path,
+    split: str = "test",
+    checkpoint: str | int = "best",
+    scale: float | None = None,
+    views: int | None = None,
+    out: Path | None = None,
 ) -> Scores:
-    with open_for_run(run, source, options, split) as data:
-        check_names(data, detector.taxa, f"The run {run}")
-        if split == "all" and data.part("train").images:
-            log.warning("--split all takes in training images, which flatter the score.")
-        return evaluate_on(detector, data, split, out)
+    """By default, each checkpoint's tables and figures go into a folder of their own."""
+    detector = load_detector(run.path, checkpoint, views).with_scale(scale)
+    name = split if checkpoint == "best" else f"{split}-{checkpoint}"
+    out = out or run.path / "evaluation" / safe_file_name(name)
+    with open_as_run_names(run, source, options) as data:
+        held = held_out(data, split, [run])
+        check_names(held.data, detector.taxa, f"The run {run.path}")
+        scores = evaluate_on(detector, held, split, out)
+    log.info(f"Tables and figures are in {out}.")
+    return scores
 
 
-def evaluate_on(detector: Detector, data: LabelledSet, split: str, out: Path) -> Scores:
-    """Score all of `data`, and write the tables and figures."""
+def detected(detector: Detector, data: LabelledSet) -> tuple[list[Detections], list[Detections]]:
+    """For each image, all that is ranked for average precision, and what is counted."""
+    if data.labels_from == "pictures":
+        candidates = _named_pictures(detector, data)
+        counted = [detector.calibration.calibrated(each.named) for each in candidates]
+        counted = [replace(found, labels=found.likeliest) for found in counted]
+    else:
+        candidates = detector.candidates(data.images)
+        counted = [detector.calibration.grains(each.named) for each in candidates]
+    return [detector.ranked(each) for each in candidates], counted
+
+
+def evaluate_on(detector: Detector, held: HeldOut, split: str, out: Path) -> Scores:
+    """Score, and write the tables and figures."""
     with output_folder(out, (*OUTPUTS, "uncertainty.png", "candidates.csv")) as draft:
-        if data.labels_from == "pictures":
-            candidates = _named_pictures(detector, data)
-            counted = [detector.calibration.calibrated(each.named) for each in candidates]
-            counted = [replace(found, labels=found.likeliest) for found in counted]
-        else:
-            candidates = detector.candidates(data.images)
-            counted = [detector.calibration.grains(each.named) for each in candidates]
-        ranked = [detector.ranked(each) for each in candidates]
-        results = outcomes(data.images, counted)
-        scores = score(data, ranked, counted, detector.taxa).adding(
+        data = held.data
+        ranked, counted = detected(detector, data)
+        results = outcomes(held.unseen().data.images, held.of_unseen(counted))
+        scores = score_held_out(held, ranked, counted, detector.taxa).adding(
             split=split if data.is_split else "all",
             step=detector.provenance.step,
             uncertainty=results.summary(),

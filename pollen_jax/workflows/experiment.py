@@ -1,11 +1,10 @@
 """The `experiment` command."""
 
+import functools
 import re
-import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import filelock
 import jax
@@ -15,16 +14,27 @@ from pollen_jax.console import log
 from pollen_jax.data.fingerprint import fingerprint
 from pollen_jax.data.options import DataOptions
 from pollen_jax.data.problems import Problems
+from pollen_jax.data.splits.relatives import HeldOut
 from pollen_jax.data.taxa import LATIN_NAMES, with_subset
 from pollen_jax.detection.loading import load_detector
-from pollen_jax.errors import InputError
-from pollen_jax.files import output_folder, read_json, write_json, write_text
+from pollen_jax.errors import Diverged, InputError
+from pollen_jax.files import output_folder
 from pollen_jax.machine import require_gpu_if_meant
 from pollen_jax.reports.experiment_tables import tables_of
 from pollen_jax.reports.typesetting import write_tables
 from pollen_jax.runs.experiment_plan import WHOLE, Cell, Plan, load_plan
+from pollen_jax.runs.experiment_results import (
+    RunResult,
+    claimed,
+    failure_stamp,
+    read_result,
+    write_divergence,
+    write_failure,
+    write_result,
+)
 from pollen_jax.runs.folder import Run
-from pollen_jax.runs.membership import StoredSplits
+from pollen_jax.runs.membership import INHERITED, StoredSplits
+from pollen_jax.runs.plugins import require_plugins
 from pollen_jax.structures import LabelledSet
 from pollen_jax.training.fitting import fitted_keys
 from pollen_jax.training.initial_weights import starting_digest
@@ -38,9 +48,9 @@ from pollen_jax.training.resuming import (
 from pollen_jax.workflows import embed
 from pollen_jax.workflows.any_data import open_any
 from pollen_jax.workflows.evaluate import evaluate_on
+from pollen_jax.workflows.held_out import held_out
 from pollen_jax.workflows.train import train_on
 
-FORMAT = 1
 _SPLITS = {
     "random": "a plain random split, as in the paper",
     "content": "a split that keeps near-duplicates together",
@@ -51,7 +61,7 @@ _SPLITS = {
 def run_experiment(
     name: str, overrides: Sequence[str], source: Path, options: DataOptions, out: Path, shard: str
 ) -> list[str]:
-    """Do this shard's unfinished runs, then tabulate all finished ones. Returns the failures."""
+    """Do the runs that no other process has, then tabulate the finished. Returns the failures."""
     plan, cells = load_plan(name, overrides)
     part = re.fullmatch(r"([0-9]+)/([0-9]+)", shard)
     if not part or int(part[1]) >= int(part[2]):
@@ -65,11 +75,13 @@ def run_experiment(
 
     require_gpu_if_meant()
     begun = {cell.folder(out): run for cell in cells if (run := resumable(cell.folder(out)))}
+    for run in begun.values():
+        require_plugins(run.config, run.info.plugins, run.path)
     cells = [_as_begun(cell, begun, out) for cell in cells]
     binding = (binding_splits(cell.config, begun.get(cell.folder(out))) for cell in cells)
     stored = StoredSplits(tuple(row for splits in binding for row in splits.rows))
 
-    problems, failures = Problems(), []
+    problems = Problems()
     with open_any(source, options, problems, split=True, recall=stored.splits_in) as whole:
         problems.settle()
         sets: dict[str, LabelledSet] = {
@@ -88,22 +100,24 @@ def run_experiment(
         ]:
             raise InputError(f"The test split of the set '{empty[0]}' holds no grain to score.")
 
-        def result(cell: Cell) -> dict[str, Any] | None:
-            path = cell.folder(out) / "result.json"
-            content = read_json(path) if path.exists() else {}
-            return content if content.get("key") == cell.key(prints[cell.subset]) else None
+        @functools.cache
+        def test_images(subset: str) -> HeldOut:
+            data = sets[subset]
+            return HeldOut.of(data.part("test"), [i for i in data.images if i.split != "test"])
 
-        waiting = [cell for cell in cells[int(part[1]) :: int(part[2])] if not result(cell)]
-        # A run that was begun may be one that kills the process, so it must not bar the others.
-        waiting.sort(key=lambda cell: cell.folder(out).exists())
-        for number, cell in enumerate(waiting, start=1):
-            log.info(f"Run {number} of {len(waiting)}: {cell.folder(out)}")
+        def result(cell: Cell) -> RunResult | None:
+            return read_result(cell.folder(out), cell.key(prints[cell.subset]))
+
+        failures = []
+        for cell in _claims(cells[int(part[1]) :: int(part[2])], out, result):
+            folder, key = cell.folder(out), cell.key(prints[cell.subset])
+            log.info(f"Run {cells.index(cell) + 1} of {len(cells)}: {folder}")
             try:
-                _run(cell, sets[cell.subset], cell.key(prints[cell.subset]), cell.folder(out))
+                _run(cell, sets[cell.subset], test_images(cell.subset), key, folder)
             except Exception as error:  # whatever it is, the other runs go on
-                failures.append(f"{cell.folder(out)}: {error}")
+                failures.append(f"{folder}: {error}")
                 log.warning(f"This run has failed: {error}")
-                write_text(cell.folder(out).with_suffix(".failed.txt"), traceback.format_exc())
+                write_failure(folder)
             jax.clear_caches()
 
         out.mkdir(parents=True, exist_ok=True)
@@ -123,7 +137,8 @@ def run_experiment(
                 ],
                 draft / "tables",
             )
-            _draw_figure(plan, [cell for cell, _ in done], sets, out, draft)
+            scored = [cell for cell, found in done if "diverged" not in found]
+            _draw_figure(plan, scored, test_images(plan.subsets[0]), out, draft)
     log.info(
         f"{len(done)} of {len(cells)} runs are finished. Their tables are in {out / 'tables'}."
     )
@@ -154,16 +169,37 @@ def _other_experiment(folder: Path, difference: str) -> str:
     )
 
 
-def _run(cell: Cell, data: LabelledSet, key: str, folder: Path) -> None:
-    run = train_on(cell.config, data, folder)
-    scores = evaluate_on(
-        load_detector(folder), data.part("test"), "test", folder / "evaluation" / "test"
-    ).summary
-    per_epoch = run.info.train_images / cell.config.train.batch_size
-    last = run.metrics()[-1]
-    epochs = {"best": scores["step"] / per_epoch, "last": last["step"] / per_epoch}
-    write_json(folder / "result.json", {"format": FORMAT, "key": key, "epochs": epochs, **scores})
-    folder.with_suffix(".failed.txt").unlink(missing_ok=True)
+def _claims(
+    cells: Sequence[Cell], out: Path, result: Callable[[Cell], RunResult | None]
+) -> Iterator[Cell]:
+    """Each run that is neither done nor another process's. It is ours until the next one."""
+    failures = {cell.folder(out): failure_stamp(cell.folder(out)) for cell in cells}
+    # A run that was begun may be one that kills the process, so it must not bar the others.
+    waiting = sorted(cells, key=lambda cell: cell.folder(out).exists())
+    while waiting:
+        taken = []
+        for cell in waiting:
+            with claimed(folder := cell.folder(out)) as is_ours:
+                if not is_ours:
+                    taken.append(cell)
+                elif not result(cell) and failure_stamp(folder) == failures[folder]:
+                    yield cell
+        # The process that had one of those may have died since.
+        waiting = taken if len(taken) < len(waiting) else []
+
+
+def _run(cell: Cell, data: LabelledSet, test: HeldOut, key: str, folder: Path) -> None:
+    try:
+        run = train_on(cell.config, data, folder)
+    except Diverged as error:
+        log.warning(f"{error} The tables show that this seed has diverged.")
+        write_divergence(folder, key, str(error))
+        return
+    # A run that started from another's weights must not be scored on what that one saw.
+    if (folder / INHERITED).exists():
+        test = held_out(data, "test", [run])
+    scores = evaluate_on(load_detector(folder), test, "test", folder / "evaluation" / "test")
+    write_result(run, key, scores, test)
 
 
 def _split_in_words(options: DataOptions, data: LabelledSet) -> str:
@@ -175,13 +211,11 @@ def _split_in_words(options: DataOptions, data: LabelledSet) -> str:
     return f"{_SPLITS[data.split_by]}{groups} (split seed {options.split_seed})"
 
 
-def _draw_figure(
-    plan: Plan, done: list[Cell], sets: dict[str, LabelledSet], out: Path, draft: Path
-) -> None:
+def _draw_figure(plan: Plan, done: list[Cell], held: HeldOut, out: Path, draft: Path) -> None:
     """On the test grains of the first subset, from each model's first seed."""
     subset = plan.subsets[0]
     first = {c.model: c for c in done if (c.subset, c.config.seed) == (subset, plan.seeds[0])}
-    test = sets[subset].part("test")
+    test = held.unseen().data
     if (
         plan.figure
         and set(plan.figure) <= first.keys()

@@ -142,7 +142,7 @@ def _compare(
     outputs: list[np.ndarray], frame: Pixels, detector: Detector, scale: Scale
 ) -> list[float]:
     """Both must find the same grains, but for those on the threshold."""
-    boxes, scores, labels, probabilities, _ = outputs
+    boxes, scores, labels, probabilities, *_ = outputs
     names = np.array([*detector.taxa, INDETERMINATE], object)[labels]
     calibration = detector.calibration
 

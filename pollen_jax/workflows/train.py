@@ -7,14 +7,13 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import jax
 import numpy as np
 
 from pollen_jax.config import Config, recipes_digest
 from pollen_jax.data.checks import checked
 from pollen_jax.data.composing.mixed_slides import mixed_slides
 from pollen_jax.data.fingerprint import fingerprint
-from pollen_jax.data.opening import Recall, split_and_check
+from pollen_jax.data.opening import Data, Recall, split_and_check
 from pollen_jax.data.options import DataOptions
 from pollen_jax.data.problems import Problems
 from pollen_jax.detection.appearance import fit_appearance
@@ -30,6 +29,7 @@ from pollen_jax.runs.folder import BATCH_PICTURE, VIT_FILE, Run
 from pollen_jax.runs.membership import INHERITED, remember_splits
 from pollen_jax.runs.plugins import plugins_of, require_plugins
 from pollen_jax.runs.records import RunInfo
+from pollen_jax.runs.thumbnails import THUMBNAILS
 from pollen_jax.structures import LabelledSet, corners
 from pollen_jax.training import cluster
 from pollen_jax.training.fitting import fit_to_data, with_usable_namer
@@ -46,6 +46,7 @@ _OURS = (
     "metrics.jsonl",
     "splits.csv",
     INHERITED,
+    THUMBNAILS,
     "checkpoints",
     "curves.png",
     BATCH_PICTURE,
@@ -57,7 +58,7 @@ _OURS = (
 
 def train(
     config: Config,
-    source: Path,
+    source: Data,
     options: DataOptions,
     out: Path,
     own_keys: Collection[str] = (),
@@ -76,7 +77,7 @@ def train(
     recall = binding_splits(config, old).splits_in
     opened = (
         _reviewed(source, decisions, options, problems, recall)
-        if decisions
+        if decisions and isinstance(source, Path)
         else open_any(source, options, problems, split=True, recall=recall)
     )
     with _locked(out), opened as data:
@@ -151,13 +152,7 @@ def _start_or_resume(
 
 def _check_devices(config: Config) -> None:
     require_gpu_if_meant()
-    size, devices, parts = config.train.batch_size, jax.device_count(), config.train.accumulate
-    if size % (devices * parts):
-        times = f" in train.accumulate={parts} parts" if parts > 1 else ""
-        raise InputError(
-            f"train.batch_size={size} cannot be shared by {devices} devices{times}. "
-            f"Make it a multiple of {devices * parts}."
-        )
+    cluster.training_devices(config.train)
 
 
 def _locked(out: Path) -> contextlib.AbstractContextManager[None]:
@@ -169,10 +164,11 @@ def _describe(
 ) -> RunInfo:
     sides = sizes(corners([box for image in train.images for box in image.grains]))
     return RunInfo(
-        devices=jax.device_count(),
+        devices=len(cluster.training_devices(config.train)),
         taxa=data.taxa,
         data_fingerprint=fingerprint(data),
         relabelling=data.relabelling,
+        grouping=data.grouping,
         labels_from=data.labels_from,
         recipes=recipes_digest(),
         plugins=plugins_of(config),

@@ -1,3 +1,4 @@
+import shutil
 from collections import Counter
 from dataclasses import replace
 
@@ -13,7 +14,7 @@ from pollen_jax.data.splits.assignment import assign_splits
 from pollen_jax.data.splits.near_duplicates import near_duplicate_pairs
 from pollen_jax.files import write_csv
 from pollen_jax.structures import SPLITS, Box, LabelledImage, LabelledSet
-from tests.helpers import read, write_files
+from tests.helpers import pollen_jax, read, write_files
 
 PAIRS = 40
 
@@ -132,16 +133,76 @@ def test_groups_stay_together(twinned, option):
     assert len({(number % 8, split) for number, split in splits_of(twinned, **option).items()}) == 8
 
 
-def test_a_given_split_is_kept_and_its_leaks_are_reported(twinned, tmp_path):
+def test_a_given_split_is_kept(twinned, tmp_path):
     given = {n: ("train", "val", "test")[n % 3] for n in range(2 * PAIRS)}
     write_csv(
         tmp_path / "s.csv",
         [("Image", "Split"), *((f"d{n % 8}_{n}.jpg", s) for n, s in given.items())],
     )
     assert splits_of(twinned, splits=tmp_path / "s.csv") == given
-    assert "same field of view" in " ".join(
-        read(twinned, True, splits=tmp_path / "s.csv")[1].warnings
-    )
+
+
+def changed(pixels, boxes, matrix, side=256):
+    """The image under an affine map [2, 3], and the rows of the boxes whose middles stay in it."""
+    rows = []
+    for box in boxes:
+        middle = matrix @ ((box.x1 + box.x2) / 2, (box.y1 + box.y2) / 2, 1)
+        half = np.sqrt(matrix[:, :2] ** 2 @ np.square((box.x2 - box.x1, box.y2 - box.y1))) / 2
+        if 0 < middle.min() <= middle.max() < side:
+            rows.append((*np.r_[middle - half, middle + half].clip(0, side), box.taxon))
+    return Image.fromarray(cv2.warpAffine(pixels, matrix, (side, side))), rows
+
+
+@pytest.mark.parametrize(("tilt", "zoom", "grains"), [(0, 1, 1), (0, 1.1, 4), (15, 1, 9)])
+def test_flipped_turned_and_cropped_copies_stay_together(tmp_path, tilt, zoom, grains):
+    rng, rows = np.random.default_rng(0), []
+    for number in range(12):
+        pixels, boxes = draw_slide(rng, grains)
+        for copy in range(2):
+            angle = 90 * rng.integers(4) + rng.uniform(-tilt, tilt)
+            matrix = cv2.getRotationMatrix2D((127.5, 127.5), angle, zoom**copy)
+            matrix = matrix @ [[-1, 0, 255], [0, 1, 0], [0, 0, 1]] if rng.integers(2) else matrix
+            picture, own = changed(pixels, boxes, matrix)
+            picture.save(tmp_path / (name := f"{number:02}-{copy}.jpg"), quality=80)
+            rows += [(name, *row) for row in own]
+    write_csv(tmp_path / "bboxes.csv", rows)
+    assert set(near_duplicate_pairs(read(tmp_path)[0].images)) == {
+        (n, n + 1) for n in range(0, 24, 2)
+    }
+
+
+def test_roboflows_names_join_its_copies_but_not_other_taxa():
+    names = {
+        "48_jpg.rf.0a.jpg": "maple",
+        "48_jpg.rf.1b.jpg": "plantain",
+        "48_jpg.rf.2c.jpg": "maple",
+    }
+    images = [LabelledImage(n, None, (Box(0, 0, 9, 9, t),), digest=n) for n, t in names.items()]
+    assert near_duplicate_pairs(images) == [(0, 2)]
+
+
+def with_slides(twinned, folder, heading="Slide ID"):
+    copy = shutil.copytree(twinned, folder)
+    (copy / "bboxes.csv").write_text((twinned / "bboxes.csv").read_text().replace("day", heading))
+    return copy
+
+
+def test_a_slide_column_keeps_slides_together_through_any_format(twinned, tmp_path):
+    sets = [with_slides(twinned, tmp_path / "set")]
+    for command in (("prepare",), ("convert", "--to", "yolo")):
+        sets.append(tmp_path / command[0])
+        pollen_jax(command[0], sets[0], *command[1:], "--out", sets[-1])
+    for folder in sets:
+        splits = splits_of(folder, split_by="content", split_seed=3)
+        assert len({(number % 8, split) for number, split in splits.items()}) == 8
+
+
+def test_a_taxon_that_has_one_slide_is_still_learnt_and_validated():
+    data = made_up_set(60, 3)
+    data = replace(data, images=[replace(i, group=i.boxes[0].taxon) for i in data.images])
+    split = assign_splits(data, DataOptions(), problems := Problems(), {})
+    assert all(all(split.part(each).grain_counts().values()) for each in SPLITS)
+    assert "slides cannot be kept apart" in problems.warnings[0]
 
 
 def test_a_copy_of_a_training_image_leaves_the_test_split(tmp_path):

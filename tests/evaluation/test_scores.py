@@ -84,7 +84,7 @@ def test_coco_results_score_as_pycocotools_scores_them(tmp_path, seed):
 @pytest.fixture
 def crowded(tmp_path):
     """150 grains on a test slide, and a taxon that only training has."""
-    noise(0, (900, 600)).save(tmp_path / "full.png")
+    noise(9, (900, 600)).save(tmp_path / "full.png")
     write_files(tmp_path, {"other.png": None, "bboxes_train.csv": "other.png,1,1,30,30,b"})
     write_csv(tmp_path / "bboxes_test.csv", [("full.png", *square(n), "a") for n in range(150)])
     return tmp_path

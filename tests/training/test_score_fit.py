@@ -69,5 +69,5 @@ def test_a_slide_is_counted_by_a_threshold_that_it_did_not_choose():
     # The last slide's grains score what the others' debris does.
     levels = [(0.9, 0.3)] * 4 + [(0.3, 0.01)] * 2
     found = [named(np.repeat(pair, 10), rng) for pair in levels]
-    slides = held_out_confusions(images, found, DEFAULT, FALSE_ALARMS)
+    slides = held_out_confusions(images, np.arange(len(images)), found, DEFAULT, FALSE_ALARMS)
     assert (len(slides), slides[-1]["a", None]) == (3, 20)

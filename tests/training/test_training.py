@@ -5,22 +5,27 @@ import math
 import shutil
 import signal
 import socket
+import subprocess
 import time
+from importlib.metadata import version
 
 import filelock
 import jax
 import numpy as np
 import orbax.checkpoint as ocp
 import pytest
+from scipy import stats
 
 from pollen_jax import load_detector
-from pollen_jax.config import load_config
+from pollen_jax.config import TrainConfig, load_config, shipped_configs
 from pollen_jax.data.images.drawn import write_slides
 from pollen_jax.files import write_csv
 from pollen_jax.runs.folder import Run
+from pollen_jax.training import cluster
+from pollen_jax.training.initial_weights import initial_weights
 from pollen_jax.training.monitoring import PACE
 from pollen_jax.training.step import make_step
-from tests.helpers import TINY, finish, launched, noise, pollen_jax, refusal, rows_of, start
+from tests.helpers import ROOT, TINY, finish, launched, noise, pollen_jax, refusal, rows_of, start
 
 
 def command(data, out, *overrides):
@@ -71,6 +76,7 @@ def test_a_run_leaves_its_files_and_learns_its_sigmas(unbroken):
         "batch.jpg",
         "grains.jpg",
         "splits.csv",
+        "thumbnails.jsonl",
     }
     assert {p.name for p in unbroken.glob("[!.]*")} == names
     last = Run.open(unbroken).metrics()[-1]
@@ -112,13 +118,72 @@ def test_another_rate_length_or_seed_compiles_no_new_step():
 
 
 def test_four_devices_make_the_update_of_one_which_can_go_on_from_it(slides, unbroken, tmp_path):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(jax, "device_count", lambda: 4)
-        assert "shared by 4 devices" in refusal(*command(slides, tmp_path, "train.batch_size=6"))
-    finish(start(*command(slides, tmp_path), devices=4))
+    said = finish(start(*command(slides, tmp_path), devices=7)).err
+    assert "can use only 4 of the 7 devices" in said
     assert json.loads((tmp_path / "run.json").read_text())["devices"] == 4
     assert_close(tmp_path, unbroken)
     assert "Resuming from step 12" in pollen_jax(*command(slides, tmp_path, "train.steps=14")).err
+
+
+@pytest.mark.parametrize(
+    ("batch", "parts", "present", "used"),
+    [(2, 1, 1, 1), (2, 1, 3, 2), (2, 1, 8, 2), (16, 1, 3, 2), (16, 4, 8, 4), (6, 1, 4, 3)],
+)
+def test_as_many_devices_train_as_divide_the_batch(monkeypatch, batch, parts, present, used):
+    monkeypatch.setattr(jax, "local_devices", lambda _: list(range(present)))
+    settings = TrainConfig(batch_size=batch, accumulate=parts)
+    assert cluster.training_devices(settings) == list(range(used))
+
+
+def test_a_process_that_the_batch_has_no_use_for_ends_without_joining(slides, tmp_path):
+    job = ("--coordinator", "127.0.0.1:1", "--processes", 3, "--process", 2)
+    assert "only 2 of 3 processes" in pollen_jax(*command(slides, tmp_path / "run"), *job).err
+    assert not (tmp_path / "run").exists()
+
+
+def test_the_papers_models_start_as_the_authors_do_and_train_in_float32():
+    for name in (name for name in shipped_configs() if name.startswith("paper/")):
+        config = load_config(name)
+        assert (config.train.precision, config.model.head_init) == ("float32", "normal")
+    small = load_config(
+        name,
+        [
+            *TINY,
+            "model.width=32",
+            "model.head_depth=1",
+            "model.top_level=3",
+            "model.anchor_sizes=[32]",
+        ],
+    )
+    for path, weight in initial_weights(small, "ab").items():
+        if "head" in path and path.endswith("kernel"):
+            assert stats.kstest(weight.ravel(), stats.norm(0, 0.01).cdf).pvalue > 1e-4
+
+
+def test_kept_checkpoints_change_no_result_and_each_is_scored_apart(slides, unbroken, tmp_path):
+    pollen_jax(*command(slides, tmp_path, "train.keep_every=4"))
+    assert_identical(tmp_path, unbroken)
+    for name, step in (
+        ("4", 4),
+        ("8", 8),
+        ("latest", 12),
+        ("best", Run.open(tmp_path).info.best.step),
+    ):
+        pollen_jax("evaluate", tmp_path, "--data", slides, "--checkpoint", name)
+        folder = tmp_path / "evaluation" / f"test-{name}".removesuffix("-best")
+        assert json.loads((folder / "scores.json").read_text())["step"] == step
+    assert load_detector(tmp_path, 4).provenance.validation.step == 4
+    assert "8, 9, 12" in refusal("evaluate", tmp_path, "--data", slides, "--checkpoint", 5)
+
+
+def test_a_run_records_what_made_it_and_logs_its_validation(unbroken):
+    run, head = Run.open(unbroken), subprocess.getoutput(f"git -C '{ROOT}' rev-parse HEAD")
+    assert (run.info.version, run.info.precision) == (version("pollen-jax"), "float32")
+    assert run.info.commit.startswith(head) if (ROOT / ".git").exists() else not run.info.commit
+    last = run.metrics()[-1]
+    by_taxon = [ap for key, ap in last.items() if key.startswith("val_ap50/")]
+    assert np.mean(by_taxon) == pytest.approx(last["val_map50"])
+    assert last["val_loss"] == pytest.approx(last["loss"], rel=0.5)  # It has hardly learnt.
 
 
 def start_two(data, folders):

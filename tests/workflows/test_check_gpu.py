@@ -26,7 +26,7 @@ def test_it_passes_on_four_devices_with_no_network_and_no_tfds(tmp_path):
     out = tmp_path / "check.json"
     said = finish(start("check-gpu", "--small", "--out", out, devices=4, prelude=BARE_MACHINE))
     result = json.loads(out.read_text())
-    assert (result["verdict"], len(result["checks"]), len(result["devices"])) == ("pass", 6, 4)
+    assert (result["verdict"], len(result["checks"]), len(result["devices"])) == ("pass", 7, 4)
     assert "Resuming from step 37" in said.err
     assert result["checks"]["speed"]["training"]["seconds_an_image"] > 0
 

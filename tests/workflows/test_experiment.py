@@ -1,6 +1,7 @@
 import json
 import statistics
 
+import numpy as np
 import pytest
 from scipy import stats
 
@@ -10,9 +11,11 @@ from pollen_jax.reports.experiment_tables import (
     Spread,
     difference,
     spread_ratio,
+    tables_of,
 )
 from pollen_jax.reports.typesetting import write_tables
 from pollen_jax.runs.experiment_plan import load_plan
+from pollen_jax.runs.experiment_results import claimed
 from tests.helpers import TINY, pollen_jax, refusal, rows_of
 
 A, B = [96.2, 96.5, 96.3, 96.4, 96.45], [95.1, 96.4, 95.9, 96.2]
@@ -74,3 +77,51 @@ def test_a_failed_run_loses_no_other_and_the_grid_resumes(slides, tmp_path):
         assert change.split("=")[0] in refusal(*command, "models={sound_one: quick}", change)
     assert "another split" in refusal(*command, "models={sound_one: quick}", "--split-seed", 1)
     assert (out / "tables" / "all.csv").read_bytes() == tables
+
+
+def test_a_claimed_run_is_left_alone_and_a_diverged_one_is_shown(slides, tmp_path):
+    models = {"wild": {"base": "quick", "optimizer.rate": 1e30}, "tame": "quick"}
+    (plan := tmp_path / "plan.yaml").write_text(json.dumps({"models": models, "seeds": [3]}))
+    command = ("experiment", plan, "--data", slides, "--out", out := tmp_path / "out", *TINY)
+    with claimed(out / "runs" / "all" / "tame" / "seed3"):
+        assert "1 of 2 runs are finished" in pollen_jax(*command).err
+    said = pollen_jax(*command).err
+    assert (said.count("Training on"), "2 of 2 runs are finished" in said) == (1, True)
+    cells = {
+        (row["row"], row["column"]): row["value"] for row in rows_of(out / "tables" / "all.csv")
+    }
+    assert [cells["diverged seeds", model] for model in models] == ["3", "none"]
+    assert (cells["mAP50", "wild"], cells["mAP50, with diverged runs as 0", "wild"]) == ("", "0.0")
+
+
+def test_the_tables_give_both_scores_and_both_intervals(tmp_path):
+    plan, cells = load_plan("experiments/paper", ["seeds=[0,1]", "subsets=[honey8]"])
+    rng = np.random.default_rng(0)
+    by_slide = {cell.folder(tmp_path): rng.uniform(0.5, 0.9, 9) for cell in cells}
+
+    def scores(values):
+        return {
+            **{"images": len(values), "slides": len(values), "slides_digest": str(len(values))},
+            **{"map50": values.mean(), "per_class": {"clover": 0.5}, "coco": {"ap": values.min()}},
+            "map50_without_each_slide": list((values.sum() - values) / (len(values) - 1)),
+        }
+
+    done = [
+        (cell, scores(values[:6]) | {"whole_split": scores(values)})
+        for cell, values in zip(cells, by_slide.values(), strict=True)
+    ]
+    tables = {table.name: table for table in tables_of("honey8", plan, done, "a split", True)}
+    assert "sigmoid, published" in set(tables["honey8-whole-split"].header) - set(
+        tables["honey8"].header
+    )
+    for name, count in (("honey8", 6), ("honey8-whole-split", 9)):
+        a, b = (
+            100
+            * np.mean([by_slide[c.folder(tmp_path)][:count] for c in cells if c.model == m], axis=0)
+            for m in ("sigmoid", "bayesian_sigmoid")
+        )
+        _, _, over_slides, *_, runs = tables[f"{name}-comparisons"].rows[0]
+        assert over_slides == pytest.approx(
+            (np.mean(b - a), *stats.ttest_rel(b, a).confidence_interval())
+        )
+        assert runs == "2 and 2"

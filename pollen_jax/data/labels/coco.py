@@ -9,7 +9,7 @@ from pollen_jax.data.labels.box_table import to_corners
 from pollen_jax.data.labels.json_files import json_files_with, records, text_of
 from pollen_jax.data.labels.source import Entry, Format, Labels, Source, around, is_set, shortest
 from pollen_jax.data.labels.units import require_pixels
-from pollen_jax.data.tables import number
+from pollen_jax.data.tables import heading, number
 from pollen_jax.errors import InputError
 from pollen_jax.files import read_json, write_json
 from pollen_jax.structures import Box, LabelledSet, Role
@@ -58,7 +58,7 @@ def _read_file(source: Source, path: Path, labels: Labels) -> None:
             width, height = (
                 round(number(image_record.get(k) or 0, origin)) for k in ("width", "height")
             )
-            group = text_of(image_record, key, origin) if (key := source.options.group_by) else ""
+            group = _slide_of(image_record, source)
             entry = Entry(field, path, boxes[id_], split, (width, height), group, id_)
             entry.may_be_unlabelled = not (lists_only_labelled or is_set(image_record.get("empty")))
             labels.entries.append(entry)
@@ -68,6 +68,11 @@ def _read_file(source: Source, path: Path, labels: Labels) -> None:
     used = {box.taxon for image_boxes in boxes.values() for box in image_boxes}
     labels.declared += [c for c in classes.values() if c in used or c not in parents]
     labels.coco_categories |= {(split, id_): taxon for id_, taxon in classes.items()}
+
+
+def _slide_of(image: dict[str, Any], source: Source) -> str:
+    given = {heading(key): value for key, value in image.items() if value is not None}
+    return next((str(given[key]).strip() for key in source.slide_headings if key in given), "")
 
 
 def by_id(items: list[dict[str, Any]], kind: str, origin: str) -> dict[str, dict[str, Any]]:
@@ -104,10 +109,14 @@ def _role(annotation: dict[str, Any]) -> Role:
 
 
 def write(data: LabelledSet, folder: Path) -> None:
-    category_ids = {taxon: id_ for id_, taxon in enumerate(data.taxa, start=1)}
+    write_json(folder / "annotations.json", as_coco(data))
+
+
+def as_coco(data: LabelledSet, first_category: int = 1, first_image: int = 1) -> dict[str, Any]:
+    category_ids = {taxon: id_ for id_, taxon in enumerate(data.taxa, first_category)}
     images: list[dict[str, Any]] = []
     annotations: list[dict[str, Any]] = []
-    for id_, image in enumerate(data.images, start=1):
+    for id_, image in enumerate(data.images, first_image):
         width, height = image.size
         record = {"id": id_, "file_name": image.name, "width": width, "height": height}
         images.append(record | ({} if image.boxes else {"empty": True}))
@@ -123,8 +132,7 @@ def write(data: LabelledSet, folder: Path) -> None:
             annotations.append(annotation | ({"ignore": 1} if role == "difficult" else {}))
     categories = [{"id": id_, "name": taxon} for taxon, id_ in category_ids.items()]
     info = {"description": "Written by pollen-jax"}
-    content = {"info": info, "images": images, "annotations": annotations, "categories": categories}
-    write_json(folder / "annotations.json", content)
+    return {"info": info, "images": images, "annotations": annotations, "categories": categories}
 
 
 COCO = Format(label_files, read, write, ("grain", "difficult", "crowd"))

@@ -229,14 +229,14 @@ def _split(table: BoxTable, row: Row) -> str | None:
 
 
 def _group_column(source: Source, path: Path, table: BoxTable) -> int | None:
-    if not (name := source.options.group_by):
-        return None
-    if not table.header:
+    (first, *others), asked = source.slide_headings, source.options.group_by
+    found = locate(table.header, {first: tuple(others)}) if table.header else {}
+    if asked and not table.header:
         raise InputError(f"{source.name(path)} has no header, which --group-by needs.")
-    if not (found := locate(table.header, {heading(name): ()})):
-        hint = did_you_mean(name, table.header.cells)
-        raise InputError(f"{table.header.origin}: no column '{name}' to group by. {hint}")
-    return found[heading(name)]
+    if asked and table.header and not found:
+        hint = did_you_mean(asked, table.header.cells)
+        raise InputError(f"{table.header.origin}: no column '{asked}' to group by. {hint}")
+    return found.get(first)
 
 
 def _check_layout(source: Source, table: BoxTable, entries: list[Entry]) -> None:

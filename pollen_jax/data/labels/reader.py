@@ -31,12 +31,14 @@ from pollen_jax.errors import InputError, some_of
 from pollen_jax.files import MANIFEST
 from pollen_jax.listing import input_files
 from pollen_jax.ops.boxes import iou
-from pollen_jax.structures import SPLITS, Box, LabelledImage, LabelledSet, corners
+from pollen_jax.structures import SPLITS, Box, Grouping, LabelledImage, LabelledSet, corners
 
 SAME_GRAIN_IOU = 0.5  # for the boxes that two focal planes give one grain
 
 
-def read_labels(path: Path, options: DataOptions, problems: Problems) -> LabelledSet:
+def read_labels(
+    path: Path, options: DataOptions, problems: Problems, grouping: Grouping
+) -> LabelledSet:
     """The set as its files have it. No image is decoded, and no box is checked yet."""
     path = Path(os.path.abspath(path))  # noqa: PTH100 (a link must stay where the user put it)
     root = path if path.is_dir() else path.parent
@@ -44,7 +46,7 @@ def read_labels(path: Path, options: DataOptions, problems: Problems) -> Labelle
     if path.is_file() and not any(map(is_image, files)):  # as in annotations/train.json
         root = root.parent
         files = input_files(root)
-    source = Source(root, files, options, problems)
+    source = Source(root, files, options, problems, grouping)
     if not source.images:
         raise InputError(f"{path} holds no images. Name the folder with both labels and images.")
 
@@ -84,7 +86,7 @@ def read_labels(path: Path, options: DataOptions, problems: Problems) -> Labelle
             boxes=tuple(entry.boxes),
             split=entry.split if is_split else None,
             size=entry.size,
-            group=_group(entry, options, problems),
+            group=_group(entry, source),
             coco_id=entry.coco_id,
         )
         for entry in entries
@@ -102,6 +104,7 @@ def read_labels(path: Path, options: DataOptions, problems: Problems) -> Labelle
             for key, name in labels.coco_categories.items()
         },
         labels_from="folders" if format_ is TAXON_FOLDERS else read_origin(source),
+        grouping=grouping,
     )
 
 
@@ -252,12 +255,14 @@ def _short_names(fields: list[str]) -> dict[str, str]:
     return {field: PurePosixPath(field).relative_to(shared).as_posix() for field in fields}
 
 
-def _group(entry: Entry, options: DataOptions, problems: Problems) -> str:
-    if options.group_pattern:
+def _group(entry: Entry, source: Source) -> str:
+    options, problems = source.options, source.problems
+    if pattern := source.grouping.pattern:
         # Without an anchor the pattern may name a folder; with one it usually means the file.
         for name in (PurePosixPath(entry.field).name, entry.field):
-            if match := re.search(options.group_pattern, name):
+            if match := re.search(pattern, name):
                 return "/".join(map(str, match.groups())) or match[0]
+    if options.group_pattern:
         problems.refuse(f"{entry.field} does not match --group-pattern '{options.group_pattern}'.")
     elif options.group_by and not entry.group:
         problems.refuse(f"{entry.field} has no '{options.group_by}' to group by. Fill it in.")

@@ -13,9 +13,10 @@ from pollen_jax.data.images.stacks import field_name, fields_of_view
 from pollen_jax.data.images.suffixes import images_among, is_image
 from pollen_jax.data.options import DataOptions
 from pollen_jax.data.problems import Problems
+from pollen_jax.data.tables import SLIDE_HEADINGS, heading
 from pollen_jax.errors import InputError, some_of
 from pollen_jax.files import decoded, escaped, read_text
-from pollen_jax.structures import Box, LabelledSet, Role
+from pollen_jax.structures import Box, Grouping, LabelledSet, Role
 
 
 @dataclass
@@ -49,6 +50,7 @@ class Source:
     files: list[Path]
     options: DataOptions
     problems: Problems
+    grouping: Grouping = field(default_factory=Grouping)  # the options', or else an earlier run's
 
     def __post_init__(self) -> None:
         images, others = images_among(self.files)
@@ -62,6 +64,11 @@ class Source:
 
     def name(self, path: Path) -> str:
         return escaped(path.relative_to(self.root).as_posix())
+
+    @property
+    def slide_headings(self) -> tuple[str, ...]:
+        """Those of the column or field that tells an image's slide, the likeliest first."""
+        return (heading(self.grouping.column),) if self.grouping.column else SLIDE_HEADINGS
 
     def text(self, path: Path) -> str:
         return read_text(path, self.options.encoding)

@@ -11,7 +11,7 @@ from pollen_jax.data.images.tiffs import write_tiff
 from pollen_jax.data.labels import FORMATS
 from pollen_jax.data.labels.origin import write_origin
 from pollen_jax.data.labels.unlearnt import IGNORE_CLASS
-from pollen_jax.data.splits.given import write_split_table
+from pollen_jax.data.splits.given import write_slide_table, write_split_table
 from pollen_jax.errors import InputError, some_of
 from pollen_jax.structures import Box, LabelledImage, LabelledSet
 
@@ -28,16 +28,17 @@ def write_set(data: LabelledSet, to: str, folder: Path) -> LabelledSet:
             )
     images = tracked(data.images, len(data.images), "Copying images")
     data = replace(data, images=tuple(_copied(i, folder / format_.image_folder) for i in images))
-    data = _with_storable_roles(data, to)
+    data = with_storable_roles(data, to)
     format_.write(data, folder)
     write_origin(data.labels_from, folder)
+    write_slide_table(data, folder)
     if data.is_split:
         write_split_table(data, folder / "splits.csv")
     return data
 
 
 def _copied(image: LabelledImage, folder: Path) -> LabelledImage:
-    """A file is copied as it is. A stack of files, or a record, is written as it is read."""
+    """A file is copied as it is, unlike a stack of files or a record."""
     name = PurePosixPath(image.name)
     if name.is_absolute() or ".." in name.parts:
         raise InputError(f"The image name '{name}' points outside the data set.")
@@ -45,6 +46,12 @@ def _copied(image: LabelledImage, folder: Path) -> LabelledImage:
     if isinstance(image.picture, ImageFiles) and _is_whole_file(image.picture):
         shutil.copyfile(image.picture.paths[0], folder / name)
         return image
+    return as_plain_file(image, folder)
+
+
+def as_plain_file(image: LabelledImage, folder: Path) -> LabelledImage:
+    """In which any program sees the pixels that we do."""
+    name = PurePosixPath(image.name)
     if microns := image.microns_per_pixel:  # Of the plain formats, only TIFF states them.
         name = (
             name if name.suffix.lower() in (".tif", ".tiff") else name.with_name(f"{name.name}.tif")
@@ -62,7 +69,7 @@ def _is_whole_file(files: ImageFiles) -> bool:
     return files == ImageFiles(files.paths[:1]) and files.paths[0].suffix != ".mrxs"
 
 
-def _with_storable_roles(data: LabelledSet, to: str) -> LabelledSet:
+def with_storable_roles(data: LabelledSet, to: str) -> LabelledSet:
     roles = FORMATS[to].roles
 
     def stored(box: Box) -> Box:

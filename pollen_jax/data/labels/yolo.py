@@ -46,6 +46,9 @@ def _starts_with_numbers(text: str) -> bool:
 def read(source: Source, paths: list[Path]) -> Labels:
     lists = _class_lists(source)
     labels = Labels(declared=[name for names in lists.values() for name in names.values()])
+    if len({tuple(names.items()) for names in lists.values()}) == 1:
+        # In Ultralytics' results, which are in COCO's format, the classes count from 1.
+        labels.coco_categories = {(None, n + 1): t for n, t in next(iter(lists.values())).items()}
     turned: list[str] = []
     by_folder = functools.cache(functools.partial(_names_for, source, lists))
     for path in paths:
@@ -251,7 +254,8 @@ def _folder_splits(source: Source) -> dict[str, str]:
     return dict(sorted(splits.items(), key=lambda item: -len(item[0])))
 
 
-def write(data: LabelledSet, folder: Path) -> None:
+def write_rows(data: LabelledSet, folder: Path) -> None:
+    """A text file for each image, under its name."""
     numbers = {taxon: class_ for class_, taxon in enumerate(data.taxa)}
     for image in data.images:
         (width, height), lines = image.size, []
@@ -263,8 +267,18 @@ def write(data: LabelledSet, folder: Path) -> None:
                 (y2 - y1) / height,
             )
             lines.append(f"{numbers[taxon]} {' '.join(f'{value:.10f}' for value in box)}\n")
-        write_text((folder / "labels" / image.name).with_suffix(".txt"), "".join(lines))
-    settings: dict[str, object] = {} if data.is_split else {"train": "images"}
+        write_text((folder / image.name).with_suffix(".txt"), "".join(lines))
+
+
+def write_settings(places: dict[str, str], taxa: tuple[str, ...], folder: Path) -> None:
+    """data.yaml, with where each split's images are."""
+    settings = {**places, "names": list(taxa)}
+    write_text(folder / "data.yaml", yaml.safe_dump(settings, allow_unicode=True, sort_keys=False))
+
+
+def write(data: LabelledSet, folder: Path) -> None:
+    write_rows(data, folder / "labels")
+    settings = {} if data.is_split else {"train": "images"}
     for split in SPLITS:
         if images := data.part(split).images:
             write_text(folder / f"{split}.txt", "".join(f"./images/{i.name}\n" for i in images))
@@ -272,10 +286,10 @@ def write(data: LabelledSet, folder: Path) -> None:
     if "val" not in settings:  # Ultralytics refuses a set without one.
         settings["val"] = settings.get("train", "images")
         log.warning(
-            "The set has no validation split, so data.yaml gives its training images as one."
+            "The set has no validation split, so data.yaml gives its training images as one. To "
+            "train on it, convert it with --to ultralytics, which splits it."
         )
-    settings["names"] = list(data.taxa)
-    write_text(folder / "data.yaml", yaml.safe_dump(settings, allow_unicode=True, sort_keys=False))
+    write_settings(settings, data.taxa, folder)
 
 
 YOLO = Format(label_files, read, write)

@@ -3,10 +3,15 @@
 import contextlib
 import multiprocessing
 import os
+import pickle
 import signal
+import sys
 import threading
+import types
 from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, ThreadPoolExecutor
+from multiprocessing.context import SpawnContext, SpawnProcess
+from typing import Any
 
 import cv2
 import jax
@@ -19,22 +24,42 @@ from pollen_jax.structures import Batch
 
 WORKERS_PER_DEVICE, MOST_WORKERS = 4, 16
 
-# JAX has threads running, which a fork would leave holding their locks.
-_SPAWN = multiprocessing.get_context("spawn")
+
+class _Worker(SpawnProcess):
+    """Spawned, since JAX has threads running, which a fork would leave holding their locks."""
+
+    def start(self) -> None:
+        # Python would run the user's script again in each worker, and its `train` with it.
+        main, sys.modules["__main__"] = sys.modules["__main__"], types.ModuleType("__main__")
+        try:
+            super().start()
+        finally:
+            sys.modules["__main__"] = main
+
+    def terminate(self) -> None:
+        """Once a worker has died, the pool ends the others so, and waits. They ignore SIGTERM."""
+        self.kill()
+
+
+class _Context(SpawnContext):
+    Process = _Worker
+
+
+_SPAWN = _Context()
 
 
 class _Slots:
     """Shared memory for a few batches. One pipe from all workers would limit their sum."""
 
     def __init__(self, sample: Batch, count: int) -> None:
-        arrays = jax.tree.leaves(sample)
-        self.sample, self.count = sample, count
-        self.buffers = [_SPAWN.RawArray("B", count * array.nbytes) for array in arrays]
+        self.layout = jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype), sample)
+        self.count = count
+        self.buffers = [_SPAWN.RawArray("B", count * a.nbytes) for a in jax.tree.leaves(sample)]
 
     def _views(self, step: int) -> list[np.ndarray]:
         return [
             np.frombuffer(buffer, like.dtype).reshape(self.count, *like.shape)[step % self.count]
-            for buffer, like in zip(self.buffers, jax.tree.leaves(self.sample), strict=True)
+            for buffer, like in zip(self.buffers, jax.tree.leaves(self.layout), strict=True)
         ]
 
     def put(self, step: int, batch: Batch) -> None:
@@ -43,7 +68,7 @@ class _Slots:
 
     def take(self, step: int) -> Batch:
         """A copy, since the slot is used again."""
-        return jax.tree.unflatten(jax.tree.structure(self.sample), map(np.copy, self._views(step)))
+        return jax.tree.unflatten(jax.tree.structure(self.layout), map(np.copy, self._views(step)))
 
 
 _batches: Batches  # a worker's own copy
@@ -67,7 +92,7 @@ def prefetched(batches: Batches, start: int, workers: int) -> Iterator[Iterator[
         return
     lead = 2 * workers
     slots = _Slots(batches[start], lead + 1)
-    with ProcessPoolExecutor(workers, _SPAWN, _begin, (batches, slots)) as pool:
+    with ProcessPoolExecutor(workers, _SPAWN, _begin, (_shared(batches), slots)) as pool:
         try:
             yield map(slots.take, ahead(pool, _make, steps, lead))
         except BrokenExecutor as error:
@@ -77,14 +102,22 @@ def prefetched(batches: Batches, start: int, workers: int) -> Iterator[Iterator[
             ) from error
 
 
-def _begin(batches: Batches, slots: _Slots) -> None:
+def _shared(batches: Batches) -> Any:
+    """Through a worker's pipe, the writing would never end if the worker died while it read."""
+    content = pickle.dumps(batches)
+    memory = _SPAWN.RawArray("c", len(content))
+    memory.raw = content
+    return memory
+
+
+def _begin(batches: Any, slots: _Slots) -> None:
     global _batches, _slots
-    _batches, _slots = batches, slots
     # Slurm and a terminal signal every process, and the loop still needs a batch or two to stop.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
     threading.Thread(target=_end_with_parent, daemon=True).start()
     cv2.setNumThreads(1)
+    _batches, _slots = pickle.loads(batches), slots
 
 
 def _end_with_parent() -> None:

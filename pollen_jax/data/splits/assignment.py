@@ -3,12 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from scipy.cluster.hierarchy import DisjointSet
-
 from pollen_jax.data.options import DataOptions
 from pollen_jax.data.problems import Problems
 from pollen_jax.data.splits.near_duplicates import near_duplicate_pairs
 from pollen_jax.data.splits.partition import Group, hashed_partition, random_partition
+from pollen_jax.data.splits.relatives import families
 from pollen_jax.errors import some_of
 from pollen_jax.structures import SPLITS, LabelledImage, LabelledSet
 
@@ -30,7 +29,9 @@ def assign_splits(
     if data.is_split and not keeps_own:
         problems.warn("The data's own splits are set aside for a new split, as asked.")
     at_random = options.split_by == "random"
-    groups = _groups(data.images, by_content=not at_random)
+    # A split that is given whole needs no groups. Its scores leave out what has leaked.
+    is_whole = keeps_own and all(i.split for i in data.images) and data.part("val").images
+    pairs = [] if at_random or is_whole else near_duplicate_pairs(data.images)
 
     def assigned(groups: list[Group], shares: dict[str, float]) -> dict[str, str]:
         parts = (random_partition if at_random else hashed_partition)(
@@ -43,17 +44,37 @@ def assign_splits(
                 splits |= {image.name: had.get(image.name, first) for image in group}
         return splits
 
+    def splits_of(groups: list[Group]) -> dict[str, str]:
+        if not keeps_own:
+            test = TEST_SHARE_OF_FIELDS if data.labels_from in ("fields", "review") else TEST_SHARE
+            val = (1 - test) * VAL_SHARE
+            return assigned(groups, {"train": 1 - test - val, "test": test, "val": val})
+        splits = {i.name: i.split or _first_split(group) for group in groups for i in group}
+        if "val" not in splits.values():
+            training = [[i for i in group if splits[i.name] == "train"] for group in groups]
+            splits |= assigned(
+                list(filter(None, training)), {"train": 1 - VAL_SHARE, "val": VAL_SHARE}
+            )
+        return splits
+
+    groups = _groups(data.images, pairs)
+    splits = splits_of(groups)
+    has_found_slides = any(i.group for i in data.images) and not options.grouping
+    if has_found_slides and not is_whole and (fault := _why_unusable(data, splits)):
+        groups = _groups([replace(image, group="") for image in data.images], pairs)
+        splits = splits_of(groups)
+        problems.warn(
+            f"The slides cannot be kept apart, since {fault}. So some are in several splits, and "
+            "scores on those do not show how the model does on a new slide. Label more slides."
+        )
     if not keeps_own:
-        test = TEST_SHARE_OF_FIELDS if data.labels_from in ("fields", "review") else TEST_SHARE
-        val = (1 - test) * VAL_SHARE
-        splits = assigned(groups, {"train": 1 - test - val, "test": test, "val": val})
         _check_group_sizes(groups, len(data.images), problems)
         data = replace(data, split_by=options.split_by or "content")
-    else:
-        splits = _own_splits(groups, problems)
-        if "val" not in splits.values():
-            training = [g for g in groups if all(splits[image.name] == "train" for image in g)]
-            splits |= assigned(training, {"train": 1 - VAL_SHARE, "val": VAL_SHARE})
+    elif unassigned := [image.name for image in data.images if not image.split]:
+        problems.warn(
+            f"{len(unassigned)} images are in no split, and join a near-duplicate or the training "
+            f"split: {some_of(unassigned)}."
+        )
     data = replace(data, images=tuple(replace(i, split=splits[i.name]) for i in data.images))
     return _without_scores_on_seen(without_copies_across_splits(data, problems), earlier, problems)
 
@@ -89,37 +110,28 @@ def without_copies_across_splits(data: LabelledSet, problems: Problems) -> Label
     return replace(data, images=tuple(i for i in data.images if i.name not in dropped))
 
 
-def _groups(images: Sequence[LabelledImage], by_content: bool) -> list[Group]:
-    sets = DisjointSet(range(len(images)))
-    first: dict[tuple[str, str], int] = {}
-    for index, image in enumerate(images):
-        for key in (("group", image.group), ("digest", image.digest)):
-            if key[1]:
-                sets.merge(first.setdefault(key, index), index)
-    for pair in near_duplicate_pairs(images) if by_content else ():
-        sets.merge(*pair)
-    return [[images[i] for i in subset] for subset in sorted(map(sorted, sets.subsets()))]
+def _groups(images: Sequence[LabelledImage], pairs: Sequence[tuple[int, int]]) -> list[Group]:
+    groups: dict[int, Group] = {}
+    for image, family in zip(images, families(images, pairs).tolist(), strict=True):
+        groups.setdefault(family, []).append(image)
+    return list(groups.values())
 
 
-def _own_splits(groups: list[Group], problems: Problems) -> dict[str, str]:
-    splits: dict[str, str] = {}
-    unassigned = []
-    for group in groups:
-        given = {image.split: image for image in group if image.split}
-        if len({image.digest for image in given.values()}) > 1:
-            members = " and ".join(f"{image.name} ({split})" for split, image in given.items())
-            problems.warn(
-                f"{members} seem to show the same field of view in two splits, which flatters "
-                "the score. Pass --split-by content for a new split that keeps them together."
-            )
-        splits |= {image.name: image.split or next(iter(given), "train") for image in group}
-        unassigned += [image.name for image in group if not image.split]
-    if unassigned:
-        problems.warn(
-            f"{len(unassigned)} images are in no split, and join a near-duplicate or the training "
-            f"split: {some_of(unassigned)}."
-        )
-    return splits
+def _first_split(group: Group) -> str:
+    return min((image.split for image in group if image.split), key=SPLITS.index, default="train")
+
+
+def _why_unusable(data: LabelledSet, splits: Mapping[str, str]) -> str | None:
+    """Reference slides, for one, have each taxon on a single slide."""
+    taxa: dict[str, set[str]] = {split: set() for split in SPLITS}
+    for image in data.images:
+        taxa[splits[image.name]] |= {box.taxon for box in image.grains}
+    if unlearnt := sorted((taxa["val"] | taxa["test"]) - taxa["train"]):
+        return f"training would have no grain of {some_of(unlearnt)}"
+    comes_without_test = data.is_split and not data.part("test").images
+    if not taxa["val"] or not (taxa["test"] or comes_without_test):
+        return "they are too few to fill each split"
+    return None
 
 
 def _by_name(groups: list[Group], parts: list[int], splits: list[str]) -> dict[str, str]:

@@ -6,19 +6,21 @@ from pathlib import Path, PurePosixPath
 from pollen_jax.data.images.names import SPLIT_WORDS, split_named_in
 from pollen_jax.data.labels.source import Entry, Source
 from pollen_jax.data.problems import Problems
-from pollen_jax.data.tables import IMAGE_HEADINGS, read_pairs
+from pollen_jax.data.tables import IMAGE_HEADINGS, SLIDE_HEADINGS, read_pairs
 from pollen_jax.errors import some_of
 from pollen_jax.files import write_csv
 from pollen_jax.structures import SPLITS, LabelledSet
 
+SLIDES = "image_slides.csv"
 Find = Callable[[str, str], str | None]  # (reference, origin) → image
 
 
 def splits_in_layout(source: Source, entries: list[Entry], use_table: bool) -> None:
-    """Set each entry's split. A table beats its label file, which beats lists, then folders."""
+    """Set each entry's split and slide. A table beats its label file, then lists, then folders."""
     tabled = _tabled(source) if use_table and not source.options.splits else {}
-    listed = _listed(source)
+    listed, slides = _listed(source), _slides(source) if use_table else {}
     for entry in entries:
+        entry.group = entry.group or slides.get(entry.field, "")
         folders = PurePosixPath(entry.field).parent.parts
         label_folders = PurePosixPath(source.name(entry.label_file)).parent.parts
         entry.split = (
@@ -39,6 +41,16 @@ def _tabled(source: Source) -> dict[str, str]:
         source.options.encoding,
         source.problems,
     )
+
+
+def _slides(source: Source) -> dict[str, str]:
+    """From the table that carries the slides through formats that have no place for them."""
+    slides = {}
+    for path in source.named(SLIDES)[:1]:
+        columns = {"image": IMAGE_HEADINGS, "slide": SLIDE_HEADINGS}
+        for origin, reference, slide in read_pairs(path, columns, source.options.encoding):
+            slides[source.find(reference, path, origin) or ""] = slide
+    return slides
 
 
 def _listed(source: Source) -> dict[str, str]:
@@ -87,3 +99,8 @@ def read_split_table(
 def write_split_table(data: LabelledSet, path: Path) -> None:
     rows = [(image.name, image.split) for image in data.images if image.split]
     write_csv(path, [("image", "split"), *rows])
+
+
+def write_slide_table(data: LabelledSet, folder: Path) -> None:
+    if rows := [(image.name, image.group) for image in data.images if image.group]:
+        write_csv(folder / SLIDES, [("image", "slide"), *rows])

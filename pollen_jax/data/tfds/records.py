@@ -2,7 +2,7 @@
 
 import importlib.util
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,16 @@ from pollen_jax.data.checks import DECIMALS
 from pollen_jax.data.images.frames import decode
 from pollen_jax.errors import InputError
 from pollen_jax.files import read_json, require_format
-from pollen_jax.structures import SPLITS, Box, LabelledImage, LabelledSet, Pixels, Relabelling, Role
+from pollen_jax.structures import (
+    SPLITS,
+    Box,
+    Grouping,
+    LabelledImage,
+    LabelledSet,
+    Pixels,
+    Relabelling,
+    Role,
+)
 
 FORMAT = 1
 UNLEARNT_ROLES: tuple[Role, ...] = ("difficult", "crowd", "ignored")
@@ -64,15 +73,18 @@ def read_prepared(folder: Path) -> LabelledSet:
     try:
         builder = tfds.builder_from_directory(folder)
         taxa, microns = tuple(metadata["taxa"]), metadata.get("microns_per_pixel", {})
+        slides, grouping = metadata.get("slides", {}), Grouping(**metadata.get("grouping", {}))
         images = [
-            image
+            replace(image, group=slides.get(image.name, ""))
             for split in SPLITS
             if split in builder.info.splits
             for image in _images(Records(builder, split), split, taxa, microns)
         ]
         images.sort(key=lambda image: image.name)
         relabelling, origin = Relabelling(**metadata["relabelling"]), metadata.get("labels_from")
-        return LabelledSet(tuple(images), taxa, relabelling, labels_from=origin or "people")
+        return LabelledSet(
+            tuple(images), taxa, relabelling, labels_from=origin or "people", grouping=grouping
+        )
     except Exception as error:  # TFDS, ArrayRecord and protobuf each raise their own
         raise InputError(f"{folder} is damaged ({error}). Run `prepare` again.") from error
 
