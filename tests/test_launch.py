@@ -1,5 +1,6 @@
 """Each script in launch/, on the CPU. Slurm is played by a few lines of shell."""
 
+import importlib.util
 import json
 import os
 import shutil
@@ -29,6 +30,11 @@ def test_prepare(tmp_path):
         for s in ("honey8", "pollen20l")
     ]
     assert splits[0] < splits[1]
+
+
+@pytest.mark.skipif(bool(importlib.util.find_spec("tensorflow")), reason="The extra is installed.")
+def test_building_with_tfds_says_what_to_install(tmp_path):
+    assert "pip install '.[tfds]'" in launch("build_tfds.sh", tmp_path, status=2)
 
 
 def test_a_script_says_how_to_call_it():  # tests/training trains with this one.

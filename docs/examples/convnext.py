@@ -5,6 +5,7 @@ pollen-jax train quick model.backbone=convnext model.backbone_width=40 --plugin 
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 import numpy as np
 import safetensors.numpy
 from huggingface_hub import hf_hub_download
@@ -15,11 +16,25 @@ WEIGHTS, REVISION = "timm/convnext_atto.d2_in1k", "435c0a8d02d5b872e90c8cde36887
 BLOCKS = (2, 2, 6, 2)
 
 
+class Depthwise(nn.Module):
+    """7 × 7, as a sum of shifted copies. On a CPU, XLA's own is up to ten times slower to train."""
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        _, height, width, channels = x.shape
+        kernel = self.param("kernel", nn.initializers.lecun_normal(), (7, 7, 1, channels))
+        padded = jnp.pad(x, ((0, 0), (3, 3), (3, 3), (0, 0)))
+        taps = (
+            padded[:, i : i + height, j : j + width] * kernel[i, j] for i, j in np.ndindex(7, 7)
+        )
+        return sum(taps, self.param("bias", nn.initializers.zeros, (channels,)))
+
+
 class Block(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         width = x.shape[-1]
-        y = nn.Conv(width, (7, 7), feature_group_count=width, name="conv_dw")(x)
+        y = Depthwise(name="conv_dw")(x)
         y = nn.Dense(4 * width, name="mlp.fc1")(nn.LayerNorm(name="norm")(y))
         y = nn.Dense(width, name="mlp.fc2")(nn.gelu(y, approximate=False))
         return x + y * self.param("gamma", nn.initializers.constant(0.1), (width,))

@@ -1,7 +1,6 @@
 """Reading any detector's results, as CSV or COCO."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -35,8 +34,9 @@ def read_results(
     if not path.is_file():
         raise InputError(f"{path}: no such file.")
     names = {image.name for image in part.images}
-    as_given = replace(data, images=tuple(i for i in data.images if i.name in names))
-    read = _coco(path, as_given, options) if path.suffix.lower() == ".json" else _csv(path, options)
+    read = (
+        _coco(path, data, names, options) if path.suffix.lower() == ".json" else _csv(path, options)
+    )
     # A detector that was trained on our export may have learnt the ignored boxes as a class.
     results = [result for result in read if result.box.taxon != IGNORE_CLASS]
     by_image = _by_image(results, data, path)
@@ -106,14 +106,18 @@ def _csv(path: Path, options: DataOptions) -> Iterator[_ScoredBox]:
             yield _ScoredBox(table.cell(row, "image"), box, value)
 
 
-def _coco(path: Path, part: LabelledSet, options: DataOptions) -> Iterator[_ScoredBox]:
+def _coco(
+    path: Path, data: LabelledSet, scored: Collection[str], options: DataOptions
+) -> Iterator[_ScoredBox]:
     """Ids are looked up in the file or else in the data's COCO labels, never counted off."""
     content, name = read_json(path, options.encoding), str(path)
-    splits = {image.split for image in part.images}
-    images = {str(i.coco_id): i.name for i in part.images if i.coco_id is not None}
+    splits = {image.split for image in data.images if image.name in scored}
+    # Each split's file may use the same ids, and then the scored images have them.
+    by_precedence = sorted(data.images, key=lambda image: image.name in scored)
+    images = {str(i.coco_id): i.name for i in by_precedence if i.coco_id is not None}
     taxa = {
         str(id_): t
-        for (split, id_), t in part.coco_categories.items()
+        for (split, id_), t in data.coco_categories.items()
         if split is None or split in splits or splits == {None}
     }
     if isinstance(content, list):
