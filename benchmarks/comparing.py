@@ -13,9 +13,9 @@ CASES = {
     "equal ones": ((1.0, 1.0), {}),
     "nearly perfect ones": ((2.5, 3.0), {}),
     "20 taxa, 3 grains a slide": ((1.0, 1.5), {"taxa": 20, "grains": 3}),
-    "very unequal slides of 100 grains": ((0.5, 1.0), {"grains": 100, "spread": 1.5}),
+    "very unequal slides of 30 grains": ((0.5, 1.0), {"grains": 30, "spread": 1.5}),
 }
-SLIDES = (5, 10, 30, 100)
+SLIDES = (5, 10, 20, 50)
 
 if __name__ == "__main__":
     table(

@@ -16,7 +16,7 @@ from pollen_jax.structures import LabelledImage
 
 
 def turned(images: Sequence[LabelledImage], most_zoom: float) -> Iterator[LabelledImage]:
-    """Two copies of each, flipped at random and tilted by up to 15°, as Roboflow's rotation does."""
+    """Two copies of each, flipped at random and tilted by up to 15°, as Roboflow does."""
     rng = np.random.default_rng(0)
     for image in images:
         (width, height), pixels = image.size, image.picture.read()

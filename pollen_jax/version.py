@@ -2,11 +2,10 @@
 
 import functools
 import subprocess
-from importlib.metadata import version
 from pathlib import Path
 
 PACKAGE = Path(__file__).parent
-VERSION = version("pollen-jax")
+VERSION = "0.1.0"  # pyproject.toml takes it from here
 
 
 def software() -> dict[str, str | None]:

@@ -8,18 +8,18 @@ import logging
 import os
 import sys
 from collections.abc import Sequence
-from importlib.metadata import version
 
 import cyclopts
 
 from pollen_jax.cli import data_commands, laboratory_commands, research_commands
 from pollen_jax.console import log, stderr
 from pollen_jax.errors import InputError, Stopped, explained
+from pollen_jax.version import VERSION
 
 app = cyclopts.App(
     name="pollen-jax",
     help="Find pollen grains in microscope images, name their taxa, and count them.",
-    version=lambda: version("pollen-jax"),
+    version=VERSION,
     default_parameter=cyclopts.Parameter(negative_iterable=()),
     suppress_keyboard_interrupt=False,
     result_action="return_value",

@@ -3,6 +3,10 @@
 Each slide is left out in turn, from both detectors' scores. How much the difference moves gives
 its standard error (the jackknife), and Student's t the interval. With few slides, a bootstrap's
 percentiles would be too narrow.
+
+Two good detectors may by chance differ on no grain of a small test set, which would give an error of
+0. So, as Agresti and Min (2005) do for paired proportions, the error allows for one more mistake of
+each.
 """
 
 from collections.abc import Mapping, Sequence
@@ -28,6 +32,7 @@ class Interval(NamedTuple):
 class Jackknife(NamedTuple):
     map50: float
     without_each: Sequence[float]  # slide. It is empty if no interval can be had.
+    one_mistake: float  # what it would cost in mAP50, as the root mean square over the taxa
 
 
 def jackknife(matches: Mapping[str, Matches], slides: Ints) -> Jackknife | None:
@@ -35,10 +40,12 @@ def jackknife(matches: Mapping[str, Matches], slides: Ints) -> Jackknife | None:
     if (whole := mean_average_precision(curves_of(matches))) is None:
         return None
     parts = np.unique(slides, return_inverse=True)[1] % MOST_PARTS
-    if len(np.unique(parts[sum(each.grains for each in matches.values()) > 0])) < LEAST_SLIDES:
-        return Jackknife(whole, [])
+    grains = np.array([each.grains for each in matches.values()])  # [taxa, images]
+    one_mistake = float(np.sqrt(np.mean(1 / (len(grains) * grains.sum(axis=1)) ** 2)))
+    if len(np.unique(parts[grains.any(axis=0)])) < LEAST_SLIDES:
+        return Jackknife(whole, [], one_mistake)
     rests = (curves_of(matches, parts != part) for part in range(parts.max() + 1))
-    return Jackknife(whole, [mean_average_precision(rest) or 0.0 for rest in rests])
+    return Jackknife(whole, [mean_average_precision(rest) or 0.0 for rest in rests], one_mistake)
 
 
 def paired_gain(a: Sequence[Jackknife], b: Sequence[Jackknife]) -> Interval:
@@ -47,6 +54,6 @@ def paired_gain(a: Sequence[Jackknife], b: Sequence[Jackknife]) -> Interval:
     before, after = (np.mean([run.without_each for run in runs], axis=0) for runs in (a, b))
     if not (count := len(before)):
         return Interval(gain, None, None)
-    error = np.sqrt((count - 1) * np.var(after - before))
+    error = np.sqrt((count - 1) * np.var(after - before) + 2 * a[0].one_mistake ** 2)
     margin = float(stats.t.ppf((1 + LEVEL) / 2, count - 1) * error)
     return Interval(gain, max(-1.0, gain - margin), min(1.0, gain + margin))

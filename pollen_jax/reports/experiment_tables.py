@@ -172,9 +172,7 @@ def _over_slides(a: Sequence[RunResult], b: Sequence[RunResult]) -> Interval | N
     digests = {result.get("slides_digest") for result in (*a, *b)}
     if None in digests or len(digests) > 1:
         return None
-    before, after = (
-        [Jackknife(r["map50"], r["map50_without_each_slide"]) for r in own] for own in (a, b)
-    )
+    before, after = ([Jackknife(**r["jackknife"]) for r in own] for own in (a, b))
     gain, low, high = paired_gain(before, after)
     return Interval(100 * gain, low and 100 * low, high and 100 * high)
 

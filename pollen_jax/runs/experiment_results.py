@@ -41,7 +41,7 @@ def write_result(run: Run, key: str, scores: Scores, held: HeldOut) -> None:
         return own.summary | {
             "slides": len(set(images.families.tolist())),
             "slides_digest": hashlib.sha256(slides.encode()).hexdigest()[:16],
-            "map50_without_each_slide": found.without_each if found else [],
+            "jackknife": found and found._asdict(),
         }
 
     per_epoch = run.info.train_images / run.config.train.batch_size

@@ -110,7 +110,7 @@ class RunInfo(Setup):
     best: Validation | None = None  # the best checkpoint's, repeated for people to read
 
     def record(self, setup: Setup, is_new: bool) -> None:
-        """Of a process that is about to take steps."""
+        """Of a process that is about to train it, or to teach it."""
         if is_new:
             self.version, self.commit, self.precision = setup.version, setup.commit, setup.precision
         elif setup not in (

@@ -61,7 +61,7 @@ class Loop:
         self.val = self.validator.held.data
         self.state = replicated(state, self.devices)
         self.update = make_step(config, data.taxa, precision, self.devices)
-        self.val_loss = ValidationLoss(self.val, config, precision, self.devices)
+        self.val_loss = ValidationLoss(self.val, self.train, config, precision, self.devices)
         self.described = f"{len(self.devices)} × {self.devices[0].device_kind}, {precision}"
         if not self.is_done:
             run.info.record(Setup(**software(), precision=precision), is_new=not self.step)

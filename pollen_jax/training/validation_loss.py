@@ -21,15 +21,22 @@ class ValidationLoss:
     """Every call, and every seed, sees the same crops."""
 
     def __init__(
-        self, val: LabelledSet, config: Config, precision: str, devices: Sequence[jax.Device]
+        self,
+        val: LabelledSet,
+        train: LabelledSet,
+        config: Config,
+        precision: str,
+        devices: Sequence[jax.Device],
     ) -> None:
-        self.val, self.devices = val, devices
+        self.val, self.devices, self.grain_size = val, devices, train.median_grain_size()
         self.config = config.model_copy(update={"augment": _PLAIN, "seed": 0})
         self.sums_of = make_loss(config, val.taxa, precision, devices)
 
     @functools.cached_property
     def _batches(self) -> Batches:
-        return Batches(self.val, self.config, jax.process_index(), jax.process_count())
+        return Batches(
+            self.val, self.config, jax.process_index(), jax.process_count(), self.grain_size
+        )
 
     def __call__(self, state: TrainState) -> float | None:
         size = self.config.train.batch_size

@@ -1,6 +1,7 @@
 """The `teach` command."""
 
 import contextlib
+import math
 import shutil
 import statistics
 import tempfile
@@ -14,7 +15,9 @@ import numpy as np
 
 from pollen_jax.console import OnceLog, log, tracked
 from pollen_jax.counting.records import ImageRecord
+from pollen_jax.data.checks import checked
 from pollen_jax.data.composing.mixed_slides import on_plain_background
+from pollen_jax.data.images.slides import WHOLE_PIXELS
 from pollen_jax.data.options import DataOptions
 from pollen_jax.data.problems import Problems
 from pollen_jax.data.taxa import IGNORE, with_table
@@ -34,9 +37,11 @@ from pollen_jax.review.outcome import Grain
 from pollen_jax.runs.checkpoints import Checkpoint
 from pollen_jax.runs.folder import BATCH_PICTURE, VIT_FILE, Run
 from pollen_jax.runs.membership import StoredSplits, remember_splits
-from pollen_jax.structures import INDETERMINATE, NO_GRAIN, Floats, LabelledSet
+from pollen_jax.runs.records import Setup
+from pollen_jax.structures import INDETERMINATE, NO_GRAIN, Floats, LabelledImage, LabelledSet
 from pollen_jax.training import teaching
 from pollen_jax.training.teaching import LEAST_EXAMPLES, Example, Lesson
+from pollen_jax.version import software
 from pollen_jax.workflows.any_data import open_any
 
 GENERAL = Path("general")  # in place of a run, the general finder
@@ -140,6 +145,8 @@ def _teach(
     }
     with new_folder(out) as draft:
         new = Run(draft, run.config, run.info.model_copy(update=facts))
+        is_first = run.config.namer_kind == "frozen" and not run.info.taxa  # from `general`
+        new.info.record(Setup(**software(), precision=run.info.precision), is_first)
         new.write()
         weights = detector.namer.inputs.weights | taught.arrays()
         new.checkpoints("best").save(
@@ -239,7 +246,19 @@ def _decided(detector: Detector, folder: Path, files: Sequence[Path]) -> _Source
         return Region(reopened(image), scale)
 
     regions = (None if image.name in gone else region_of(image) for image in images)
-    return _Source([by_image[image.name] for image in images], regions, LabelledSet((), ()))
+    return _Source(
+        [by_image[image.name] for image in images],
+        regions,
+        _as_learnt([i for i in images if i.name not in gone]),
+    )
+
+
+def _as_learnt(images: Sequence[ImageRecord]) -> LabelledSet:
+    """So that the run is never scored on them. A whole slide is no image of a labelled set."""
+    fields = (i for i in images if math.prod(i.size) <= WHOLE_PIXELS)
+    learnt = tuple(LabelledImage(i.name, i.image_files, split="train") for i in fields)
+    data = checked(LabelledSet(learnt, ()), Problems())
+    return replace(data, images=tuple(image for image in data.images if image.digest))
 
 
 def _is_in_place(image: ImageRecord) -> bool:

@@ -22,7 +22,7 @@ def two_detectors(rng, slides, skills, taxa=4, grains=8, spread=0.7):
             order = np.argsort(-np.r_[sureness[found], rng.normal(0, 1, len(false))])
             is_hit = np.arange(len(order)) < found.sum()
             matches[taxon] = Matches(is_hit[order], np.r_[places[found], false][order], own)
-        detectors.append(matches)
+        detectors.append({taxon: own for taxon, own in matches.items() if own.grains.any()})
     return detectors
 
 

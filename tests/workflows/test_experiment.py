@@ -100,10 +100,11 @@ def test_the_tables_give_both_scores_and_both_intervals(tmp_path):
     by_slide = {cell.folder(tmp_path): rng.uniform(0.5, 0.9, 9) for cell in cells}
 
     def scores(values):
+        rests = list((values.sum() - values) / (len(values) - 1))
         return {
             **{"images": len(values), "slides": len(values), "slides_digest": str(len(values))},
             **{"map50": values.mean(), "per_class": {"clover": 0.5}, "coco": {"ap": values.min()}},
-            "map50_without_each_slide": list((values.sum() - values) / (len(values) - 1)),
+            "jackknife": {"map50": values.mean(), "without_each": rests, "one_mistake": 0},
         }
 
     done = [

@@ -28,8 +28,14 @@ class Batches:
     """Each step's batch or, among several processes, this one's equal part of it."""
 
     def __init__(
-        self, train: LabelledSet, config: Config, process: int = 0, processes: int = 1
+        self,
+        train: LabelledSet,
+        config: Config,
+        process: int = 0,
+        processes: int = 1,
+        grain_size: float = 0,
     ) -> None:
+        """For other images than those of training, `grain_size` is the training grains' median."""
         assert config.input.scale, "fit the config to the data first"
         assert config.input.crop
         self.images, self.config = train.images, config
@@ -51,7 +57,11 @@ class Batches:
         crops = np.median(sizes.prod(axis=1)) * enlargement**2 / math.prod(config.input.crop)
         self.crops_per_read = int(np.clip(crops // 8, 1, MAX_CROPS_PER_READ))
         self.pools = self._cutouts_by_taxon() if config.augment.paste else []
-        self.grains = GrainBank(train, config) if config.namer.grains else None
+        self.grains = (
+            GrainBank(train, config, grain_size or train.median_grain_size())
+            if config.namer.grains
+            else None
+        )
         self.visits = np.arange(len(train.images)).repeat(_visits(train) if self.grains else 1)
         self._pass: tuple[int, Ints] = (-1, self.visits)
         self._read: tuple[int, Scene] | None = None

@@ -32,8 +32,9 @@ class _Stored(NamedTuple):
 
 
 class GrainBank:
-    def __init__(self, train: LabelledSet, config: Config) -> None:
-        self.config, typical = config, train.median_grain_size()
+    def __init__(self, train: LabelledSet, config: Config, typical: float) -> None:
+        """`typical` is the size of the median training grain."""
+        self.config = config
         self.augment = config.augment.model_copy(update={"rotation": config.namer.rotation})
         settings, reach = config.namer, config.namer.surroundings
         assert reach, "fit the config to the data first"

@@ -6,7 +6,6 @@ import json
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from importlib.metadata import version
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
@@ -35,6 +34,7 @@ from pollen_jax.structures import (
     corners,
 )
 from pollen_jax.training.pseudolabels.strays import why_stray
+from pollen_jax.version import VERSION
 
 Kind = Literal["fields", "pictures"]
 
@@ -66,7 +66,7 @@ def proposed(data: LabelledSet, options: DataOptions, problems: Problems) -> Lab
     kind = options.format if options.format in ("fields", "pictures") else None
     listed = [(i.name, i.digest, i.microns_per_pixel, i.boxes[0].taxon) for i in data.images]
     # The packed finder holds its backbone's checksum.
-    content = [RULES, version("pollen-jax"), DINOV2.sha256, kind, listed]
+    content = [RULES, VERSION, DINOV2.sha256, kind, listed]
     key = hashlib.sha256(WEIGHTS.read_bytes() + json.dumps(content).encode()).hexdigest()[:24]
     kept = CACHE / f"{key}.json"
     try:
