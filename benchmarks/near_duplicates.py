@@ -51,11 +51,12 @@ def row(title: str, images: Sequence[LabelledImage], is_renamed: bool) -> tuple[
 if __name__ == "__main__":
     maize = labelled_set(parser(__doc__, "maize").parse_args().maize)
     copies, plain = maize.part("train").images, maize.part("val").images + maize.part("test").images
+    tilted = list(turned(plain, 1.2))
     cases = (
         ("Roboflow's copies: flipped, turned by 90°, cropped and recoloured", copies, False),
         ("the same, renamed", copies, True),
-        ("renamed copies that are tilted", list(turned(plain, 1)), True),
-        ("tilted, and cropped by up to a fifth", list(turned(plain, 1.2)), True),
+        ("copies that are tilted by up to 15°, and cropped by up to a fifth", tilted, False),
+        ("the same, renamed", tilted, True),
     )
     header = ("maize", "images", "fields", "parted", "joined wrongly", "seconds")
     table(header, (row(*case) for case in cases))

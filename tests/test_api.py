@@ -62,8 +62,8 @@ def test_the_bare_model_finds_the_grains(demo):
 
 def test_labels_can_be_changed_in_python_and_mistakes_are_named(demo, run):
     data = pollen_jax.load_data(demo / "new_slides")
-    few = replace(data, images=tuple(replace(image, split=None) for image in data.images[:3]))
-    assert pollen_jax.evaluate(run, few)["images"] == 3
+    few = replace(data, images=data.images[:8])  # The run has seen none, whatever their split.
+    assert pollen_jax.evaluate(run, few, checkpoint=np.int64(800))["images"] == 8
     for options, cause in (({"splitby": "random"}, "split_by"), ({"split_by": "chance"}, "random")):
         with pytest.raises(pollen_jax.InputError, match=cause):
             pollen_jax.load_data(demo / "data", **options)

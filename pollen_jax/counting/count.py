@@ -4,7 +4,6 @@ import hashlib
 import json
 import shutil
 from collections.abc import Callable, Sequence
-from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +24,7 @@ from pollen_jax.detections import Detections
 from pollen_jax.errors import InputError, did_you_mean
 from pollen_jax.files import escaped, output_folder, sampled_digest
 from pollen_jax.structures import INDETERMINATE
+from pollen_jax.version import VERSION
 
 MAX_NAME_BYTES = 255
 
@@ -46,9 +46,7 @@ def count(
     """
     detector = _with_thresholds(detector, options.threshold)
     model = [detector.provenance.digest, repr(detector.calibration), repr(detector.scale_settings)]
-    settings = json.dumps(
-        [version("pollen-jax"), predictions.FORMAT, *model, repr(options), usual_diameter]
-    )
+    settings = json.dumps([VERSION, predictions.FORMAT, *model, repr(options), usual_diameter])
     tasks = [ImageTask.of(name, files, settings) for name, files in surveyed.fields.items()]
     work = out / ".unfinished"
     with output_folder(out, predictions.OUTPUTS) as draft:

@@ -46,6 +46,8 @@ def open_data(
     """
     with contextlib.ExitStack() as stack:
         if isinstance(source, LabelledSet):
+            if options.grouping or options.stack_pattern:
+                raise InputError("This set is loaded already. Group and stack in `load_data`.")
             name, data = "The data", checked(source, problems)
         else:
             name = str(source)

@@ -4,9 +4,8 @@ Each slide is left out in turn, from both detectors' scores. How much the differ
 its standard error (the jackknife), and Student's t the interval. With few slides, a bootstrap's
 percentiles would be too narrow.
 
-Two good detectors may by chance differ on no grain of a small test set, which would give an error of
-0. So, as Agresti and Min (2005) do for paired proportions, the error allows for one more mistake of
-each.
+Two good detectors may by chance differ on no grain of a small test set, which would give an error
+of 0. So the error allows for one more mistake of each.
 """
 
 from collections.abc import Mapping, Sequence

@@ -4,7 +4,6 @@ import base64
 import datetime
 from collections import Counter
 from collections.abc import Mapping
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -29,6 +28,7 @@ from pollen_jax.review.loading import reopened
 from pollen_jax.review.outcome import Grain
 from pollen_jax.review.session import ReviewSession
 from pollen_jax.structures import INDETERMINATE, Floats
+from pollen_jax.version import VERSION
 
 PICTURED_TAXA, PICTURES_EACH, PICTURE_SIDE, REACH = 6, 2, 128, 1.25
 MOST_IMAGES_READ = 6  # for one sample's pictures
@@ -107,7 +107,7 @@ def write_sample_pages(
                 *_left_out(review.loaded.fields[sample.name]),
                 *_facts(review, sample, result.basis),
             ],
-            version=version("pollen-jax"),
+            version=VERSION,
         )
         stem = safe_file_name(sample.name)
         name = stem if alike[stem.casefold()] == 1 else f"{stem}.{number}"

@@ -82,8 +82,8 @@ class Run:
     def _checkpoint_at(self, step: str | int) -> Checkpoint:
         series = [self.checkpoints("kept"), self.checkpoints("best"), self.checkpoints("latest")]
         for checkpoints in series:
-            if isinstance(step, int) and step in checkpoints.steps():
-                return checkpoints.at(step)
+            if step in checkpoints.steps():
+                return checkpoints.at(int(step))
         steps = sorted({own for checkpoints in series for own in checkpoints.steps()})
         raise InputError(
             f"{self.path} has no checkpoint '{step}'. Choose best, latest or one of these steps: "

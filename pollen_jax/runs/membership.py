@@ -33,6 +33,12 @@ class StoredSplits:
         files = [file for file in files if file.name == OWN or file.exists()]
         return cls(tuple(row for file in files for row in _rows(file)), tuple(runs))
 
+    @classmethod
+    def joined(cls, parts: Iterable[Self]) -> Self:
+        filled = [part for part in parts if part.rows]
+        runs = dict.fromkeys(run for part in filled for run in part.runs)
+        return cls(tuple(row for part in filled for row in part.rows), tuple(runs))
+
     def splits_in(self, data: LabelledSet) -> dict[str, str]:
         """By name, for each image that is known by its pixels or its boxes."""
         rows = sorted(self.rows, key=lambda row: -SPLITS.index(row["split"]))  # Training wins.

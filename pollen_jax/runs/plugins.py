@@ -49,6 +49,7 @@ def _run_file(path: Path) -> None:
     spec = importlib.util.spec_from_file_location(f"_plugin_{path.stem}", path.absolute())
     if not (path.is_file() and spec and spec.loader):
         raise InputError(f"--plugin {path}: there is no such .py file.")
+    sys.path.append(str(path.absolute().parent))  # for the files beside it that it imports
     sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
 

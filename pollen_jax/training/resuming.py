@@ -9,7 +9,7 @@ from pollen_jax.errors import InputError, some_of
 from pollen_jax.runs.checkpoints import Checkpoints
 from pollen_jax.runs.folder import Run
 from pollen_jax.runs.membership import INHERITED, OWN, StoredSplits, split_changes
-from pollen_jax.structures import LabelledSet
+from pollen_jax.structures import Grouping, LabelledSet
 from pollen_jax.training.initial_weights import earlier_run
 
 # These change no result.
@@ -50,6 +50,12 @@ def binding_splits(config: Config, old: Run | None) -> StoredSplits:
     return StoredSplits.of(
         [old.path], (OWN, INHERITED) if old.info.keeps_stored_split else (INHERITED,)
     )
+
+
+def inherited_grouping(config: Config, old: Run | None) -> Grouping:
+    """How slides are told unless the user says otherwise: as the run, or its weights' run, did."""
+    earlier = old or earlier_run(config)
+    return earlier.info.grouping if earlier else Grouping()
 
 
 def _may_change(key: str, config: Config) -> bool:

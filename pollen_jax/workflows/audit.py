@@ -54,7 +54,7 @@ def audit(
     outputs = (*_OUTPUTS, labels.name) if decisions else _OUTPUTS
     with (
         output_folder(out, outputs, source) as draft,
-        open_as_run_names(Run.open(run), source, options) as whole,
+        open_as_run_names([Run.open(run)], source, options) as whole,
     ):
         files = DecisionFiles(decisions, [out / APPLIED])
         data = scored_part(with_remembered_splits(whole, StoredSplits.of([run]), split), split)

@@ -21,7 +21,7 @@ from pollen_jax.evaluation.scoring import check_names
 from pollen_jax.runs.folder import Run
 from pollen_jax.version import software
 from pollen_jax.workflows.evaluate import detected
-from pollen_jax.workflows.held_out import held_out, open_as_run_names
+from pollen_jax.workflows.held_out import open_held_out
 
 FEW_SLIDES = 10
 
@@ -34,8 +34,8 @@ def compare(names: Sequence[str], source: Data, options: DataOptions, split: str
         raise InputError(f"{missing[0]}: no such run folder or file.")
     runs = {name: Run.open(Path(name)) for name in names if Path(name).is_dir()}
     detectors = {name: load_detector(run.path) for name, run in runs.items()}
-    with open_as_run_names(next(iter(runs.values()), None), source, options) as data:
-        held = held_out(data, split, list(runs.values()), has_others=len(runs) < len(names))
+    has_others = len(runs) < len(names)
+    with open_held_out([*runs.values()], source, options, split, has_others) as (data, held):
         # The files come first, since their faults are found in a moment.
         ranked = {
             name: read_results(Path(name), data, held.data, options)[0]

@@ -18,7 +18,7 @@ from pollen_jax.files import output_folder, safe_file_name, write_json
 from pollen_jax.ops.neighbours import unit_vectors
 from pollen_jax.runs.folder import Run
 from pollen_jax.structures import LabelledSet, corners
-from pollen_jax.workflows.held_out import held_out, open_as_run_names
+from pollen_jax.workflows.held_out import open_held_out
 
 OUTPUTS = ("embeddings", "separation.json", "umap.png")
 LEAST_GRAINS = 5
@@ -41,8 +41,11 @@ def embed_runs(
         name: load_detector(run).with_scale(scale) for name, run in zip(names, runs, strict=True)
     }
     first, *_ = opened = [Run.open(run) for run in runs]
-    with output_folder(out, OUTPUTS) as draft, open_as_run_names(first, source, options) as data:
-        unseen = held_out(data, split, opened).unseen().data
+    with (
+        output_folder(out, OUTPUTS) as draft,
+        open_held_out(opened, source, options, split) as (_, held),
+    ):
+        unseen = held.unseen().data
         return embed(detectors, unseen, draft, LATIN_NAMES if first.info.relabelling.subset else {})
 
 

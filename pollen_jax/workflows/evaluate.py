@@ -21,7 +21,7 @@ from pollen_jax.evaluation.uncertainty import outcomes
 from pollen_jax.files import output_folder, safe_file_name, write_csv
 from pollen_jax.runs.folder import Run
 from pollen_jax.structures import LabelledSet, corners
-from pollen_jax.workflows.held_out import held_out, open_as_run_names
+from pollen_jax.workflows.held_out import open_held_out
 
 
 def evaluate(
@@ -38,8 +38,7 @@ def evaluate(
     detector = load_detector(run.path, checkpoint, views).with_scale(scale)
     name = split if checkpoint == "best" else f"{split}-{checkpoint}"
     out = out or run.path / "evaluation" / safe_file_name(name)
-    with open_as_run_names(run, source, options) as data:
-        held = held_out(data, split, [run])
+    with open_held_out([run], source, options, split) as (_, held):
         check_names(held.data, detector.taxa, f"The run {run.path}")
         scores = evaluate_on(detector, held, split, out)
     log.info(f"Tables and figures are in {out}.")

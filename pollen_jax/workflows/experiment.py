@@ -33,15 +33,16 @@ from pollen_jax.runs.experiment_results import (
     write_result,
 )
 from pollen_jax.runs.folder import Run
-from pollen_jax.runs.membership import INHERITED, StoredSplits
+from pollen_jax.runs.membership import StoredSplits
 from pollen_jax.runs.plugins import require_plugins
-from pollen_jax.structures import LabelledSet
+from pollen_jax.structures import Grouping, LabelledSet
 from pollen_jax.training.fitting import fitted_keys
 from pollen_jax.training.initial_weights import starting_digest
 from pollen_jax.training.resuming import (
     HARMLESS,
     binding_splits,
     differences,
+    inherited_grouping,
     resumable,
     with_recipe_of,
 )
@@ -78,11 +79,13 @@ def run_experiment(
     for run in begun.values():
         require_plugins(run.config, run.info.plugins, run.path)
     cells = [_as_begun(cell, begun, out) for cell in cells]
-    binding = (binding_splits(cell.config, begun.get(cell.folder(out))) for cell in cells)
-    stored = StoredSplits(tuple(row for splits in binding for row in splits.rows))
+    stored = StoredSplits.joined(binding_splits(c.config, begun.get(c.folder(out))) for c in cells)
 
-    problems = Problems()
-    with open_any(source, options, problems, split=True, recall=stored.splits_in) as whole:
+    groupings = (inherited_grouping(c.config, begun.get(c.folder(out))) for c in cells)
+    problems, grouping = Problems(), next(filter(None, groupings), Grouping())
+    with open_any(
+        source, options, problems, split=True, recall=stored.splits_in, grouping=grouping
+    ) as whole:
         problems.settle()
         sets: dict[str, LabelledSet] = {
             s: whole if s == WHOLE else with_subset(whole, s) for s in plan.subsets
@@ -102,8 +105,8 @@ def run_experiment(
 
         @functools.cache
         def test_images(subset: str) -> HeldOut:
-            data = sets[subset]
-            return HeldOut.of(data.part("test"), [i for i in data.images if i.split != "test"])
+            """The same for all models, even if only some start from a run that saw more."""
+            return held_out(sets[subset], "test", stored, has_others=True)
 
         def result(cell: Cell) -> RunResult | None:
             return read_result(cell.folder(out), cell.key(prints[cell.subset]))
@@ -195,9 +198,6 @@ def _run(cell: Cell, data: LabelledSet, test: HeldOut, key: str, folder: Path) -
         log.warning(f"{error} The tables show that this seed has diverged.")
         write_divergence(folder, key, str(error))
         return
-    # A run that started from another's weights must not be scored on what that one saw.
-    if (folder / INHERITED).exists():
-        test = held_out(data, "test", [run])
     scores = evaluate_on(load_detector(folder), test, "test", folder / "evaluation" / "test")
     write_result(run, key, scores, test)
 

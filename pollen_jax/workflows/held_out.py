@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from pollen_jax.console import log
-from pollen_jax.data.opening import Data
+from pollen_jax.data.opening import Data, split_and_check
 from pollen_jax.data.options import DataOptions
 from pollen_jax.data.problems import Problems
 from pollen_jax.data.splits.relatives import HeldOut
@@ -19,31 +19,75 @@ from pollen_jax.workflows.any_data import open_any
 
 
 @contextlib.contextmanager
-def open_as_run_names(run: Run | None, source: Data, options: DataOptions) -> Iterator[LabelledSet]:
-    """All of `source`, with a run's taxon table, subset and way of telling slides."""
-    problems, split = Problems(), options.asks_for_new_split
-    relabelling, grouping = (
-        (run.info.relabelling, run.info.grouping) if run else (Relabelling(), Grouping())
-    )
-    with open_any(source, options, problems, split=split, grouping=grouping) as data:
+def open_held_out(
+    runs: Sequence[Run], source: Data, options: DataOptions, split: str, has_others: bool = False
+) -> Iterator[tuple[LabelledSet, HeldOut]]:
+    """All of `source`, and what may be scored of one split. `has_others` is as for `held_out`."""
+    if isinstance(source, LabelledSet) and source.split_by and not has_others:
+        # `load_data` made that split up, and it would hide most of a set that the runs never saw.
+        source = replace(source, images=tuple(replace(i, split=None) for i in source.images))
+    stored = StoredSplits.of([run.path for run in runs])
+    with open_as_run_names(runs, source, options) as data:
+        if (grouping := _grouping_of(runs)) and not data.grouping:
+            known = stored.splits_in(data)
+            if unplaced := [i.name for i in data.images if not i.group and i.name not in known]:
+                raise InputError(
+                    f"The run told slides by '{grouping.column or grouping.pattern}', and this set "
+                    f"was loaded or prepared without that, so {some_of(unplaced)} may be of its "
+                    "training slides. Give the set's own folder, or load it with that option."
+                )
+        yield data, held_out(data, split, stored, has_others)
+
+
+@contextlib.contextmanager
+def open_as_run_names(
+    runs: Sequence[Run], source: Data, options: DataOptions
+) -> Iterator[LabelledSet]:
+    """All of `source`, with the runs' taxon table, subset and way of telling slides."""
+    problems, whole = Problems(), replace(options, subset=None)
+    relabellings = [run.info.relabelling for run in runs] or [Relabelling()]
+    if any(other != relabellings[0] for other in relabellings) and not (
+        options.taxa or options.subset
+    ):
+        raise InputError(
+            "These runs have different taxon tables or subsets. Choose what to score them on, with "
+            "--taxa or --subset."
+        )
+    with open_any(
+        source,
+        whole if options.asks_for_new_split else options,
+        problems,
+        grouping=_grouping_of(runs),
+    ) as data:
+        # Naming the slides does not undo a split that a detector has been trained by.
+        if options.split_by or (options.grouping and not data.is_split):
+            data = split_and_check(data, options, problems)
+        elif options.subset and options.asks_for_new_split:
+            data = with_subset(data, options.subset)
         problems.settle()
-        if relabelling.table and not data.relabelling.table:
-            data = with_table(data, relabelling.table)
-        if (
-            relabelling.subset
-            and not data.relabelling.subset
-            and set(data.taxa) <= set(LATIN_NAMES)
-        ):
-            data = with_subset(data, relabelling.subset)
+        table, subset = relabellings[0].table, relabellings[0].subset
+        if table and not data.relabelling.table:
+            data = with_table(data, table)
+        if subset and not data.relabelling.subset and set(data.taxa) <= set(LATIN_NAMES):
+            data = with_subset(data, subset)
         yield data
 
 
+def _grouping_of(runs: Sequence[Run]) -> Grouping:
+    groupings = {run.info.grouping for run in runs if run.info.grouping}
+    if len(groupings) > 1:
+        raise InputError(
+            "These runs told slides in different ways, so no one split holds out the same for all. "
+            "Train them with the same --group-by or --group-pattern."
+        )
+    return groupings.pop() if groupings else Grouping()
+
+
 def held_out(
-    data: LabelledSet, split: str, runs: Sequence[Run], has_others: bool = False
+    data: LabelledSet, split: str, stored: StoredSplits, has_others: bool = False
 ) -> HeldOut:
-    """One split, for these runs. `has_others` says that detectors are scored too that we did not
-    train, which are taken to have learnt from the data's own earlier splits."""
-    stored = StoredSplits.of([run.path for run in runs])
+    """One split, for runs with the `stored` splits. With `has_others`, detectors are scored too
+    that are taken to have learnt from the data's own earlier splits."""
     remembered = with_remembered_splits(data, stored, split)
     part = scored_part(remembered, split)
     if split == "all" or (split == "train" and remembered.is_split):

@@ -7,7 +7,7 @@ from pollen_jax.evaluation.results_files import read_results
 from pollen_jax.evaluation.scoring import OUTPUTS, Scores, score_held_out
 from pollen_jax.files import output_folder
 from pollen_jax.ops.suppression import suppress
-from pollen_jax.workflows.held_out import held_out, open_as_run_names
+from pollen_jax.workflows.held_out import open_held_out
 
 SAME_GRAIN_IOU = 0.5
 
@@ -16,9 +16,8 @@ def score_results(
     path: Path, source: Path, options: DataOptions, split: str, threshold: float, out: Path | None
 ) -> Scores:
     """Average precision takes every detection; counts take one a grain, from `threshold` up."""
-    with open_as_run_names(None, source, options) as data:
-        held = held_out(data, split, runs=[], has_others=True)
-    ranked, taxa = read_results(path, data, held.data, options)
+    with open_held_out([], source, options, split, has_others=True) as (data, held):
+        ranked, taxa = read_results(path, data, held.data, options)
     sure = [found.select(found.scores >= threshold) for found in ranked]
     counted = [found.select(suppress(found.boxes, found.scores, SAME_GRAIN_IOU)) for found in sure]
     scores = score_held_out(held, ranked, counted, taxa)

@@ -38,7 +38,13 @@ from pollen_jax.training.label_origin import with_origin_resolved
 from pollen_jax.training.loop import Loop
 from pollen_jax.training.magnification import at_one_magnification
 from pollen_jax.training.pseudolabels import set_aside
-from pollen_jax.training.resuming import binding_splits, resumable, resumed, with_recipe_of
+from pollen_jax.training.resuming import (
+    binding_splits,
+    inherited_grouping,
+    resumable,
+    resumed,
+    with_recipe_of,
+)
 from pollen_jax.workflows.any_data import open_any
 
 _OURS = (
@@ -78,7 +84,14 @@ def train(
     opened = (
         _reviewed(source, decisions, options, problems, recall)
         if decisions and isinstance(source, Path)
-        else open_any(source, options, problems, split=True, recall=recall)
+        else open_any(
+            source,
+            options,
+            problems,
+            split=True,
+            recall=recall,
+            grouping=inherited_grouping(config, old),
+        )
     )
     with _locked(out), opened as data:
         problems.settle()

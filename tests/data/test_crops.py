@@ -43,7 +43,8 @@ def test_the_namers_examples_keep_their_taxon_their_size_and_their_place():
     cv2.circle(pixels, (200, 100), 45, (128, 128, 220), -1)
     boxes = [Box(45, 85, 75, 115, "red"), Box(155, 55, 245, 145, "violet")]
     settings = load_config("quick", ["namer.grains=40", "namer.surroundings=2", "augment.colour=0"])
-    drawn = GrainBank(set_of([(pixels, boxes)]), settings).draw(np.random.default_rng(0))
+    data = set_of([(pixels, boxes)])
+    drawn = GrainBank(data, settings, data.median_grain_size()).draw(np.random.default_rng(0))
     assert set(drawn.labels) == {0, 1}
     for crop, _, label in zip(*drawn, strict=True):
         grain = crop[..., 2 * label] > 174

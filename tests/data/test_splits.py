@@ -171,14 +171,23 @@ def test_flipped_turned_and_cropped_copies_stay_together(tmp_path, tilt, zoom, g
     }
 
 
-def test_roboflows_names_join_its_copies_but_not_other_taxa():
-    names = {
-        "48_jpg.rf.0a.jpg": "maple",
-        "48_jpg.rf.1b.jpg": "plantain",
-        "48_jpg.rf.2c.jpg": "maple",
-    }
-    images = [LabelledImage(n, None, (Box(0, 0, 9, 9, t),), digest=n) for n, t in names.items()]
-    assert near_duplicate_pairs(images) == [(0, 2)]
+def test_roboflows_names_join_its_copies_but_not_other_fields(tmp_path):
+    rng, rows = np.random.default_rng(0), []
+    fields = [draw_slide(rng, 3, taxa=["spiny"]) for _ in range(2)]
+    for number, (field, angle, zoom) in enumerate(((0, 0, 1), (0, 104, 1.15), (1, 0, 1))):
+        picture, own = changed(*fields[field], cv2.getRotationMatrix2D((140, 120), angle, zoom))
+        picture.save(tmp_path / (name := f"48_jpg.rf.{number}.jpg"))
+        rows += [(name, *row) for row in own]
+    write_csv(tmp_path / "bboxes.csv", rows)
+    assert near_duplicate_pairs(read(tmp_path)[0].images) == [(0, 1)]
+
+
+def test_a_recompressed_copy_is_known_though_its_grain_was_relabelled(tmp_path):
+    pixels, (box,) = draw_slide(np.random.default_rng(0), 1)
+    for name in ("a.png", "b.jpg"):
+        Image.fromarray(pixels).save(tmp_path / name)
+    write_csv(tmp_path / "bboxes.csv", [("a.png", *box[:5]), ("b.jpg", *box[:4], "other")])
+    assert near_duplicate_pairs(read(tmp_path)[0].images) == [(0, 1)]
 
 
 def with_slides(twinned, folder, heading="Slide ID"):

@@ -5,8 +5,11 @@ import shutil
 import pytest
 from PIL import Image, ImageFilter
 
+import pollen_jax as library
 from pollen_jax.data.images.drawn import write_slides
 from pollen_jax.files import write_csv
+from pollen_jax.runs.folder import Run
+from pollen_jax.structures import Grouping
 from tests.helpers import TINY, pollen_jax, read, refusal, rows_of
 
 HEADER = ("image", "x1", "y1", "x2", "y2", "taxon", "slide", "split")
@@ -18,7 +21,7 @@ def rows_for(image, folder, name, slide="", split="", is_copy=False):
     if is_copy:
         picture = picture.transpose(Image.FLIP_LEFT_RIGHT).filter(ImageFilter.GaussianBlur(1))
         boxes = [(256 - x2, y1, 256 - x1, y2, taxon) for x1, y1, x2, y2, taxon in boxes]
-    folder.mkdir(exist_ok=True)
+    (folder / name).parent.mkdir(parents=True, exist_ok=True)
     picture.save(folder / name)
     return [(name, *box, slide, split) for box in boxes]
 
@@ -94,11 +97,43 @@ def test_a_run_without_thumbnails_knows_copies_by_the_set_that_has_grown(demo, r
 
 
 def test_a_run_remembers_how_its_slides_were_told(fields, tmp_path):
-    data, run = tmp_path / "data", tmp_path / "run"
-    rows = [row for n in range(12) for row in rows_for(fields[n], data, f"day{n // 2}_{n}.png")]
+    data, run, by_folder = tmp_path / "data", tmp_path / "run", ("--group-pattern", "^([^/]+)/")
+    rows = [row for n in range(12) for row in rows_for(fields[n], data, f"day{n // 2}/{n}.png")]
     write_csv(data / "labels.csv", [HEADER, *rows])
-    pollen_jax("train", "quick", "--data", data, "--out", run, *TINY, "--group-pattern", r"day\d")
-    before = pollen_jax("evaluate", run, "--data", data, "--json").json()
+    pollen_jax("train", "quick", "--data", data, "--out", run, *TINY, *by_folder)
+    before = library.evaluate(run, data)
+    pollen_jax("convert", data, "--to", "ultralytics", "--out", tmp_path / "export", *by_folder)
+    assert library.evaluate(run, tmp_path / "export" / "data.yaml")["images"] == before["images"]
+
     day = next(row["slide"] for row in rows_of(run / "splits.csv") if row["split"] == "train")
-    write_csv(data / "labels.csv", [HEADER, *rows, *rows_for(fields[12], data, f"{day}_new.png")])
-    assert pollen_jax("evaluate", run, "--data", data, "--json").json() == before
+    write_csv(data / "labels.csv", [HEADER, *rows, *rows_for(fields[12], data, f"{day}/new.png")])
+    assert library.evaluate(run, data) == before
+    assert library.evaluate(run, library.load_data(data, group_pattern=by_folder[1])) == before
+    with pytest.raises(library.InputError, match="may be of its training slides"):
+        library.evaluate(run, library.load_data(data))
+
+    # So does a run that starts from it, and a comparison in which it comes second.
+    pollen_jax(
+        "train",
+        "quick",
+        "--data",
+        data,
+        "--out",
+        child := tmp_path / "child",
+        *TINY,
+        f"model.weights={run}",
+    )
+    assert {row["split"] for row in rows_of(child / "splits.csv") if row["slide"] == day} == {
+        "train"
+    }
+    plain = Run.open(shutil.copytree(run, tmp_path / "plain"))
+    plain.info.grouping = Grouping()
+    plain.write()
+    assert library.compare(plain, run, data=data)["images"] == before["images"]
+
+
+def test_naming_the_slides_keeps_the_split_that_another_detector_had(published, tmp_path):
+    rows = [(*[*row.values()][:6], 0.9) for row in rows_of(published[0] / "labels.csv")]
+    write_csv(file := tmp_path / "results.csv", [(*HEADER[:6], "score"), *rows])
+    said = pollen_jax("score", file, "--data", published[0], "--group-pattern", "^[^.]+", "--json")
+    assert said.json()["left_out"] == ["mirrored.png", "same.png"]

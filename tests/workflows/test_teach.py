@@ -80,6 +80,10 @@ def test_a_review_teaches_only_what_a_person_decided(demo, tmp_path):
     assert "no frozen features" in said.err
     assert any("=Pinus" in line and "saccate" in line for line in said.out.splitlines())
 
+    taught_on = {items[number].image for number in taxa}
+    scores = pollen_jax("evaluate", out, "--data", demo / "new_slides", "--json").json()
+    assert scores["images"] == 28 - len(taught_on)
+
     pollen_jax("predict", out, demo / "new_slides" / "images", "--out", tmp_path / "counted")
     assert load_predictions(tmp_path / "counted").predictions.expected_error is None
 

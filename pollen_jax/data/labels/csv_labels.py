@@ -229,6 +229,8 @@ def _split(table: BoxTable, row: Row) -> str | None:
 
 
 def _group_column(source: Source, path: Path, table: BoxTable) -> int | None:
+    if not source.slide_headings:
+        return None
     (first, *others), asked = source.slide_headings, source.options.group_by
     found = locate(table.header, {first: tuple(others)}) if table.header else {}
     if asked and not table.header:

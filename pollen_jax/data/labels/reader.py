@@ -257,7 +257,8 @@ def _short_names(fields: list[str]) -> dict[str, str]:
 
 def _group(entry: Entry, source: Source) -> str:
     options, problems = source.options, source.problems
-    if pattern := source.grouping.pattern:
+    # A converted set has other paths than those that a run's pattern was written for.
+    if (pattern := source.grouping.pattern) and (options.group_pattern or not entry.group):
         # Without an anchor the pattern may name a folder; with one it usually means the file.
         for name in (PurePosixPath(entry.field).name, entry.field):
             if match := re.search(pattern, name):

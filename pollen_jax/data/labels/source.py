@@ -68,7 +68,8 @@ class Source:
     @property
     def slide_headings(self) -> tuple[str, ...]:
         """Those of the column or field that tells an image's slide, the likeliest first."""
-        return (heading(self.grouping.column),) if self.grouping.column else SLIDE_HEADINGS
+        column = self.grouping.column
+        return (heading(column),) if column else () if self.grouping.pattern else SLIDE_HEADINGS
 
     def text(self, path: Path) -> str:
         return read_text(path, self.options.encoding)

@@ -18,7 +18,7 @@ Find = Callable[[str, str], str | None]  # (reference, origin) → image
 def splits_in_layout(source: Source, entries: list[Entry], use_table: bool) -> None:
     """Set each entry's split and slide. A table beats its label file, then lists, then folders."""
     tabled = _tabled(source) if use_table and not source.options.splits else {}
-    listed, slides = _listed(source), _slides(source) if use_table else {}
+    listed, slides = _listed(source), _slides(source)
     for entry in entries:
         entry.group = entry.group or slides.get(entry.field, "")
         folders = PurePosixPath(entry.field).parent.parts
@@ -46,7 +46,7 @@ def _tabled(source: Source) -> dict[str, str]:
 def _slides(source: Source) -> dict[str, str]:
     """From the table that carries the slides through formats that have no place for them."""
     slides = {}
-    for path in source.named(SLIDES)[:1]:
+    for path in source.named(SLIDES):
         columns = {"image": IMAGE_HEADINGS, "slide": SLIDE_HEADINGS}
         for origin, reference, slide in read_pairs(path, columns, source.options.encoding):
             slides[source.find(reference, path, origin) or ""] = slide

@@ -32,7 +32,10 @@ MIN_SIGNATURE_LIKENESS = 0.4
 MIN_LIKENESS = 0.8
 MIN_LIKENESS_TO_REFINE, MIN_REFINED_LIKENESS = 0.55, 0.9
 MIN_LIKENESS_OF_FEW = 0.965  # one or two grains look like many others of their taxon
+MIN_LIKENESS_OF_RELABELLED = 0.997  # and with other taxa, only the very picture is a copy
+MIN_LIKENESS_OF_NAMESAKES = 0.75
 FEW = 3
+TILTS = (0, -10, 10, -20, 20)  # degrees
 MOST_COPIES = 50  # More images of one name were called something like image.jpg.
 MIN_AGREEING_SHARE = 2 / 3  # of the grains; the others may have moved out of focus
 
@@ -59,18 +62,17 @@ def near_duplicate_pairs(
     """
     first_with: dict[str, int] = {}
     copies = [(first_with.setdefault(i.digest, n), n) for n, i in enumerate(images) if i.digest]
-    pairs = [(a, b) for a, b in copies if a != b] + list(_roboflow_copies(images))
+    pairs = [(a, b) for a, b in copies if a != b]
     indices = [n for n in first_with.values() if images[n].thumbnail is not None]
     if len(distinct := [images[n] for n in indices]) < 2:
         return pairs
     leading = len(indices) if leading is None else bisect.bisect_left(indices, leading)
     joined = DisjointSet(range(len(images)))
-    for pair in pairs:
-        joined.merge(*pair)
     for propose, is_true in (
         (_flipped_alike, _agree_as_wholes),
         (_in_one_pattern, _agree_at_grains),
         (_turned_alike, _agree_at_grains),
+        (_named_alike, _agree_roughly),
     ):
         for a, b, matrix in propose(distinct, leading):
             pair = indices[a], indices[b]
@@ -80,18 +82,20 @@ def near_duplicate_pairs(
     return pairs
 
 
-def _roboflow_copies(images: Sequence[LabelledImage]) -> Iterator[tuple[int, int]]:
-    """They share their name up to `.rf.`, however much Roboflow has changed them.
-
-    In POLLEN20L-det, so do images of different taxa, which are no copies.
-    """
+def _named_alike(images: Sequence[LabelledImage], leading: int) -> Iterator[Proposal]:
+    """Roboflow's copies share their name up to `.rf.`. Each flip and a few tilts are proposed."""
     namesakes: dict[str, list[int]] = {}
     for index, image in enumerate(images):
         if copy := re.fullmatch(r"(?:.*/)?(.+)\.rf\.\w+\.\w+", image.name):
             namesakes.setdefault(copy[1], []).append(index)
     for group in (group for group in namesakes.values() if len(group) <= MOST_COPIES):
-        pairs = itertools.combinations(group, 2)
-        yield from ((a, b) for a, b in pairs if not _differ_in_taxa(images[a], images[b]))
+        pairs = [(a, b) for a, b in itertools.combinations(group, 2) if a < leading]
+        for tilt, (a, b), flip in itertools.product(TILTS, pairs, FLIPS):
+            yield a, b, _about_middle(flip @ _turn(np.radians(tilt)))
+
+
+def _turn(angle: float) -> Floats:
+    return np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
 
 
 def _flipped_alike(images: Sequence[LabelledImage], leading: int) -> Iterator[Proposal]:
@@ -113,11 +117,9 @@ def _turned_alike(images: Sequence[LabelledImage], leading: int) -> Iterator[Pro
     for a, b, _ in _nearest([signatures[:leading]], signatures):
         products = [(spectra[b] * each).sum(axis=0) for each in (spectra[a].conj(), spectra[a])]
         likeness = np.fft.irfft(products)  # [mirrored or not, angle]
-        has_grains = images[a].boxes or images[b].boxes  # or the camera's dust would join them
-        if has_grains and likeness.max() > _least_likeness(images[a], images[b]):
+        if likeness.max() > _least_likeness(images[a], images[b]):
             is_mirrored, steps = divmod(int(likeness.argmax()), ANGLES)
-            cos, sin = np.cos(angle := 2 * np.pi * steps / ANGLES), np.sin(angle)
-            turn = np.array([[cos, -sin], [sin, cos]]) @ np.diag([1, -1 if is_mirrored else 1])
+            turn = _turn(2 * np.pi * steps / ANGLES) @ np.diag([1, -1 if is_mirrored else 1])
             yield a, b, _about_middle(np.diag(_radii(images[b])) @ turn / _radii(images[a]))
 
 
@@ -199,17 +201,38 @@ def _differ_in_taxa(first: LabelledImage, second: LabelledImage) -> bool:
 def _least_likeness(first: LabelledImage, second: LabelledImage) -> float:
     if not 0 < max(len(first.boxes), len(second.boxes)) < FEW:
         return MIN_LIKENESS
-    return np.inf if _differ_in_taxa(first, second) else MIN_LIKENESS_OF_FEW
+    return MIN_LIKENESS_OF_RELABELLED if _differ_in_taxa(first, second) else MIN_LIKENESS_OF_FEW
+
+
+def _shifted(a: Floats, b: Floats, matrix: Floats) -> tuple[float, Floats]:
+    """How well two details correlate after `matrix` and the best small shift, and that map."""
+    inner = np.s_[MAX_SHIFT:-MAX_SHIFT]
+    shifts = cv2.matchTemplate(_as_seen(b, matrix, 0), a[inner, inner], cv2.TM_CCOEFF_NORMED)
+    _, likeness, _, (x, y) = cv2.minMaxLoc(shifts)
+    shift = [[1, 0, (x - MAX_SHIFT) / SIDE], [0, 1, (y - MAX_SHIFT) / SIDE], [0, 0, 1]]
+    return likeness, matrix @ np.array(shift)
+
+
+def _agree_roughly(first: LabelledImage, second: LabelledImage, matrix: Floats) -> bool:
+    """For namesakes. Different fields may be those too, as a camera's numbers start again."""
+    if _differ_in_taxa(first, second):
+        return False
+    a, b = _detail(first), _detail(second)
+    likeness, matrix = _shifted(a, b, matrix)
+    if likeness < MIN_SIGNATURE_LIKENESS:
+        return False
+    likeness, matrix = max((likeness, matrix), _refined(a, b, matrix), key=lambda pair: pair[0])
+    return likeness > MIN_LIKENESS or (
+        likeness > MIN_LIKENESS_OF_NAMESAKES and _agree_at_grains(first, second, matrix)
+    )
 
 
 def _agree_as_wholes(first: LabelledImage, second: LabelledImage, matrix: Floats) -> bool:
     """After `matrix`, and a small shift or crop on top of it."""
-    if (least := _least_likeness(first, second)) > 1:
-        return False
-    a, b, inner = _detail(first), _detail(second), np.s_[MAX_SHIFT:-MAX_SHIFT]
-    shifts = cv2.matchTemplate(_as_seen(b, matrix, 0), a[inner, inner], cv2.TM_CCOEFF_NORMED)
-    _, likeness, _, (x, y) = cv2.minMaxLoc(shifts)
-    matrix = matrix @ [[1, 0, (x - MAX_SHIFT) / SIDE], [0, 1, (y - MAX_SHIFT) / SIDE], [0, 0, 1]]
+    a, b, least = _detail(first), _detail(second), _least_likeness(first, second)
+    likeness, matrix = _shifted(a, b, matrix)
+    if not first.boxes and not second.boxes:  # Only their debris can tell.
+        return likeness > least
     if likeness > least and _agree_at_grains(first, second, matrix):
         return True
     # A single grain could be stretched onto any other.
@@ -233,8 +256,6 @@ def _refined(a: Floats, b: Floats, matrix: Floats) -> tuple[float, Floats]:
 
 
 def _agree_at_grains(first: LabelledImage, second: LabelledImage, matrix: Floats) -> bool:
-    if not first.boxes and not second.boxes:  # Only their debris can tell, and it has.
-        return True
     a, b = _detail(first), _as_seen(_detail(second), matrix)
     patches = np.vstack([_patches(first, np.eye(3)), _patches(second, np.linalg.pinv(matrix))])
     pairs = [(a[y1:y2, x1:x2], b[y1:y2, x1:x2]) for x1, y1, x2, y2 in patches.clip(0, SIDE)]
