@@ -65,9 +65,9 @@ def test_false_grains_are_not_let_in_to_make_up_for_missed_ones():
 def test_a_slide_is_counted_by_a_threshold_that_it_did_not_choose():
     rng = np.random.default_rng(0)
     boxes = labelled(*PLACES[:10]).boxes
-    images = [LabelledImage(str(n), None, boxes, group=f"slide {n // 2}") for n in range(6)]
+    images = [LabelledImage(str(n), None, boxes) for n in range(6)]
     # The last slide's grains score what the others' debris does.
     levels = [(0.9, 0.3)] * 4 + [(0.3, 0.01)] * 2
     found = [named(np.repeat(pair, 10), rng) for pair in levels]
-    slides = held_out_confusions(images, np.arange(len(images)), found, DEFAULT, FALSE_ALARMS)
+    slides = held_out_confusions(images, np.arange(6) // 2, found, DEFAULT, FALSE_ALARMS)
     assert (len(slides), slides[-1]["a", None]) == (3, 20)
