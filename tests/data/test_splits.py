@@ -206,6 +206,22 @@ def test_a_slide_column_keeps_slides_together_through_any_format(twinned, tmp_pa
         assert len({(number % 8, split) for number, split in splits.items()}) == 8
 
 
+def test_a_slide_is_one_slide_however_its_name_is_typed(twinned, tmp_path):
+    folder = shutil.copytree(twinned, tmp_path / "set")
+    typed = ("Été {}", "été  {}", "Été\xa0{}", "E\u0301te\u0301 {}", "ÉTÉ {}")
+    rows = [(f"d{n % 8}_{n}.jpg", typed[n // 16].format(n % 8)) for n in range(2 * PAIRS)]
+    write_csv(folder / "image_slides.csv", [("image", "slide"), *rows])
+    splits = splits_of(folder, split_by="random")
+    assert len({(number % 8, split) for number, split in splits.items()}) == 8
+
+    write_csv(folder / "image_slides.csv", [("image", "slide"), *rows[1:], ("d0_O.jpg", "Été 0")])
+    said = " ".join(read(folder, split=True)[1].warnings)
+    assert "the data lacks: d0_O.jpg" in said
+    assert "a slide of its own: d0_0.jpg" in said
+    write_csv(folder / "image_slides.csv", [("image", "slide"), *rows, ("d0_0.jpg", "Été 1")])
+    assert "is in 'Été 0' and 'Été 1'" in read(folder)[1].errors[0]
+
+
 def test_a_taxon_that_has_one_slide_is_still_learnt_and_validated():
     data = made_up_set(60, 3)
     data = replace(data, images=[replace(i, group=i.boxes[0].taxon) for i in data.images])

@@ -12,6 +12,7 @@ from pollen_jax.data.labels.box_table import BoxTable, box_table, require_known_
 from pollen_jax.data.labels.source import Entry, Format, Labels, Source, is_set, shortest
 from pollen_jax.data.labels.units import IN_PIXELS, Unit, pixels_per, require_pixels, split_unit
 from pollen_jax.data.labels.unlearnt import BACKGROUND_CLASS, IGNORE_CLASS
+from pollen_jax.data.splits.relatives import slide_key
 from pollen_jax.data.tables import (
     CLASS_HEADINGS,
     TABLE_SUFFIXES,
@@ -134,7 +135,7 @@ def _read_file(source: Source, path: Path) -> list[Entry]:
             files, split = source.fields[field], _split(table, row) or file_split
             key = reference if len(files.paths) > 1 else field, split, table.cell(row, "plane")
             entry = entries.setdefault(key, Entry(field, path, [], split))
-            if group and groups.setdefault(field, group) != group:
+            if group and slide_key(groups.setdefault(field, group)) != slide_key(group):
                 raise InputError(f"{row.origin}: {field} is in '{groups[field]}' and '{group}'.")
             if values:
                 units = [own or _unit_of_row(table, row) or unit for own in table.units]

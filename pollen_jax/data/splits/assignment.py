@@ -60,6 +60,11 @@ def assign_splits(
     groups = _groups(data.images, pairs)
     splits = splits_of(groups)
     has_found_slides = any(i.group for i in data.images) and not options.grouping
+    if has_found_slides and (unnamed := [i.name for i in data.images if not i.group]):
+        problems.warn(
+            f"{len(unnamed)} images name no slide, so each is taken for a slide of its own: "
+            f"{some_of(unnamed)}. Fill it in for every image."
+        )
     if has_found_slides and not is_whole and (fault := _why_unusable(data, splits)):
         groups = _groups([replace(image, group="") for image in data.images], pairs)
         splits = splits_of(groups)

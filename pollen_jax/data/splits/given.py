@@ -6,6 +6,7 @@ from pathlib import Path, PurePosixPath
 from pollen_jax.data.images.names import SPLIT_WORDS, split_named_in
 from pollen_jax.data.labels.source import Entry, Source
 from pollen_jax.data.problems import Problems
+from pollen_jax.data.splits.relatives import slide_key
 from pollen_jax.data.tables import IMAGE_HEADINGS, SLIDE_HEADINGS, read_pairs
 from pollen_jax.errors import some_of
 from pollen_jax.files import write_csv
@@ -45,11 +46,19 @@ def _tabled(source: Source) -> dict[str, str]:
 
 def _slides(source: Source) -> dict[str, str]:
     """From the table that carries the slides through formats that have no place for them."""
-    slides = {}
+    slides: dict[str, str] = {}
+    columns = {"image": IMAGE_HEADINGS, "slide": SLIDE_HEADINGS}
     for path in source.named(SLIDES):
-        columns = {"image": IMAGE_HEADINGS, "slide": SLIDE_HEADINGS}
+        unknown = []
         for origin, reference, slide in read_pairs(path, columns, source.options.encoding):
-            slides[source.find(reference, path, origin) or ""] = slide
+            if not (image := source.find(reference, path, origin)):
+                unknown.append(reference)
+            elif slide and slide_key(slides.setdefault(image, slide)) != slide_key(slide):
+                source.problems.refuse(f"{origin}: {image} is in '{slides[image]}' and '{slide}'.")
+        if unknown:
+            source.problems.warn(
+                f"{source.name(path)} names images that the data lacks: {some_of(unknown)}."
+            )
     return slides
 
 

@@ -4,6 +4,7 @@ A score on a relative of a training image flatters the model, and relatives do n
 own, so an interval must take them together.
 """
 
+import unicodedata
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Self, TypeVar
@@ -17,6 +18,11 @@ from pollen_jax.structures import Ints, LabelledImage, LabelledSet
 Item = TypeVar("Item")
 
 
+def slide_key(name: str) -> str:
+    """The same for the ways in which people type one name. Joining two slides leaks nothing."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
 def families(images: Sequence[LabelledImage], pairs: Sequence[tuple[int, int]]) -> Ints:
     """[N] One number for all images that a group, equal pixels or a chain of `pairs` connects.
 
@@ -25,7 +31,7 @@ def families(images: Sequence[LabelledImage], pairs: Sequence[tuple[int, int]]) 
     sets = DisjointSet(range(len(images)))
     first: dict[tuple[str, str], int] = {}
     for index, image in enumerate(images):
-        for key in (("group", image.group), ("digest", image.digest)):
+        for key in (("group", slide_key(image.group)), ("digest", image.digest)):
             if key[1]:
                 sets.merge(first.setdefault(key, index), index)
     for pair in pairs:
