@@ -44,3 +44,13 @@ fetch_weights() {
 needs() {
     [ "$2" -ge "$1" ] || { sed -n '2,/^set /s/^# \{0,1\}//p' "$0" >&2; exit 2; }
 }
+
+# Usage: submit_array ARGUMENTS. Each task runs pollen-jax with them, and requeues at its time limit.
+submit_array() {
+    local gpus=--gpus=1
+    [ "${JAX_PLATFORMS:-}" != cpu ] || gpus=
+    # shellcheck disable=SC2086  # the options are meant to be split
+    exec sbatch --job-name=pollen-jax --array=1-8 --ntasks=1 --cpus-per-task=8 $gpus --requeue \
+        --signal=B:USR1@300 --open-mode=append ${SLURM_OPTIONS:-} \
+        "$root/launch/slurm_job.sh" "$python" "$@"
+}

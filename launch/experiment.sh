@@ -20,12 +20,7 @@ experiment=(experiment "$1" --data "$2" --out "$3" "${@:4}")
 fetch_weights "$1" "${@:4}"
 if [ -n "$use_slurm" ]; then
     [ -e "$2" ] || { echo "Error: $2: no such file or folder." >&2; exit 2; }
-    gpus=--gpus=1
-    [ "${JAX_PLATFORMS:-}" != cpu ] || gpus=
-    # shellcheck disable=SC2086  # the options are meant to be split
-    exec sbatch --job-name=pollen-jax --array=1-8 --ntasks=1 --cpus-per-task=8 $gpus --requeue \
-        --signal=B:USR1@300 --open-mode=append ${SLURM_OPTIONS:-} \
-        "$root/launch/slurm_job.sh" "$python" "${experiment[@]}"
+    submit_array "${experiment[@]}"
 fi
 
 count=$("$python" -c 'import jax; print(jax.device_count())')

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The job that launch/slurm.sh and launch/experiment.sh submit: PYTHON, then the arguments of pollen-jax.
+# The job that the other scripts submit: PYTHON, then the arguments of pollen-jax.
 set -uo pipefail
 python=$1
 shift

@@ -25,6 +25,10 @@ class InputError(ValueError):
     """Bad input. The message names the file, the cause and the way out."""
 
 
+class FolderBusy(InputError):
+    """Another process is writing there."""
+
+
 class Diverged(InputError):
     """Training has stopped, since its loss or gradient is no longer finite."""
 

@@ -18,7 +18,7 @@ import pathvalidate
 import yaml
 from charset_normalizer.utils import identify_sig_or_bom
 
-from pollen_jax.errors import InputError, explained, some_of, writing
+from pollen_jax.errors import FolderBusy, InputError, explained, some_of, writing
 from pollen_jax.yaml_text import parse_yaml
 
 MAX_TEXT_BYTES = 1 << 30
@@ -219,23 +219,27 @@ def _moving(entry: Path) -> Iterator[None]:
         raise InputError(f"{cause} The earlier results are unchanged.") from error
 
 
+def try_lock(path: Path) -> filelock.BaseFileLock | None:
+    """A lock that any thread may release, or None if it is taken. It ends with its process."""
+    lock = filelock.FileLock(path, thread_local=False)
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        return None
+    return lock
+
+
 @contextlib.contextmanager
 def locked(folder: Path, name: str) -> Iterator[None]:
-    """Make `folder`, and keep other jobs out of it. If nothing is written, none is left behind.
-
-    The system lifts the lock when its process dies.
-    """
+    """Make `folder`, and keep other jobs out of it. If nothing is written, none is left behind."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Name a folder for the output.")
     existed = folder.exists()
     folder.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(folder / name)
-    try:
-        lock.acquire(blocking=False)
-    except filelock.Timeout as error:
-        raise InputError(
+    if not (lock := try_lock(folder / name)):
+        raise FolderBusy(
             f"Another process is writing in {folder}. Wait for it, or name another folder."
-        ) from error
+        )
     try:
         yield
     finally:

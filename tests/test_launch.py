@@ -58,6 +58,15 @@ def test_reproduce_as_an_array_does_each_run_once(tmp_path, slurm):
     assert all(text in table for text in ("Betula", "96.69 ± 0.15", "plain random split", "1 of 1"))
 
 
+@pytest.mark.slow
+def test_a_count_as_an_array(demo, tmp_path, slurm):
+    arguments = ("predict", demo / "run", demo / "new_slides", "--out", tmp_path / "out")
+    tasks = [launched("slurm_count.sh", *arguments, **slurm) for _ in range(2)]
+    said = [finish(task) for task in tasks]
+    assert said[0].out == said[1].out
+    assert sum("Another process has finished" in each.err for each in said) == 1
+
+
 @pytest.fixture
 def slurm(tmp_path):
     commands = {

@@ -1,32 +1,37 @@
-"""Counting many images into the folder that `predict` and `find` write."""
+"""Counting many images into the folder that `predict` and `find` write.
 
+The process that has the folder's lock leads: it sees that all is searched, and writes the results.
+Others that share the count help to search, and one of them leads if the leader dies.
+"""
+
+import contextlib
+import copy
 import hashlib
 import json
-import shutil
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-import numpy as np
+import jax
 
-from pollen_jax.console import in_threads, log
-from pollen_jax.counting import detection_files, predictions
-from pollen_jax.counting.coverage import Boxes, Coverage, rings_of
+from pollen_jax.console import OnceLog, log
+from pollen_jax.counting import predictions
+from pollen_jax.counting.assembly import assemble
 from pollen_jax.counting.options import SearchOptions
-from pollen_jax.counting.predictions import ImageBoxes, Predictions
-from pollen_jax.counting.records import ImageRecord, LeftOutRecord, Overlap, file_facts
-from pollen_jax.counting.search import ImageTask, Search, draw
+from pollen_jax.counting.predictions import Predictions
+from pollen_jax.counting.search import ImageTask, Search
+from pollen_jax.counting.workspace import Workspace
 from pollen_jax.data.fields.survey import Survey
-from pollen_jax.data.images.slides import Slide, WholeImage
+from pollen_jax.data.images.slides import Slide
 from pollen_jax.data.tables import number
 from pollen_jax.detection.detector import Detector
 from pollen_jax.detection.slicer import Region
-from pollen_jax.detections import Detections
-from pollen_jax.errors import InputError, did_you_mean
-from pollen_jax.files import escaped, output_folder, sampled_digest
-from pollen_jax.structures import INDETERMINATE
+from pollen_jax.errors import FolderBusy, InputError, did_you_mean
+from pollen_jax.files import locked, output_folder
+from pollen_jax.machine import require_gpu_if_meant
 from pollen_jax.version import VERSION
 
-MAX_NAME_BYTES = 255
+POLL_SECONDS = 1.0
 
 
 def count(
@@ -48,112 +53,49 @@ def count(
     model = [detector.provenance.digest, repr(detector.calibration), repr(detector.scale_settings)]
     settings = json.dumps([VERSION, predictions.FORMAT, *model, repr(options), usual_diameter])
     tasks = [ImageTask.of(name, files, settings) for name, files in surveyed.fields.items()]
-    work = out / ".unfinished"
-    with output_folder(out, predictions.OUTPUTS) as draft:
-        if any(work.glob("*.npz")):
-            log.info("Resuming: what an earlier call has searched is kept.")
-        Search(detector, region_of, options, work).run(tasks)
+    whole = repr([[task.key for task in tasks], list(surveyed.left_out), settings])
+    work = Workspace(out, hashlib.sha256(whole.encode()).hexdigest()[:24])
+    detectors = [detector, *map(detector.on, jax.local_devices()[1:])]
 
-        result = _described(detector, out, [task.record for task in tasks], surveyed)
-        counted = {task.record.name: task for task in tasks if not task.record.problem}
-        coverage = Coverage({name: task.record for name, task in counted.items()}, result.overlaps)
+    def lead() -> Predictions:
+        with output_folder(out, predictions.OUTPUTS) as draft:
+            if any(work.folder.glob("*.npz")):
+                log.info("Resuming: what an earlier call has searched is kept.")
+            search = Search(tasks, detectors, region_of, options, work)
+            work.open()
+            while not search.run():
+                time.sleep(POLL_SECONDS)
+                work.open()
+            return assemble(detector, surveyed, tasks, options, work, draft)
 
-        def boxes_in(name: str) -> Detections:
-            """From the disk, so that memory does not grow with the number of images."""
-            return detection_files.load(work / f"{counted[name].key}.npz")
-
-        repeats = coverage.repeats({n: Boxes.of(boxes_in(n)) for n in coverage.overlapping})
-
-        def settled(name: str) -> ImageBoxes:
-            found = boxes_in(name)
-            is_repeat = repeats.get(name, np.full(len(found), name in coverage.within))
-            own, others = (found.select(rows).counted() for rows in (~is_repeat, is_repeat))
-            return ImageBoxes(own, found.less_likely(), others)
-
-        unnamed = []
-        for name, task in counted.items():
-            grains, _, others = settled(name)
-            task.record.grains, task.record.repeats = len(grains), len(others)
-            unnamed.append(grains.embeddings[grains.labels == INDETERMINATE])
-        groups = detector.namer.groups(np.concatenate(unnamed)).tolist() if unnamed else []
-        result.write_for_review(draft, map(settled, counted), unnamed[0].shape[1] if unnamed else 0)
-        result.write(draft, (settled(name).grains for name in counted), groups, coverage.within)
-
-        def hand_over(name: str) -> None:
-            if options.qupath:
-                path = _shortened(draft / "qupath", f"{name}.geojson")
-                detection_files.write_geojson(settled(name).grains, path)
-            if (drawn := work / f"{counted[name].key}.jpg").exists():
-                plain = name.endswith(".jpg") and name.removesuffix(".jpg") not in counted
-                target = _shortened(draft / "pictures", name if plain else f"{name}.jpg")
-                target.parent.mkdir(parents=True, exist_ok=True)
-                if name in repeats:
-                    slide = WholeImage(counted[name].record.image_files.read())
-                    draw(slide, settled(name).grains, target, rings_of(coverage.ceded(name)))
-                else:
-                    shutil.copyfile(drawn, target)
-
-        list(in_threads(hand_over, [name for name in counted if name not in coverage.within]))
-    shutil.rmtree(work, ignore_errors=True)
-    return result
+    if options.shared:
+        require_gpu_if_meant()
+    # What a helper has seen finished may be gone by the time that it leads, so it has a copy.
+    helping, said = Search(copy.deepcopy(tasks), detectors, region_of, options, work), OnceLog()
+    while True:
+        try:
+            with locked(out, ".pollen-jax.count"):
+                result = (_finished(work) if options.shared else None) or lead()
+                work.remove()
+                return result
+        except FolderBusy:
+            if not options.shared:
+                raise
+        if (key := work.open_for) == work.key:
+            with contextlib.suppress(FileNotFoundError):  # The leader has ended the count.
+                helping.run()
+        elif key:
+            said.warn([f"Waiting, since {out} is in use for other images, weights or options."])
+        time.sleep(POLL_SECONDS)
 
 
-def _described(
-    detector: Detector, folder: Path, images: list[ImageRecord], surveyed: Survey
-) -> Predictions:
-    for image in (image for image in images if image.name in surveyed.outlines):
-        image.outline = list(map(tuple, surveyed.outlines[image.name].round(1).tolist()))
-    left_out = [
-        LeftOutRecord(
-            **file_facts(name, files),
-            digest=sampled_digest(files.paths) if same_as else "",
-            reason=reason,
-            same_as=same_as,
-        )
-        for name, (files, reason, same_as) in surveyed.left_out.items()
-    ]
-    model, validation = detector.provenance, detector.provenance.validation
-    return Predictions(
-        folder=escaped(folder.resolve()),
-        run=escaped(model.run),
-        step=model.step,
-        taxa=detector.taxa,
-        threshold=detector.calibration.threshold,
-        taxon_thresholds=detector.calibration.taxon_thresholds,
-        validation=validation.val_counts if validation else None,
-        confusion=validation.confusion if validation else [],
-        validation_applies=model.validation_applies,
-        expected_error=validation.expected_error
-        if validation and model.validation_applies
-        else None,
-        labels_from=model.labels_from,
-        taught=dict(model.taught),
-        warnings=list(model.doubts),
-        has_embeddings=True,
-        inputs=list(map(escaped, surveyed.inputs)),
-        root=escaped(surveyed.root),
-        images=images,
-        left_out=left_out,
-        overlaps=[
-            Overlap(first=first, second=second, matrix=matrix[:2].round(6).tolist())
-            for first, second, matrix in surveyed.overlaps
-        ],
-    )
-
-
-def _shortened(folder: Path, name: str) -> Path:
-    """A name that the file system would not take is cut, and kept apart by its digest."""
-    parts = [
-        part
-        if len(part.encode()) <= MAX_NAME_BYTES
-        else f"{part[:50]}-{_short_digest(part)}{Path(name).suffix}"
-        for part in name.split("/")
-    ]
-    return folder.joinpath(*parts)
-
-
-def _short_digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:8]
+def _finished(work: Workspace) -> Predictions | None:
+    """This very count, if its files are all in place."""
+    with contextlib.suppress(InputError):
+        if not work.open_for and (stored := Predictions.read(work.out)).key == work.key:
+            log.info("Another process has finished this count.")
+            return stored
+    return None
 
 
 def _with_thresholds(detector: Detector, texts: Sequence[str]) -> Detector:

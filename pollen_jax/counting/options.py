@@ -1,6 +1,6 @@
 """What the user can say about a search for grains."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,6 +21,9 @@ class SearchOptions:
     """Draw each image with its boxes and counts. Whole slides get none."""
     qupath: bool = False
     """Also write each image's grains as GeoJSON, to drag onto that image in QuPath."""
+
+    shared: bool = field(default=False, repr=False)  # The repr tells one count from another.
+    """Share the work with all processes that run this command. If it is done, do nothing."""
 
 
 @dataclass(frozen=True, kw_only=True)

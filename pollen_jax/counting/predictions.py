@@ -50,6 +50,7 @@ class Predictions(BaseModel):
 
     format: int = FORMAT
     folder: str  # where it was written
+    key: str = ""  # changes with the images, the model and the options
     run: str  # empty from `find`
     step: int
     taxa: tuple[str, ...]

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import tensorflow_datasets as tfds
 
-from pollen_jax.console import in_threads, tracked
+from pollen_jax.console import tracked
 from pollen_jax.data.fingerprint import fingerprint
 from pollen_jax.data.opening import open_data
 from pollen_jax.data.options import DataOptions
@@ -21,6 +21,7 @@ from pollen_jax.data.taxa import LATIN_NAMES, SUBSETS
 from pollen_jax.data.tfds.records import FORMAT, UNLEARNT_ROLES
 from pollen_jax.errors import InputError
 from pollen_jax.structures import SPLITS, Box, LabelledImage, LabelledSet
+from pollen_jax.threads import in_threads
 
 
 class LabelledImages(tfds.core.GeneratorBasedBuilder):

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pollen_jax.console import in_threads, tracked
+from pollen_jax.console import tracked
 from pollen_jax.data.fields.pages import require_one_field
 from pollen_jax.data.images.frames import ImageFiles
 from pollen_jax.data.problems import Problems
@@ -15,6 +15,7 @@ from pollen_jax.data.splits.near_duplicates import thumbnail
 from pollen_jax.errors import InputError, some_of
 from pollen_jax.ops.boxes import iou, share_inside
 from pollen_jax.structures import MAX_NAME, SPLITS, Box, LabelledImage, LabelledSet, corners
+from pollen_jax.threads import in_threads
 
 MAX_BOXES = 10_000  # in one image
 MAX_TAXA = 2_000

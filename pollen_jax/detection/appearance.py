@@ -9,7 +9,6 @@ import cv2
 import numpy as np
 from scipy.special import bdtrc
 
-from pollen_jax.console import in_threads
 from pollen_jax.data.images.crops import crops
 from pollen_jax.data.images.frames import scaled_size
 from pollen_jax.data.images.recordings import Window
@@ -20,6 +19,7 @@ from pollen_jax.detections import Detections
 from pollen_jax.ops.boxes import area
 from pollen_jax.runs.records import Appearance
 from pollen_jax.structures import Floats, LabelledImage, LabelledSet, corners
+from pollen_jax.threads import in_threads
 
 FITTED_IMAGES = 300
 MOST_GRAINS = 50  # of one image, which are enough for a median

@@ -121,6 +121,12 @@ class Detector:
         provenance = replace(self.provenance, validation_applies=False)
         return replace(self, calibration=calibration, provenance=provenance)
 
+    def on(self, device: jax.Device) -> Self:
+        """With its networks on `device`."""
+        finder = replace(self.finder, weights=jax.device_put(self.finder.weights, device))
+        namer = type(self.namer)(replace(self.namer.inputs, finder=finder, device=device))
+        return replace(self, finder=finder, namer=namer)
+
     def region_of(self, slide: Slide, diameter: float | None = None) -> Region:
         """A whole slide, at the scale that `scale_of` gives it."""
         return Region(slide, scale_of(slide, self.scale_settings, diameter))

@@ -56,10 +56,11 @@ def general_detector(views: int | None = None) -> Detector:
         vit=vit,
         finder=finder,
         device=device,
+        sizes_in_pixels=True,
     )
     return Detector(
         finder=finder,
-        namer=FrozenNamer(inputs, sizes_in_pixels=True),
+        namer=FrozenNamer(inputs),
         calibration=Calibration(threshold=THRESHOLD),
         scale_settings=ScaleSettings(grain_size=WORKING_DIAMETER),
         provenance=Provenance(step=config.train.steps, digest=model_digest(config, weights, vit)),

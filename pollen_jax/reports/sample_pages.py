@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import jinja2
 import numpy as np
 
-from pollen_jax.console import in_threads, tracked
+from pollen_jax.console import tracked
 from pollen_jax.counting.records import ImageRecord
 from pollen_jax.counting.samples import SampleFields
 from pollen_jax.data.images.crops import crops
@@ -28,6 +28,7 @@ from pollen_jax.review.loading import reopened
 from pollen_jax.review.outcome import Grain
 from pollen_jax.review.session import ReviewSession
 from pollen_jax.structures import INDETERMINATE, Floats
+from pollen_jax.threads import in_threads
 from pollen_jax.version import VERSION
 
 PICTURED_TAXA, PICTURES_EACH, PICTURE_SIDE, REACH = 6, 2, 128, 1.25

@@ -9,7 +9,7 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from pollen_jax.console import in_threads, log, tracked
+from pollen_jax.console import log, tracked
 from pollen_jax.data.images.frames import encode_jpeg
 from pollen_jax.data.images.slides import shrunk
 from pollen_jax.errors import InputError, some_of
@@ -17,6 +17,7 @@ from pollen_jax.ops.boxes import area
 from pollen_jax.review.outcome import Outcome
 from pollen_jax.review.page_data import PageContext, page_data
 from pollen_jax.review.review_set import ReviewImage, ReviewSet
+from pollen_jax.threads import in_threads
 
 PAGE = Path(__file__).with_name("page")
 # Pairs of a typical grain's width in the page's pictures, and the most pixels that all pictures may

@@ -8,12 +8,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import filelock
-
 from pollen_jax.data.splits.relatives import HeldOut
 from pollen_jax.evaluation.comparison import jackknife
 from pollen_jax.evaluation.scoring import Scores
-from pollen_jax.files import read_json, require_format, write_json, write_text
+from pollen_jax.files import read_json, require_format, try_lock, write_json, write_text
 from pollen_jax.runs.folder import Run
 from pollen_jax.version import software
 
@@ -83,10 +81,9 @@ def _failure_file(folder: Path) -> Path:
 def claimed(folder: Path) -> Iterator[bool]:
     """Whether this process now has the run to itself. The system ends a dead process's claim."""
     folder.parent.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(folder.with_name(f".{folder.name}.claim"))
-    with contextlib.suppress(filelock.Timeout):
-        lock.acquire(blocking=False)
+    lock = try_lock(folder.with_name(f".{folder.name}.claim"))
     try:
-        yield lock.is_locked
+        yield bool(lock)
     finally:
-        lock.release()
+        if lock:
+            lock.release()

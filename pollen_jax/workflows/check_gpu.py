@@ -14,7 +14,7 @@ import jax
 
 from pollen_jax.checkup import agreement, speed
 from pollen_jax.config import load_config
-from pollen_jax.console import cores, log
+from pollen_jax.console import log
 from pollen_jax.data.images.drawn import write_slides
 from pollen_jax.data.opening import open_data
 from pollen_jax.data.options import DataOptions
@@ -24,6 +24,7 @@ from pollen_jax.files import write_json
 from pollen_jax.machine import NO_GPU, fastest_precision
 from pollen_jax.runs.folder import Run
 from pollen_jax.structures import LabelledSet
+from pollen_jax.threads import cores
 from pollen_jax.training.fitting import fit_to_data
 from pollen_jax.workflows.train import train_on
 

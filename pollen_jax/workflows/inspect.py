@@ -9,7 +9,7 @@ from typing import TypedDict
 import cv2
 import numpy as np
 
-from pollen_jax.console import in_threads, log, tracked
+from pollen_jax.console import log, tracked
 from pollen_jax.data.fields.survey import Survey, survey
 from pollen_jax.data.images.frames import ImageFiles
 from pollen_jax.data.images.slides import open_slide
@@ -24,6 +24,7 @@ from pollen_jax.files import output_folder, safe_file_name
 from pollen_jax.listing import input_files
 from pollen_jax.ops.boxes import area
 from pollen_jax.structures import SPLITS, LabelledImage, LabelledSet, LabelOrigin, corners
+from pollen_jax.threads import in_threads
 from pollen_jax.training.pseudolabels import set_aside
 from pollen_jax.workflows.any_data import open_any
 

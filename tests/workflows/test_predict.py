@@ -10,7 +10,8 @@ import tifffile
 from PIL import Image
 
 from pollen_jax import InputError, load_detector
-from pollen_jax.counting import count, search
+from pollen_jax.counting import search
+from pollen_jax.counting.workspace import Workspace
 from pollen_jax.data.images import slides as slide_files
 from pollen_jax.data.images.drawn import draw_slide
 from pollen_jax.detection.calibration import Calibration
@@ -202,7 +203,7 @@ def test_odd_names_and_files_of_several_fields_reach_the_report(run, tmp_path):
 def test_damaged_unfinished_work_is_done_again(run, slides, tmp_path, monkeypatch):
     command = ("predict", run, slides / "images", "--out", tmp_path, "--no-pictures")
     with monkeypatch.context() as patch:
-        patch.setattr(count.shutil, "rmtree", lambda *_, **__: None)
+        patch.setattr(Workspace, "remove", lambda _: None)
         pollen_jax(*command)
     before = rows_of(tmp_path / "detections.csv")
     for file in sorted((tmp_path / ".unfinished").iterdir())[::2]:
@@ -226,7 +227,7 @@ def test_an_expected_error_is_given_only_for_the_settings_that_were_validated(
 def test_unfinished_work_of_other_weights_is_not_taken_up(run, slides, tmp_path, monkeypatch):
     command = ("predict", run, slides / "images" / "slide_000.jpg", "--out", out := tmp_path / "o")
     with monkeypatch.context() as patch:
-        patch.setattr(count.shutil, "rmtree", lambda *_, **__: None)
+        patch.setattr(Workspace, "remove", lambda _: None)
         pollen_jax(*command)
     assert len(found_in(out))
     best = Run.open(run).checkpoint()

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from pollen_jax.console import in_threads, tracked
+from pollen_jax.console import tracked
 from pollen_jax.data.composing.clutter import Rng, litter, log_uniform
 from pollen_jax.data.composing.sprites import Sprite, backdrop, cut_out, lay
 from pollen_jax.data.images.frames import ImageFiles, encode_png
@@ -18,6 +18,7 @@ from pollen_jax.drawing import save_jpeg
 from pollen_jax.ops.boxes import centres, share_inside, sizes
 from pollen_jax.ops.suppression import touches_edge
 from pollen_jax.structures import Box, Floats, LabelledImage, LabelledSet, Picture, Pixels, corners
+from pollen_jax.threads import in_threads
 
 # For each split: how often a grain is laid, the least for one taxon, and the most for all.
 PLACINGS = {"train": (2, 80, 6000), "val": (1, 15, 600)}

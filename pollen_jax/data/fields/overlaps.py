@@ -11,12 +11,13 @@ import numpy as np
 import shapely
 from scipy.cluster.hierarchy import DisjointSet
 
-from pollen_jax.console import in_threads, tracked
+from pollen_jax.console import tracked
 from pollen_jax.data.fields.aligning import MOST_SLANT, alignments
 from pollen_jax.data.fields.comparing import FAINT, Overlay, mapped, zoom_of
 from pollen_jax.data.fields.keypoints import Features, features_of, votes
 from pollen_jax.data.fields.previews import Preview
 from pollen_jax.structures import Floats
+from pollen_jax.threads import in_threads
 
 ALL_PAIRS = 12  # Up to so many images, each is tried with every other.
 CANDIDATES = {True: 5, False: 2}  # for each image among more: by upright keypoints, and by turned

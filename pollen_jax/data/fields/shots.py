@@ -6,11 +6,12 @@ import re
 from collections.abc import Hashable
 from dataclasses import dataclass
 
-from pollen_jax.console import in_threads, tracked
+from pollen_jax.console import tracked
 from pollen_jax.data.fields.pages import previewed
 from pollen_jax.data.fields.previews import Preview, shared_scales
 from pollen_jax.data.images.frames import ImageFiles
 from pollen_jax.errors import InputError
+from pollen_jax.threads import in_threads
 
 
 @dataclass(eq=False)

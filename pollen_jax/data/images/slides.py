@@ -7,10 +7,10 @@ from typing import Protocol
 import cv2
 import numpy as np
 
-from pollen_jax.console import in_threads
 from pollen_jax.data.images.frames import ImageFiles, fuse, reading, resized_to, scaled_size
 from pollen_jax.data.images.recordings import Window
 from pollen_jax.structures import LabelledImage, Pixels
+from pollen_jax.threads import in_threads
 
 WHOLE_PIXELS = 25_000_000  # An image of more is read in parts, where its format allows.
 

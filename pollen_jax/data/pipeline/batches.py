@@ -10,12 +10,12 @@ import jax
 import numpy as np
 
 from pollen_jax.config import Config
-from pollen_jax.console import in_threads
 from pollen_jax.data.images.frames import background_colour, resized
 from pollen_jax.data.pipeline.augment import Layout, augment, window_reach
 from pollen_jax.data.pipeline.grain_bank import GrainBank
 from pollen_jax.data.pipeline.scenes import Cutout, Scene, cutouts, paste
 from pollen_jax.structures import IGNORED, Batch, Ints, LabelledSet, corners
+from pollen_jax.threads import in_threads
 
 MAX_CROPS_PER_READ = 4
 USUAL_VISITS = 4

@@ -7,11 +7,12 @@ import cv2
 import numpy as np
 
 from pollen_jax.config import Config
-from pollen_jax.console import in_threads, tracked
+from pollen_jax.console import tracked
 from pollen_jax.data.images.crops import crop, squares
 from pollen_jax.data.images.slides import WholeImage
 from pollen_jax.data.pipeline.augment import random_colour, random_turn
 from pollen_jax.structures import Box, GrainCrops, LabelledImage, LabelledSet, corners
+from pollen_jax.threads import in_threads
 
 MOST_GRAINS = 60_000  # of all taxa together, which take some 500 MB
 SHIFT = 0.06  # of a box's side, and `ZOOM` likewise: about as far as a found box is from its label

@@ -17,10 +17,10 @@ import cv2
 import jax
 import numpy as np
 
-from pollen_jax.console import ahead, cores
 from pollen_jax.data.pipeline.batches import Batches
 from pollen_jax.errors import InputError
 from pollen_jax.structures import Batch
+from pollen_jax.threads import ahead, cores
 
 WORKERS_PER_DEVICE, MOST_WORKERS = 4, 16
 

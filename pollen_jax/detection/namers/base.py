@@ -31,6 +31,7 @@ class NamerInputs:
     vit: Weights | None  # the frozen network's
     finder: Finder
     device: jax.Device
+    sizes_in_pixels: bool = False  # for images whose scale was estimated from these very grains
 
 
 class Naming(NamedTuple, Generic[Array]):

@@ -21,13 +21,12 @@ class FrozenNamer(Namer):
 
     uses_frozen_features = True
 
-    def __init__(self, inputs: NamerInputs, sizes_in_pixels: bool = False) -> None:
-        """`sizes_in_pixels` is for images whose scale was estimated from these very grains."""
+    def __init__(self, inputs: NamerInputs) -> None:
         super().__init__(inputs)
-        self.vit, self.sizes_in_pixels = jax.device_put(inputs.vit, inputs.device), sizes_in_pixels
+        self.vit = jax.device_put(inputs.vit, inputs.device)
 
     def classify(self, region: Region, boxes: Floats) -> Naming[Floats]:
-        scale = 1 if self.sizes_in_pixels else region.scale.factor
+        scale = 1 if self.inputs.sizes_in_pixels else region.scale.factor
         return self._naming(frozen_features(self.vit, region.slide, boxes), boxes, scale)
 
     def groups(self, embeddings: Floats) -> Ints:

@@ -12,7 +12,7 @@ import numpy as np
 import platformdirs
 from pydantic import BaseModel
 
-from pollen_jax.console import in_threads, log, tracked
+from pollen_jax.console import log, tracked
 from pollen_jax.data.images.frames import background_colour, resized
 from pollen_jax.data.images.slides import as_slides
 from pollen_jax.data.options import DataOptions
@@ -33,6 +33,7 @@ from pollen_jax.structures import (
     Pixels,
     corners,
 )
+from pollen_jax.threads import in_threads
 from pollen_jax.training.pseudolabels.strays import why_stray
 from pollen_jax.version import VERSION
 

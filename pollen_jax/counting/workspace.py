@@ -1,0 +1,51 @@
+"""The folder of a count's unfinished work, and the claims by which processes share that work."""
+
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+from filelock import BaseFileLock
+
+from pollen_jax.files import try_lock, write_text
+
+
+class Workspace:
+    """The process that will write the results opens it, and removes it. Any other may help."""
+
+    def __init__(self, out: Path, key: str) -> None:
+        """`key` changes with the count's images, model and options."""
+        self.out, self.folder, self.key = out, out / ".unfinished", key
+        self._marker = self.folder / "count"
+        self._claims: dict[str, BaseFileLock] = {}
+
+    def open(self) -> None:
+        write_text(self._marker, self.key)
+
+    @property
+    def open_for(self) -> str | None:
+        """The key of the count that has begun here, and not ended."""
+        try:
+            return self._marker.read_text("utf-8", errors="replace")
+        except FileNotFoundError:
+            return None
+
+    def remove(self) -> None:
+        self._marker.unlink(missing_ok=True)  # first, or a helper would do again what has gone
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def claim(self, name: str, is_done: Callable[[], bool]) -> bool:
+        """Whether this piece of work is now ours to do. A dead process loses its claims."""
+        if is_done() or not (lock := try_lock(self.folder / f"{name}.claim")):
+            return False
+        if is_done() or self.open_for != self.key:  # Either may have changed before the lock.
+            lock.release()
+            return False
+        self._claims[name] = lock
+        return True
+
+    def release(self, name: str) -> None:
+        self._claims.pop(name).release()
+
+    def release_all(self) -> None:
+        for name in list(self._claims):
+            self.release(name)

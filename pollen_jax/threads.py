@@ -1,0 +1,67 @@
+"""Spreading work over threads."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def in_threads(
+    work: Callable[[Item], Result], items: Sequence[Item]
+) -> Generator[Result, None, None]:
+    """Results in order, computed only a few ahead, so that memory does not grow with `items`."""
+    workers = min(8, cores())
+    with ThreadPoolExecutor(workers) as pool:
+        yield from ahead(pool, work, items, workers)
+
+
+def ahead(
+    pool: Executor, work: Callable[[Item], Result], items: Iterable[Item], lead: int
+) -> Iterator[Result]:
+    """Results in order, while the pool works on the next `lead` items."""
+    pending: deque[Future[Result]] = deque()
+    for item in items:
+        pending.append(pool.submit(work, item))
+        if len(pending) > lead:
+            yield pending.popleft().result()
+    while pending:
+        yield pending.popleft().result()
+
+
+def share_out(items: Iterator[Item], workers: Sequence[Callable[[Iterator[Item]], None]]) -> None:
+    """Each worker takes the next item when it is ready for one. If one fails, all get no more.
+
+    The first runs in this thread, where Ctrl-C stops it at once.
+    """
+    turn, has_ended = threading.Lock(), threading.Event()
+
+    def share() -> Iterator[Item]:
+        while not has_ended.is_set():
+            try:
+                with turn:
+                    item = next(items)
+            except StopIteration:
+                return
+            yield item
+
+    def run(worker: Callable[[Iterator[Item]], None]) -> None:
+        try:
+            worker(share())
+        finally:
+            has_ended.set()
+
+    with ThreadPoolExecutor(len(workers)) as pool:
+        others = [pool.submit(run, worker) for worker in workers[1:]]
+        run(workers[0])
+        for other in others:
+            other.result()
+
+
+def cores() -> int:
+    """Those that this process may use, which under Slurm are not all of the machine's."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
