@@ -51,6 +51,8 @@ def unboxed(slide: Slide, region: Window, grid: Grid, boxes: Floats) -> list[int
         rows, columns = part.shape
         x1, y1, x2, y2 = map(int, (xs[column], ys[row], xs[column + columns], ys[row + rows]))
         pixels = slide.read((x1, y1, x2, y2), size := (columns * AREA_PIXELS, rows * AREA_PIXELS))
+        if max(map(np.ptp, cv2.split(pixels))) <= CONTRAST:
+            continue  # Nothing can stand out, and the median filter is slow.
         stands_out = _foreground(pixels)
         scaled = (boxes - (x1, y1, x1, y1)) * np.tile(np.divide(size, (x2 - x1, y2 - y1)), 2)
         scaled += MARGIN * (scaled - scaled[:, [2, 3, 0, 1]])

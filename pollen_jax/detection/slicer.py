@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from pollen_jax.config import Config
+from pollen_jax.data.images.contrast import is_blank
 from pollen_jax.data.images.frames import background_colour, scaled_size
 from pollen_jax.data.images.recordings import Window
 from pollen_jax.data.images.slides import Slide
@@ -57,7 +58,9 @@ class Tile(NamedTuple):
     core: Floats  # [4] of the slide: a grain with its middle here is whole in the window
 
     def read(self, slide: Slide) -> Pixels:
-        part = slide.read(self.window, self.size)
+        return self.on_canvas(slide.read(self.window, self.size))
+
+    def on_canvas(self, part: Pixels) -> Pixels:
         pixels = np.empty((*self.canvas[::-1], 3), np.uint8)
         pixels[:] = background_colour(part)
         pixels[self.border :, self.border :][: self.size[1], : self.size[0]] = part
@@ -148,13 +151,16 @@ def search(
 
     def pieces() -> Iterator[_Piece]:
         for region in regions:
-            for tile in tiling.tiles(region):
+            for number, tile in enumerate(tiling.tiles(region)):
                 try:
-                    yield region, tile, tile.read(region.slide)
+                    part = region.slide.read(tile.window, tile.size)
                 except InputError as error:
                     errors[region] = error
                     yield region, tile, np.zeros((*tile.canvas[::-1], 3), np.uint8)
                     break
+                # The first is always searched, so that every region gets a result.
+                if not number or not is_blank(part):
+                    yield region, tile, tile.on_canvas(part)
 
     def by_tile() -> Iterator[tuple[Region, Detections]]:
         for batch, (predictions, indices) in _in_batches(pieces(), detect, batch_pixels):

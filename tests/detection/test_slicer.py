@@ -6,6 +6,7 @@ from pollen_jax.config import load_config
 from pollen_jax.data.images.slides import WholeImage
 from pollen_jax.detection.finder_network import RawPredictions
 from pollen_jax.detection.slicer import Region, Tiling, search
+from pollen_jax.ops.boxes import iou
 from pollen_jax.ops.suppression import suppress, without_fragments
 
 
@@ -53,3 +54,25 @@ def test_a_grain_counts_once_wherever_a_seam_cuts_it_even_if_larger_than_any_in_
         ((_, found),) = search([Region(WholeImage(pixels))], tiling, dark_shapes, ("grain",), 0)
         found = found.select(suppress(found.boxes, found.scores, 0.5))
         assert without_fragments(found.boxes, found.scores, found.is_cut).sum() == 1
+
+
+@pytest.mark.parametrize("exposure", [1, 0.2])
+@pytest.mark.parametrize("seed", range(4))
+def test_empty_glass_is_not_searched_but_a_faint_grain_is(seed, exposure):
+    rng, searched = np.random.default_rng(seed), []
+    tiling = Tiling.of(load_config("quick", ["input.scale=1"]), 40, usual_size=(640, 480))
+    light = np.linspace(180, 240, 2500)[:, None] + rng.normal(0, 0.5, (1500, 2500, 3))
+    left, top = rng.integers(700, 1450, 2)
+    light[top : top + 16, left : left + 16, seed % 3] *= 0.9
+    slide = WholeImage((light * exposure).round().astype(np.uint8))
+
+    def detect(tiles):
+        searched.extend(tiles)
+        return dark_shapes(np.full_like(tiles, 200))
+
+    list(search([Region(slide)], tiling, detect, ("grain",), 0))
+    _, *others = tiling.tiles(Region(slide))
+    grain = np.array([left, top, left + 16, top + 16])
+    (owner, *_) = (tile for tile in others if tile.owns(grain))
+    assert any(np.array_equal(owner.read(slide), pixels) for pixels in searched)
+    assert len(searched) <= 1 + sum(iou(np.array(tile.window), grain) > 0 for tile in others) <= 5
