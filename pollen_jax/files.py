@@ -149,6 +149,12 @@ def output_folder(
             _clear(swap)
 
 
+def is_complete(folder: Path, names: Collection[str]) -> bool:
+    """Whether all that `output_folder` wrote under these entries is still there."""
+    written = (name for name in _manifest(folder) if name.partition("/")[0] in names)
+    return all((folder / name).exists() for name in written)
+
+
 def unused(path: Path) -> Path:
     """`path` itself, or else the first that is free of it with _2, _3 and so on."""
     numbered = (path.with_name(f"{path.name}_{number}") for number in itertools.count(2))

@@ -27,11 +27,12 @@ from pollen_jax.data.tables import number
 from pollen_jax.detection.detector import Detector
 from pollen_jax.detection.slicer import Region
 from pollen_jax.errors import FolderBusy, InputError, did_you_mean
-from pollen_jax.files import locked, output_folder
+from pollen_jax.files import is_complete, locked, output_folder
 from pollen_jax.machine import require_gpu_if_meant
 from pollen_jax.version import VERSION
 
 POLL_SECONDS = 1.0
+LEADERS_LOCK = ".pollen-jax.count"
 
 
 def count(
@@ -53,49 +54,70 @@ def count(
     model = [detector.provenance.digest, repr(detector.calibration), repr(detector.scale_settings)]
     settings = json.dumps([VERSION, predictions.FORMAT, *model, repr(options), usual_diameter])
     tasks = [ImageTask.of(name, files, settings) for name, files in surveyed.fields.items()]
-    whole = repr([[task.key for task in tasks], list(surveyed.left_out), settings])
+    whole = repr([[task.key for task in tasks], list(surveyed.left_out), detector.provenance.run])
     work = Workspace(out, hashlib.sha256(whole.encode()).hexdigest()[:24])
     detectors = [detector, *map(detector.on, jax.local_devices()[1:])]
+
+    def new_search() -> Search:
+        """Each has its own tasks: what a helper saw finished may be gone when it comes to lead."""
+        return Search(copy.deepcopy(tasks), detectors, region_of, options, work)
 
     def lead() -> Predictions:
         with output_folder(out, predictions.OUTPUTS) as draft:
             if any(work.folder.glob("*.npz")):
                 log.info("Resuming: what an earlier call has searched is kept.")
-            search = Search(tasks, detectors, region_of, options, work)
+            search = new_search()
             work.open()
             while not search.run():
                 time.sleep(POLL_SECONDS)
                 work.open()
-            return assemble(detector, surveyed, tasks, options, work, draft)
+            return assemble(detector, surveyed, search.tasks, options, work, draft)
 
     if options.shared:
-        require_gpu_if_meant()
-    # What a helper has seen finished may be gone by the time that it leads, so it has a copy.
-    helping, said = Search(copy.deepcopy(tasks), detectors, region_of, options, work), OnceLog()
+        return _shared(work, lead, new_search())
+    with locked(out, LEADERS_LOCK):
+        result = lead()
+        work.remove()
+    return result
+
+
+def _shared(work: Workspace, lead: Callable[[], Predictions], search: Search) -> Predictions:
+    require_gpu_if_meant()
+    has_helped, said = False, OnceLog()
     while True:
-        try:
-            with locked(out, ".pollen-jax.count"):
-                result = (_finished(work) if options.shared else None) or lead()
+        with contextlib.suppress(FolderBusy), locked(work.out, LEADERS_LOCK):
+            result = _finished(work)
+            if result and (has_helped or not _has_failures(result)):
+                log.info("Another process has finished this count.")
+            elif has_helped and work.open_for != work.key:
+                raise InputError(f"A later count has taken the place of this one in {work.out}.")
+            else:
+                result = lead()
+            if _has_failures(result):
+                work.close()  # The next process tries only the failed images again.
+            else:
                 work.remove()
-                return result
-        except FolderBusy:
-            if not options.shared:
-                raise
+            return result
         if (key := work.open_for) == work.key:
+            has_helped = True
             with contextlib.suppress(FileNotFoundError):  # The leader has ended the count.
-                helping.run()
+                search.run()
         elif key:
-            said.warn([f"Waiting, since {out} is in use for other images, weights or options."])
+            said.warn([f"Waiting: {work.out} is in use for other images, weights or options."])
         time.sleep(POLL_SECONDS)
 
 
 def _finished(work: Workspace) -> Predictions | None:
     """This very count, if its files are all in place."""
     with contextlib.suppress(InputError):
-        if not work.open_for and (stored := Predictions.read(work.out)).key == work.key:
-            log.info("Another process has finished this count.")
-            return stored
+        stored = Predictions.read(work.out)
+        if stored.key == work.key and not work.open_for:
+            return stored if is_complete(work.out, predictions.OUTPUTS) else None
     return None
+
+
+def _has_failures(result: Predictions) -> bool:
+    return any(image.problem for image in result.images)
 
 
 def _with_thresholds(detector: Detector, texts: Sequence[str]) -> Detector:

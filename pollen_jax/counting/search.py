@@ -1,7 +1,7 @@
 """Searching many images on all devices. Finished work is kept, so that a count can resume.
 
 An image is one piece of work, which a process claims. A large one is divided into blocks, which
-are claimed one by one, and joined at the end.
+are claimed one by one, and joined when all are searched.
 """
 
 import contextlib
@@ -63,7 +63,7 @@ class ImageTask:
     def fail(self, error: InputError) -> None:
         if not self.record.problem:
             log.warning(str(error))
-        self.record.problem, self.is_settled = escaped(str(error)), True
+        self.record.problem, self.record.warnings, self.is_settled = escaped(str(error)), [], True
 
 
 class Search:
@@ -86,15 +86,14 @@ class Search:
 
     def run(self) -> bool:
         """Do all that no other process has claimed. Returns whether every task is settled."""
-        waiting = [task for task in self.tasks if not task.is_settled]
+        waiting = [task for task in self.tasks if not (task.is_settled or self._is_finished(task))]
         try:
             with contextlib.closing(in_threads(self._opened_if_free, waiting)) as opened:
                 images = tracked(opened, len(waiting), "Detecting")
                 regions = (region for image in images for region in self._free_regions(*image))
                 share_out(regions, [functools.partial(self._search, d) for d in self.detectors])
-            for task in waiting:
-                if task.blocks and not task.is_settled:
-                    self._join_if_searched(task)
+            for task in waiting:  # A process may have died while it joined one.
+                self._join_if_searched(task)
         finally:
             self.work.release_all()
         return all(task.is_settled for task in waiting)
@@ -143,7 +142,7 @@ class Search:
                 is_searched = functools.partial(self._is_searched, key := task.block_key(block))
                 if not task.is_settled and self.work.claim(key, is_searched):
                     log.info(f"{task.record.name}: part {position} of {len(task.blocks)}")
-                    whole = whole or _reopened(task.record)
+                    whole = whole or _whole_of(task.record)
                     self._running[region := replace(whole, window=block)] = task
                     yield region
 
@@ -159,14 +158,15 @@ class Search:
                 else:
                     self._finish(task, region, grains)
             self.work.release(key)
+            self._join_if_searched(task, region.slide)
 
-    def _join_if_searched(self, task: ImageTask) -> None:
+    def _join_if_searched(self, task: ImageTask, slide: Slide | None = None) -> None:
         keys = list(map(task.block_key, task.blocks))
-        is_finished = functools.partial(self._is_finished, task)
-        if all(map(self._is_searched, keys)) and self.work.claim(task.key, is_finished):
+        is_due = keys and not task.is_settled and all(map(self._is_searched, keys))
+        if is_due and self.work.claim(task.key, functools.partial(self._is_finished, task)):
             parts = [detection_files.load(self.work.folder / f"{key}.npz") for key in keys]
             with _failing(task):
-                self._finish(task, _reopened(task.record), Detections.concatenated(parts))
+                self._finish(task, _whole_of(task.record, slide), Detections.concatenated(parts))
             self.work.release(task.key)
 
     def _finish(self, task: ImageTask, whole: Region, every: Detections) -> None:
@@ -227,10 +227,10 @@ def _failing(task: ImageTask) -> Iterator[None]:
         task.fail(error)
 
 
-def _reopened(record: ImageRecord) -> Region:
+def _whole_of(record: ImageRecord, slide: Slide | None = None) -> Region:
     """At the scale that it was divided at, which another machine might estimate otherwise."""
     scale = Scale(record.scale, record.microns_per_pixel, tuple(record.warnings))
-    return Region(open_slide(record.image_files), scale, record.region)
+    return Region(slide or open_slide(record.image_files), scale, record.region)
 
 
 def draw(slide: WholeImage, found: Detections, path: Path, ceded: Sequence[Floats] = ()) -> None:

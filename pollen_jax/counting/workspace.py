@@ -1,5 +1,6 @@
 """The folder of a count's unfinished work, and the claims by which processes share that work."""
 
+import contextlib
 import shutil
 from collections.abc import Callable
 from pathlib import Path
@@ -19,18 +20,23 @@ class Workspace:
         self._claims: dict[str, BaseFileLock] = {}
 
     def open(self) -> None:
-        write_text(self._marker, self.key)
+        if self.open_for != self.key:
+            write_text(self._marker, self.key)
 
     @property
     def open_for(self) -> str | None:
         """The key of the count that has begun here, and not ended."""
         try:
             return self._marker.read_text("utf-8", errors="replace")
-        except FileNotFoundError:
+        except OSError:  # It is missing, or just being replaced.
             return None
 
+    def close(self) -> None:
+        with contextlib.suppress(OSError):  # On Windows, a helper may have it open.
+            self._marker.unlink()
+
     def remove(self) -> None:
-        self._marker.unlink(missing_ok=True)  # first, or a helper would do again what has gone
+        self.close()  # first, or a helper would do again what has gone
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def claim(self, name: str, is_done: Callable[[], bool]) -> bool:

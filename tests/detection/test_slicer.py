@@ -56,14 +56,14 @@ def test_a_grain_counts_once_wherever_a_seam_cuts_it_even_if_larger_than_any_in_
         assert without_fragments(found.boxes, found.scores, found.is_cut).sum() == 1
 
 
-@pytest.mark.parametrize("exposure", [1, 0.2])
+@pytest.mark.parametrize("exposure", [1, 0.6])
 @pytest.mark.parametrize("seed", range(4))
 def test_empty_glass_is_not_searched_but_a_faint_grain_is(seed, exposure):
     rng, searched = np.random.default_rng(seed), []
     tiling = Tiling.of(load_config("quick", ["input.scale=1"]), 40, usual_size=(640, 480))
     light = np.linspace(180, 240, 2500)[:, None] + rng.normal(0, 0.5, (1500, 2500, 3))
     left, top = rng.integers(700, 1450, 2)
-    light[top : top + 16, left : left + 16, seed % 3] *= 0.9
+    light[top : top + 16, left : left + 16, seed % 3] *= 0.97
     slide = WholeImage((light * exposure).round().astype(np.uint8))
 
     def detect(tiles):

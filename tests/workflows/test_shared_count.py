@@ -3,19 +3,21 @@
 import json
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import tifffile
 from PIL import Image
 
+from pollen_jax import InputError
 from pollen_jax.counting import count, search
 from pollen_jax.counting.options import PredictOptions
 from pollen_jax.counting.workspace import Workspace
 from pollen_jax.data.images import slides
 from pollen_jax.data.images.drawn import draw_slide
 from pollen_jax.detection.loading import load_detector
-from pollen_jax.files import locked
+from pollen_jax.files import locked, try_lock
 from pollen_jax.threads import share_out
 from pollen_jax.workflows.predict import predict
 from tests.helpers import finish, pollen_jax, refusal, start
@@ -114,11 +116,44 @@ def test_a_shared_count_is_done_again_when_anything_has_changed(demo, tmp_path):
     for grains in (3, 5):
         Image.fromarray(draw_slide(np.random.default_rng(7), grains)[0]).save(folder / "a.png")
         assert f"Counted {grains} grains" in pollen_jax(*command).out
+    (tmp_path / "out" / "counts.csv").unlink()
+    pollen_jax(*command)
+    assert (tmp_path / "out" / "counts.csv").exists()
     assert "Counted 0 grains" in pollen_jax(*command, "--threshold", 1).out
 
 
+def test_only_a_failed_image_is_tried_again(demo, images, alone, tmp_path, monkeypatch):
+    command = ("predict", demo / "run", images, "--out", tmp_path / "out", "--shared")
+    opened, plain = [], search.open_slide
+
+    def open_slide(files):
+        opened.append(name := files.paths[0].name)
+        if name == "b3.png" and opened.count(name) == 1:
+            raise InputError("It does not fit in the free memory.")
+        return plain(files)
+
+    monkeypatch.setattr(search, "open_slide", open_slide)
+    assert "1 of 9 images are not counted" in refusal(*command)
+    pollen_jax(*command)
+    assert opened[9:] == ["b3.png"]
+    assert files_in(tmp_path / "out") == alone
+
+
+def test_a_helper_does_not_undo_a_later_count(tmp_path, monkeypatch):
+    monkeypatch.setattr(count, "POLL_SECONDS", 0)
+    work, leader = Workspace(tmp_path, "earlier"), try_lock(tmp_path / count.LEADERS_LOCK)
+    work.open()
+
+    def outlast_both_counts():
+        work.remove()
+        leader.release()
+
+    with pytest.raises(InputError, match="A later count"):
+        count._shared(work, pytest.fail, SimpleNamespace(run=outlast_both_counts))
+
+
 def test_a_count_that_is_not_shared_is_refused_beside_another(demo, images, tmp_path):
-    with locked(tmp_path, ".pollen-jax.count"):
+    with locked(tmp_path, count.LEADERS_LOCK):
         assert "Another process" in refusal("predict", demo / "run", images, "--out", tmp_path)
 
 

@@ -18,7 +18,7 @@ _NO_IMAGES = frozenset(
     (
         *("", ".txt", ".md", ".log", ".ini", ".dat", ".db", ".cache", ".names", ".labels", ".data"),
         *(".csv", ".tsv", ".xlsx", ".xls", ".ods", ".doc", ".docx", ".pdf", ".html", ".py", ".sh"),
-        *(".json", ".jsonl", ".geojson", ".xml", ".ndpa", ".yaml", ".yml"),
+        *(".json", ".jsonl", ".geojson", ".xml", ".ndpa", ".yaml", ".yml", ".out", ".err"),
     )
 )
 
