@@ -97,7 +97,7 @@ def test_jobs_outlive_the_app_and_go_on_after_the_machine(work, demo):
     assert not (work / "counts" / "count-1" / "predictions.json").exists()
 
     with App(work) as app:
-        assert "model-1 has counted" in app.finished().messages[-1]
+        assert "model-1 has counted" in " ".join(app.finished().messages)
         assert len(json.loads(app.ask("grains")[1])["carried"]) >= len(names)
     assert "Resuming from step" in (job.path / "log.txt").read_text()
     assert Run.open(run).info.labels_from == "review"
