@@ -12,21 +12,16 @@ from pollen_jax.counting.predictions import Predictions
 from pollen_jax.data.images.contrast import contrast
 from pollen_jax.data.images.slides import WholeImage, shrunk
 from pollen_jax.detection.general_finder import WORKING_DIAMETER
-from pollen_jax.ops.boxes import area
-from pollen_jax.structures import LabelledImage, Pixels, corners
+from pollen_jax.structures import LabelledSet, Pixels
 
 SIDE = 416  # of grains23's slides
 WHOLE, COVERED = 97, 31  # tiles a side, so a tenth of the area is covered
 
 
-def diameter_in(images: Sequence[LabelledImage]) -> float:
-    return float(np.median(area(corners([box for i in images for box in i.grains])) ** 0.5))
-
-
 def faintest(folder: Path) -> tuple[str, int, float]:
-    images, values = labelled_set(folder).images, []
-    scale = WORKING_DIAMETER / diameter_in(images)
-    for image in images:
+    data, values = labelled_set(folder), []
+    scale = WORKING_DIAMETER / data.median_grain_size()
+    for image in data.images:
         slide = WholeImage(image.picture.read())
         windows = (tuple(map(int, box[:4])) for box in image.grains)
         values += [contrast(shrunk(slide, window, scale)) for window in windows]
@@ -43,13 +38,13 @@ def tiles(fields: Sequence[Pixels], count: int) -> Iterator[Pixels]:
         yield fields[(y * COVERED + x) % len(fields)] if is_covered else glass[rng.integers(16)]
 
 
-def timings(images: Sequence[LabelledImage], work: Path) -> Iterator[tuple[object, ...]]:
-    fields = [image.picture.read() for image in images]
+def timings(data: LabelledSet, work: Path) -> Iterator[tuple[object, ...]]:
+    fields = [image.picture.read() for image in data.images]
     for count in (COVERED, WHOLE):
         side, path, out = count * SIDE, work / f"{count}.tif", work / f"found-{count}"
         layout = {"shape": (side, side, 3), "dtype": "uint8", "tile": (SIDE, SIDE)}
         tifffile.imwrite(path, tiles(fields, count), compression="jpeg", **layout)
-        done = ours("find", path, "--out", out, "--diameter", round(diameter_in(images)))
+        done = ours("find", path, "--out", out, "--diameter", round(data.median_grain_size()))
         grains = Predictions.read(out).images[0].grains
         yield side, f"{(COVERED / count) ** 2:.0%}", grains, round(done.seconds), done.peak_gb
 
@@ -59,6 +54,6 @@ if __name__ == "__main__":
     options.add_argument("sets", nargs="*", type=Path, help="further labelled sets")
     given = options.parse_args()
     table(("set", "grains", "least contrast"), map(faintest, [given.grains23, *given.sets]))
-    test = labelled_set(given.grains23).part("test").images
+    test = labelled_set(given.grains23).part("test")
     header = ("pixels a side", "covered", "grains found", "seconds", "peak GB")
     table(header, timings(test, work_folder(given)))

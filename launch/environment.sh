@@ -45,12 +45,17 @@ needs() {
     [ "$2" -ge "$1" ] || { sed -n '2,/^set /s/^# \{0,1\}//p' "$0" >&2; exit 2; }
 }
 
-# Usage: submit_array ARGUMENTS. Each task runs pollen-jax with them, and requeues at its time limit.
+# Usage: submit "OPTIONS" ARGUMENTS. A Slurm job runs pollen-jax with the arguments, and requeues at
+# its time limit. The user's SLURM_OPTIONS overrule the options.
+submit() {
+    # shellcheck disable=SC2086  # the options are meant to be split
+    exec sbatch --job-name=pollen-jax $1 --requeue --signal=B:USR1@300 --open-mode=append \
+        ${SLURM_OPTIONS:-} "$root/launch/slurm_job.sh" "$python" "${@:2}"
+}
+
+# Usage: submit_array ARGUMENTS. Each task runs pollen-jax with them.
 submit_array() {
     local gpus=--gpus=1
     [ "${JAX_PLATFORMS:-}" != cpu ] || gpus=
-    # shellcheck disable=SC2086  # the options are meant to be split
-    exec sbatch --job-name=pollen-jax --array=1-8 --ntasks=1 --cpus-per-task=8 $gpus --requeue \
-        --signal=B:USR1@300 --open-mode=append ${SLURM_OPTIONS:-} \
-        "$root/launch/slurm_job.sh" "$python" "$@"
+    submit "--array=1-8 --ntasks=1 --cpus-per-task=8 $gpus" "$@"
 }

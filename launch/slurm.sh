@@ -16,7 +16,4 @@ if [ -z "$(find "$data" -maxdepth 4 -name dataset_info.json)" ]; then
     pollen_jax prepare "$data" --out "$run.data"
     data=$run.data
 fi
-# shellcheck disable=SC2086  # the options are meant to be split
-sbatch --job-name=pollen-jax --requeue --signal=B:USR1@300 --open-mode=append ${SLURM_OPTIONS:-} \
-    "$root/launch/slurm_job.sh" "$python" train "$config" --data "$data" --out "$run" "$@" \
-    --distributed
+submit "" train "$config" --data "$data" --out "$run" "$@" --distributed

@@ -39,7 +39,7 @@ def assemble(
 
     def boxes_in(name: str) -> Detections:
         """From the disk, so that memory does not grow with the number of images."""
-        return detection_files.load(work.folder / f"{counted[name].key}.npz")
+        return detection_files.load(work.boxes_file(counted[name].key))
 
     repeats = coverage.repeats({n: Boxes.of(boxes_in(n)) for n in coverage.overlapping})
 
@@ -62,7 +62,7 @@ def assemble(
         if options.qupath:
             path = _shortened(draft / "qupath", f"{name}.geojson")
             detection_files.write_geojson(settled(name).grains, path)
-        if (drawn := work.folder / f"{counted[name].key}.jpg").exists():
+        if (drawn := work.picture_file(counted[name].key)).exists():
             plain = name.endswith(".jpg") and name.removesuffix(".jpg") not in counted
             target = _shortened(draft / "pictures", name if plain else f"{name}.jpg")
             target.parent.mkdir(parents=True, exist_ok=True)

@@ -154,7 +154,7 @@ class Search:
                 if isinstance(grains, InputError):
                     raise grains
                 if task.blocks:
-                    detection_files.save(grains, self.work.folder / f"{key}.npz")
+                    detection_files.save(grains, self.work.boxes_file(key))
                 else:
                     self._finish(task, region, grains)
             self.work.release(key)
@@ -164,7 +164,7 @@ class Search:
         keys = list(map(task.block_key, task.blocks))
         is_due = keys and not task.is_settled and all(map(self._is_searched, keys))
         if is_due and self.work.claim(task.key, functools.partial(self._is_finished, task)):
-            parts = [detection_files.load(self.work.folder / f"{key}.npz") for key in keys]
+            parts = [detection_files.load(self.work.boxes_file(key)) for key in keys]
             with _failing(task):
                 self._finish(task, _whole_of(task.record, slide), Detections.concatenated(parts))
             self.work.release(task.key)
@@ -183,9 +183,9 @@ class Search:
         assert record.diameter
         record.grid = areas.grid_for(record.region, record.diameter)
         record.unboxed = areas.unboxed(whole.slide, record.region, record.grid, kept.boxes)
-        detection_files.save(kept, self.work.folder / f"{task.key}.npz")
+        detection_files.save(kept, self.work.boxes_file(task.key))
         if self.options.pictures and isinstance(whole.slide, WholeImage):
-            draw(whole.slide, found, self.work.folder / f"{task.key}.jpg")
+            draw(whole.slide, found, self.work.picture_file(task.key))
         self._write_record(task, ".json")
         task.is_settled = True
 
@@ -193,7 +193,7 @@ class Search:
 
     def _is_finished(self, task: ImageTask) -> bool:
         record = self._read_record(task, ".json")
-        if record and _is_whole(self.work.folder / f"{task.key}.npz"):
+        if record and _is_whole(self.work.boxes_file(task.key)):
             task.record, task.is_settled = record, True
         return task.is_settled
 
@@ -203,7 +203,7 @@ class Search:
         return bool(record)
 
     def _is_searched(self, block_key: str) -> bool:
-        if block_key not in self._searched and _is_whole(self.work.folder / f"{block_key}.npz"):
+        if block_key not in self._searched and _is_whole(self.work.boxes_file(block_key)):
             self._searched.add(block_key)
         return block_key in self._searched
 

@@ -19,6 +19,13 @@ class Workspace:
         self._marker = self.folder / "count"
         self._claims: dict[str, BaseFileLock] = {}
 
+    def boxes_file(self, key: str) -> Path:
+        """Of an image, or of one of its blocks."""
+        return self.folder / f"{key}.npz"
+
+    def picture_file(self, key: str) -> Path:
+        return self.folder / f"{key}.jpg"
+
     def open(self) -> None:
         if self.open_for != self.key:
             write_text(self._marker, self.key)

@@ -21,7 +21,7 @@ from pollen_jax.detection.detector import Detector
 from pollen_jax.detection.diameters import SizeEstimate, estimate_sizes, usual_diameter
 from pollen_jax.detection.general_finder import THRESHOLD, WEIGHTS, general_detector
 from pollen_jax.errors import some_of
-from pollen_jax.files import replacing
+from pollen_jax.files import write_text
 from pollen_jax.ops.boxes import centres, sizes
 from pollen_jax.runs.downloads import DINOV2
 from pollen_jax.structures import (
@@ -74,8 +74,8 @@ def proposed(data: LabelledSet, options: DataOptions, problems: Problems) -> Lab
         made = Proposals.model_validate_json(kept.read_bytes())
     except (OSError, ValueError):
         made = _proposals(data.images, kind)
-        with contextlib.suppress(OSError), replacing(kept) as draft:
-            draft.write_text(made.model_dump_json(), encoding="utf-8")
+        with contextlib.suppress(OSError):
+            write_text(kept, made.model_dump_json())
 
     images = [replace(i, boxes=tuple(b)) for i, b in zip(data.images, made.boxes, strict=True)]
     data = replace(data, images=tuple(images), labels_from=made.kind)
