@@ -9,12 +9,13 @@ augment:
   colour: 0.1
   paste: 0
 model:
+  general_finder: false
   anchor_sizes: [30, 72]
 namer:
   grains: 0
 train:
-  steps: 3000
-  validate_every: 3000
-  checkpoint_every: 500
+  steps: 7000
+  validate_every: 7000
+  checkpoint_every: 1000
 detect:
   views: 1
