@@ -26,7 +26,6 @@ namer:
   pixels: 80
   rate_factor: 0.75
   smoothing: 0.1
-  views: 2
 loss:
   classification: softmax
   sigma: measures
@@ -57,4 +56,3 @@ detect:
   drop_fragments: true
   box_voting: true
   sigma_penalty: 15
-  views: 2

@@ -180,6 +180,7 @@ class DetectConfig(Section):
     max_detections: Annotated[int, Field(ge=1, le=10_000)] = 300
     views: Literal[1, 2, 4, 8] = 1
     border: Annotated[int, Field(ge=0, le=256)] = 0
+    reach: Annotated[float, Field(ge=32)] | None = None
     drop_fragments: bool = False
     box_voting: bool = False
     sigma_penalty: NonNegativeFloat = 0.0

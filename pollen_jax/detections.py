@@ -24,7 +24,7 @@ class Detections:
     labels: NDArray[np.object_]  # [N] names of taxa, INDETERMINATE, or NO_GRAIN
     scores: Floats  # [N] that box and likeliest taxon are right
     grain_probabilities: Floats  # [N] that it is a grain at all
-    objectness: Floats  # [N] the finder's own score for that, which nothing revises
+    objectness: Floats  # [N] the networks' own score for that, before teaching and calibration
     probabilities: Floats  # [N, K] of each of `taxa`, given that it is a grain
     box_sigmas: Floats  # [N, 4] of each edge, in pixels
     embeddings: Floats  # [N, D], near for grains that look alike: see `Namer.name`

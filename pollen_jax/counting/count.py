@@ -9,7 +9,7 @@ import copy
 import hashlib
 import json
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import jax
@@ -41,19 +41,22 @@ def count(
     out: Path,
     options: SearchOptions,
     region_of: Callable[[str, Slide], Region],
-    usual_diameter: float | None = None,
+    usual_diameters: Mapping[str, float | None] = {},
 ) -> Predictions:
     """An unreadable image does not stop the rest: its record in the result has a `problem`.
 
     The tables list each grain once, as if all the images were one sample.
 
     `region_of` gives a named slide its scale. If that depends on the other images, it may do so
-    only through `usual_diameter`, so that a resumed count knows which work still holds.
+    only through `usual_diameters`, by name, so that a resumed count knows which work still holds.
     """
     detector = _with_thresholds(detector, options.threshold)
     model = [detector.provenance.digest, repr(detector.calibration), repr(detector.scale_settings)]
-    settings = json.dumps([VERSION, predictions.FORMAT, *model, repr(options), usual_diameter])
-    tasks = [ImageTask.of(name, files, settings) for name, files in surveyed.fields.items()]
+    settings = [VERSION, predictions.FORMAT, *model, repr(options)]
+    tasks = [
+        ImageTask.of(name, files, json.dumps([*settings, usual_diameters.get(name)]))
+        for name, files in surveyed.fields.items()
+    ]
     whole = repr([[task.key for task in tasks], list(surveyed.left_out), detector.provenance.run])
     work = Workspace(out, hashlib.sha256(whole.encode()).hexdigest()[:24])
     detectors = [detector, *map(detector.on, jax.local_devices()[1:])]

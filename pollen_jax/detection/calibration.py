@@ -48,8 +48,8 @@ class Calibration(CalibrationParameters):
                 those is not strange.
         """
         xp = objectness.__array_namespace__()
-        log_odds = grain_evidence(objectness, probabilities) @ np.array(self.grain_weights)
-        is_grain = 1 / (1 + xp.exp(-log_odds))
+        evidence = grain_evidence(objectness, probabilities) @ np.array(self.grain_weights)
+        is_grain = 1 / (1 + xp.exp(-evidence))
         probabilities = tempered(probabilities, self.temperature)
         likeliest, confidence = probabilities.argmax(axis=1), probabilities.max(axis=1)
         strangeness = self.strangeness(distances)
@@ -117,16 +117,22 @@ class Calibration(CalibrationParameters):
     def least_objectness(self) -> float:
         """A box that the finder scores lower passes no threshold, however sure its name is."""
         of_best_taxon, of_all_taxa, offset = self.grain_weights
-        log_odds = logit(np.clip(self.lowest_threshold, 0, 1))
-        return float(0.99 * expit((log_odds - offset) / (of_best_taxon + of_all_taxa)))
+        needed = logit(np.clip(self.lowest_threshold, 0, 1))
+        return float(0.99 * expit((needed - offset) / (of_best_taxon + of_all_taxa)))
 
 
 def grain_evidence(objectness: Array, probabilities: Array) -> Array:
     """[N] and [N, K] → [N, 3]: the log odds of the best taxon and of any taxon, and a constant."""
     xp, any_taxon = objectness.__array_namespace__(), objectness[:, None]
     best_taxon = any_taxon * probabilities.max(axis=1, keepdims=True)
-    both = xp.concatenate([best_taxon, any_taxon], axis=1).clip(EXTREME_SCORE, 1 - EXTREME_SCORE)
-    return xp.concatenate([xp.log(both / (1 - both)), xp.ones_like(any_taxon)], axis=1)
+    return xp.concatenate(
+        [*map(log_odds, (best_taxon, any_taxon)), xp.ones_like(any_taxon)], axis=1
+    )
+
+
+def log_odds(scores: Array) -> Array:
+    kept = scores.clip(EXTREME_SCORE, 1 - EXTREME_SCORE)
+    return scores.__array_namespace__().log(kept / (1 - kept))
 
 
 def _or(values: Array, others: Array) -> Array:

@@ -24,6 +24,7 @@ from pollen_jax.detection.taught import USUAL_SCORE, Taught
 from pollen_jax.detections import Detections
 from pollen_jax.errors import InputError, about
 from pollen_jax.ops.boxes import sizes
+from pollen_jax.ops.suppression import with_nesting_resolved
 from pollen_jax.structures import NO_GRAIN, Floats, LabelledImage, Pixels, corners
 
 ImageLike = str | os.PathLike[str] | Pixels | LabelledImage
@@ -148,24 +149,30 @@ class Detector:
     def _grains(self, region: Region, found: Detections) -> Detections | InputError:
         found = self.finder.distinct(found)
         try:
-            return self.calibration.decided(self._named(region, found.select(self._likely(found))))
+            return self.calibration.decided(self.named(region, found.select(self.is_likely(found))))
         except InputError as error:  # Crops come from a finer level of a slide than tiles do.
             return error
 
-    def _named(self, region: Region, found: Detections) -> Detections:
-        naming = self.namer.name(region, found, self._likely(found))
+    def named(self, region: Region, found: Detections) -> Detections:
+        """The finder's boxes, with all that the namer and any examples make of them."""
+        naming = self.namer.name(region, found, self.is_likely(found))
+        objectness = self.namer.second_look(found.objectness, naming.embeddings)
+        if self.finder.tiling.levels > 1:
+            objectness = with_nesting_resolved(found.boxes, objectness)
         named = replace(
             found,
+            objectness=objectness,
+            grain_probabilities=objectness,
             taxa=self.namer.taxa,
             probabilities=naming.probabilities.astype(float),
             embeddings=naming.embeddings,
             distances=naming.distances,
             extras={**found.extras, **naming.extras},
         )
-        named = self.taught.revised(named, self._likely(found)) if self.taught else named
+        named = self.taught.revised(named, self.is_likely(found)) if self.taught else named
         return replace(named, labels=named.likeliest)
 
-    def _likely(self, found: Detections) -> np.ndarray:
+    def is_likely(self, found: Detections) -> np.ndarray:
         """[N] Whether each box may yet be counted, or kept for the review."""
         return found.grain_probabilities >= self.least_objectness
 
@@ -185,7 +192,7 @@ class Detector:
             assert isinstance(found, Detections), "an image in memory cannot fail to be read"
             doubts = (*region.scale.warnings, *found.warnings)
             self._log.warn(f"An image's score is in doubt. {text}" for text in doubts)
-            named = self._named(region, self.finder.distinct(found))
+            named = self.named(region, self.finder.distinct(found))
             # No score needs the embeddings, which would fill the memory.
             named = replace(named, embeddings=named.embeddings[:, :0].copy())
             candidates.append(Candidates(found, named))
@@ -211,7 +218,7 @@ class Detector:
         naming = self.namer.classify(region, boxes)
         if not self.taught:
             return naming
-        named = self._named(region, as_found(boxes))
+        named = self.named(region, as_found(boxes))
         return naming._replace(probabilities=named.probabilities)
 
 

@@ -1,6 +1,11 @@
-"""Estimating how wide an image's grains are, by trying the general finder at several scales."""
+"""Estimating how wide an image's grains are.
 
-from collections.abc import Iterable, Iterator, Sequence
+The general finder searches a few windows at each of several scales, and its second look says
+which boxes are grains. That sees each box at one size, so it judges all scales alike.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import cv2
@@ -9,80 +14,59 @@ import numpy as np
 from pollen_jax.data.images.frames import scaled_size
 from pollen_jax.data.images.recordings import Window
 from pollen_jax.data.images.slides import WHOLE_PIXELS, Slide, WholeImage
-from pollen_jax.detection.finder import Finder
-from pollen_jax.detection.general_finder import SMALL_TILE, WORKING_DIAMETER
-from pollen_jax.detection.slicer import Region
-from pollen_jax.ops.boxes import area, centres
+from pollen_jax.detection.detector import Detector
+from pollen_jax.detection.general_finder import SMALL_TILE, THRESHOLD, WORKING_DIAMETER
+from pollen_jax.detection.slicer import REDUCTION, Region
+from pollen_jax.detections import Detections
+from pollen_jax.ops.boxes import area
 from pollen_jax.structures import Floats
 
-TRIED = (22, 55, 138, 344, 860)  # diameters, in pixels
-BAND = 1.75  # A trial is believed only about grains within this factor of its diameter.
+TRIED = (22, 77, 270, 945)  # diameters, in pixels
 MOST_FOR_WHOLE_SLIDES = 400  # A larger diameter would have a trial decode gigabytes.
 WINDOWS, GRID = 2, 6  # Each trial searches the busiest few windows of a grid.
-CLOSE_LOOKS, NEARER = 3, 2.2  # The surest few are searched again, enlarged by NEARER.
-SURE = 0.6
-ENOUGH = 3  # grains, for an image to have a diameter of its own
-UNLIKE = 1.5  # An image keeps the usual diameter unless its own differs by this factor.
+LOOKED_AT = 8  # boxes of each window
+# An image has a smaller diameter than its folder if this many grains are this much smaller.
+ENOUGH, UNLIKE = 3, 1.5
 
 
 class SizeEstimate(NamedTuple):
-    """The grains that the finder was sure of, in any of the trials on one image."""
+    """The grains that were found in any of the trials on one image."""
 
     sizes: Floats  # [N] in pixels
-    scores: Floats  # [N]
-    middles: Floats  # [N, 2]
+    probabilities: Floats  # [N] of being a grain
 
     @property
     def diameter(self) -> float | None:
-        """A median that favours large grains, since specks and pores may pass for small ones."""
-        if not len(self.sizes):
-            return None
-        weights = self.sizes * (self.scores - SURE)
-        return float(np.quantile(self.sizes, 0.5, weights=weights, method="inverted_cdf"))
-
-    def agrees_with(self, diameter: float) -> np.ndarray:
-        return np.abs(np.log(self.sizes / diameter)) < np.log(UNLIKE)
+        return usual_diameter([self])
 
     def diameter_beside(self, usual: float) -> float:
-        """One diameter keeps counts comparable, so an image needs good cause to have another."""
-        own = self.diameter
-        if not own or 1 / UNLIKE < own / usual < UNLIKE:
-            return usual
-        return own if self.agrees_with(own).sum() >= ENOUGH or own > 2 * usual else usual
+        """One diameter keeps counts comparable, and finds much larger grains too. So an image
+        needs good cause to have another."""
+        own = self.diameter or usual
+        has_smaller = own < usual / UNLIKE and (self.sizes < usual / UNLIKE).sum() >= ENOUGH
+        return own if has_smaller or own > REDUCTION * usual else usual
 
 
 def usual_diameter(estimates: Sequence[SizeEstimate]) -> float | None:
-    """The median over the images, each weighted by the root of its number of grains."""
-    known = [estimate for estimate in estimates if estimate.diameter]
-    if not known:
+    """The median width, in which a grain counts by how far it is past the threshold."""
+    sizes, probabilities = map(np.concatenate, zip(*estimates, ([], []), strict=True))
+    if not len(sizes):
         return None
-    diameters, weights = np.transpose([(s.diameter, len(s.sizes) ** 0.5) for s in known])
-    return float(np.quantile(diameters, 0.5, weights=weights, method="inverted_cdf"))
+    weights = probabilities - THRESHOLD
+    return float(np.quantile(sizes, 0.5, weights=weights, method="inverted_cdf"))
 
 
-def estimate_sizes(slide: Slide, finder: Finder) -> SizeEstimate:
-    """From afar, a clump passes for one large grain. Nearer, only the clump falls apart."""
-    first = _sure_grains(_trials(slide), finder, BAND)
-    if not (diameter := first.diameter):
-        return first
-    surest = np.argsort(-first.scores * first.agrees_with(diameter))[:CLOSE_LOOKS]
-    looks = (_around(slide, middle, diameter / NEARER) for middle in first.middles[surest])
-    closer = _sure_grains(looks, finder, NEARER * BAND)
-    return closer if (closer.diameter or diameter) < diameter / UNLIKE else first
-
-
-def _sure_grains(trials: Iterable["_Trial"], finder: Finder, most: float) -> SizeEstimate:
-    """The grains that are at most `most` times as wide as their trial expects."""
-    parts = [SizeEstimate(np.zeros(0), np.zeros(0), np.zeros((0, 2)))]
-    for region, found in finder.distinct_in(map(Region, trials), batched=False):
-        trial = region.slide
-        assert isinstance(trial, _Trial)
-        relative = np.sqrt(area(found.boxes)) / WORKING_DIAMETER
-        is_cut = found.is_cut & (area(found.boxes) < 0.5 * np.prod(trial.size))
-        sure = (found.scores > SURE) & ~is_cut & (relative > 1 / BAND) & (relative < most)
-        middles = trial.corner + centres(found.boxes[sure]) * trial.diameter / WORKING_DIAMETER
-        parts.append(SizeEstimate(relative[sure] * trial.diameter, found.scores[sure], middles))
-    return SizeEstimate(*map(np.concatenate, zip(*parts, strict=True)))
+def estimate_sizes(slide: Slide, detector: Detector) -> SizeEstimate:
+    finder, parts = replace(detector.finder, tiling=detector.finder.tiling.at_one_level()), []
+    for region, found in finder.distinct_in(map(Region, _trials(slide)), batched=False):
+        assert isinstance(trial := region.slide, _Trial)
+        # A grain that an edge cuts has no known size, unless it is what the whole image shows.
+        is_whole = ~found.is_cut | (area(found.boxes) > 0.5 * np.prod(trial.size))
+        found = found.select(np.flatnonzero(is_whole & detector.is_likely(found))[:LOOKED_AT])
+        parts.append(replace(found, boxes=trial.to_slide(found.boxes)))
+    named = detector.named(Region(slide), finder.distinct(Detections.concatenated(parts)))
+    grains = named.select(named.objectness > THRESHOLD)
+    return SizeEstimate(np.sqrt(area(grains.boxes)), grains.objectness)
 
 
 class _Trial(WholeImage):
@@ -91,25 +75,18 @@ class _Trial(WholeImage):
     def __init__(self, slide: Slide, window: Window, diameter: float) -> None:
         size = (window[2] - window[0], window[3] - window[1])
         super().__init__(slide.read(window, scaled_size(size, WORKING_DIAMETER / diameter)))
-        self.diameter, self.corner = diameter, np.array(window[:2])
+        self.corner, self.factors = np.array(window[:2]), np.divide(size, self.size)
 
-
-def _side(diameter: float) -> int:
-    """That of a window which fills one small tile."""
-    return int(SMALL_TILE * diameter / WORKING_DIAMETER)
-
-
-def _around(slide: Slide, middle: Floats, diameter: float) -> _Trial:
-    size = np.minimum(_side(diameter), slide.size)
-    x, y = (middle - size / 2).clip(0, slide.size - size).astype(int).tolist()
-    return _Trial(slide, (x, y, x + int(size[0]), y + int(size[1])), diameter)
+    def to_slide(self, boxes: Floats) -> Floats:
+        return boxes * np.tile(self.factors, 2) + np.tile(self.corner, 2)
 
 
 def _trials(slide: Slide) -> Iterator[_Trial]:
     is_whole_slide = np.prod(slide.size) > WHOLE_PIXELS and not isinstance(slide, WholeImage)
-    largest = MOST_FOR_WHOLE_SLIDES if is_whole_slide else BAND * max(slide.size)
+    largest = MOST_FOR_WHOLE_SLIDES if is_whole_slide else max(2 * min(slide.size), TRIED[0])
     for diameter in (diameter for diameter in TRIED if diameter <= largest):
-        trials = [_Trial(slide, window, diameter) for window in _grid(slide.size, _side(diameter))]
+        side = int(SMALL_TILE * diameter / WORKING_DIAMETER)  # It fills one small tile.
+        trials = [_Trial(slide, window, diameter) for window in _grid(slide.size, side)]
         yield from sorted(trials, key=_busyness, reverse=True)[:WINDOWS]
 
 

@@ -15,6 +15,7 @@ from pollen_jax.structures import Floats
 
 VIT_REACH = 1.05  # The frozen features are of the grain alone, so neighbours cannot sway them.
 BATCH_GRAINS = {"cpu": 4, "gpu": 64}  # Small on a CPU, where padding a batch wastes the most.
+NO_BOX = (0.0, 0, 1, 1)  # fills a batch
 
 
 def frozen_features(vit: Weights, slide: Slide, boxes: Floats) -> Floats:
@@ -26,8 +27,10 @@ def frozen_features(vit: Weights, slide: Slide, boxes: Floats) -> Floats:
 def in_batches(function: Callable[[Floats], Any], boxes: Floats) -> Any:
     """`function` of any number of boxes, called on batches of one size so that it compiles once."""
     size = BATCH_GRAINS.get(jax.default_backend(), BATCH_GRAINS["gpu"])
-    # Even with no box, one batch is run, to learn the shapes of the results.
-    padding = np.tile([0.0, 0, 1, 1], (-len(boxes) % size if len(boxes) else size, 1))
+    if not len(boxes):
+        shapes = jax.eval_shape(lambda: function(np.tile(NO_BOX, (size, 1))))
+        return jax.tree.map(lambda each: np.zeros((0, *each.shape[1:]), each.dtype), shapes)
+    padding = np.tile(NO_BOX, (-len(boxes) % size, 1))
     parts = [function(batch) for batch in np.vstack([boxes, padding]).reshape(-1, size, 4)]
     return jax.tree.map(lambda *arrays: np.concatenate(arrays)[: len(boxes)], *parts)
 

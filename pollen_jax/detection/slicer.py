@@ -27,6 +27,9 @@ TILE_SIDE = 640  # at least, in the network's pixels
 # cannot drop it from both.
 SLACK = 4
 MAX_BATCH = 16
+# Grains beyond the network's reach are sought in the image reduced by this, as often as it takes.
+REDUCTION = 4
+SHARED_REACH = 0.8  # A reduced level also keeps grains of this share of the finer one's reach.
 CROWDED = (
     "It may hold more grains than detect.max_detections lets through. Raise that in the run's "
     "config.yaml."
@@ -56,6 +59,7 @@ class Tile(NamedTuple):
     border: int  # the canvas's pixels above that part, and to its left
     window: Window  # of the slide
     core: Floats  # [4] of the slide: a grain with its middle here is whole in the window
+    least_grain: float = 0  # in the slide's pixels. A finer level finds the narrower ones.
 
     def read(self, slide: Slide) -> Pixels:
         return self.on_canvas(slide.read(self.window, self.size))
@@ -77,7 +81,8 @@ class Tile(NamedTuple):
 
     def owns(self, boxes: Floats) -> np.ndarray:
         middles = centres(boxes)
-        return np.all((middles >= self.core[:2]) & (middles <= self.core[2:]), axis=-1)
+        is_inside = np.all((middles >= self.core[:2]) & (middles <= self.core[2:]), axis=-1)
+        return is_inside & (sizes(boxes).max(axis=-1) >= self.least_grain)
 
 
 _Piece = tuple[Region, Tile, Pixels]
@@ -93,6 +98,7 @@ class Tiling:
     border: int
     cell: int  # A canvas is a whole number of these.
     largest_grain: float  # in a training image's pixels
+    reach: float = math.inf  # the widest grain that the network boxes
     usual: tuple[int, int] = (0, 0)  # the canvas for an image that fits into it
     large: tuple[int, int] = (0, 0)  # the canvas for the tiles of any other
 
@@ -104,16 +110,27 @@ class Tiling:
         assert crop
         # Mirrored views need anchors that lie symmetrically on the canvas.
         cell = max(32, config.model.strides[-1] if config.detect.views > 1 else 0)
-        tiling = cls(scale, config.detect.border, cell, largest_grain)
+        tiling = cls(
+            scale, config.detect.border, cell, largest_grain, config.detect.reach or math.inf
+        )
         large = tiling.canvas_for([max(TILE_SIDE, 6 * tiling.margin, side) for side in crop])
         usual = tiling.canvas_for(scaled_size(usual_size, scale))
         is_affordable = math.prod(usual) <= 2 * math.prod(large)
         return replace(tiling, usual=usual if is_affordable else large, large=large)
 
     @property
+    def levels(self) -> int:
+        """Of the image pyramid that is searched."""
+        excess = round(self.largest_grain * self.scale / self.reach, 2)
+        return 1 + math.ceil(math.log(max(1, excess), REDUCTION))
+
+    def at_one_level(self) -> Self:
+        return replace(self, largest_grain=min(self.largest_grain, self.reach / self.scale))
+
+    @property
     def margin(self) -> float:
         """Around a tile's core, so that the tile holds the largest grain whole."""
-        return 0.6 * self.largest_grain * self.scale + 2 * SLACK
+        return 0.6 * min(self.largest_grain * self.scale, self.reach) + 2 * SLACK
 
     def canvas_for(self, size: Sequence[float]) -> tuple[int, int]:
         cells = (math.ceil((side + 2 * self.border) / self.cell) for side in size)
@@ -121,22 +138,30 @@ class Tiling:
         return width, height
 
     def tiles(self, region: Region) -> Iterator[Tile]:
-        scale, bounds = self.scale / region.scale.factor, np.array(region.bounds)
+        scale, least_grain = self.scale / region.scale.factor, 0.0
+        for _ in range(self.levels):
+            if least_grain < max(region.slide.size):
+                yield from self._level(region, scale, least_grain)
+            scale, least_grain = scale / REDUCTION, SHARED_REACH * self.reach / scale
+
+    def _level(self, region: Region, scale: float, least_grain: float) -> Iterator[Tile]:
+        bounds = np.array(region.bounds)
         margin = math.ceil(self.margin / scale)
         low = np.maximum(bounds[:2] - margin, 0)
         high = np.minimum(bounds[2:] + margin, region.slide.size)
         needed = self.canvas_for(scaled_size(tuple((high - low).tolist()), scale))
         canvas = self.usual if np.less_equal(needed, self.usual).all() else self.large
-        reach = (np.array(canvas) - 2 * self.border + 0.49) / scale
+        extent = (np.array(canvas) - 2 * self.border + 0.49) / scale
         columns, rows = (
-            _spans(low[axis], high[axis], reach[axis], margin, bounds[axis::2]) for axis in (0, 1)
+            _spans(low[axis], high[axis], extent[axis], margin, bounds[axis::2]) for axis in (0, 1)
         )
         slack = SLACK / scale * np.array([-1, -1, 1, 1])
         for top, bottom, core_top, core_bottom in rows:
             for left, right, core_left, core_right in columns:
                 size = scaled_size((right - left, bottom - top), scale)
                 core = np.array([core_left, core_top, core_right, core_bottom]) + slack
-                yield Tile(canvas, size, self.border, (left, top, right, bottom), core)
+                window = (left, top, right, bottom)
+                yield Tile(canvas, size, self.border, window, core, least_grain)
 
 
 def search(
@@ -214,10 +239,10 @@ def _owned_by(
 
 
 def _spans(
-    low: int, high: int, reach: float, margin: int, owned: np.ndarray
+    low: int, high: int, extent: float, margin: int, owned: np.ndarray
 ) -> list[tuple[int, int, float, float]]:
     """Along one axis, each window and its core. Windows overlap by two margins or more."""
-    length = min(int(reach), int(high - low))
+    length = min(int(extent), int(high - low))
     count = 1 + math.ceil((high - low - length) / max(1, length - 2 * margin))
     starts = np.linspace(low, high - length, count).round().astype(int)
     seams = [owned[0], *((starts[1:] + starts[:-1] + length) / 2).clip(*owned), owned[1]]

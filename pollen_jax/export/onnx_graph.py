@@ -214,8 +214,8 @@ def _per_grain(detector: Detector, scale: float, extras: Sequence[str]) -> Calla
         finders, crops = dict(zip(extras, rest, strict=False)), rest[len(extras) :]
         pixels = [jnp.round(each).transpose(1, 2, 0)[None] for each in crops]
         naming = detector.namer.name_crops(box[None], scores[None], pixels, scale)
-        objectness, probabilities = scores.sum(keepdims=True), naming.probabilities
-        novelty = None
+        objectness = detector.namer.second_look(scores.sum(keepdims=True), naming.embeddings)
+        probabilities, novelty = naming.probabilities, None
         if detector.taught:
             objectness, probabilities, novelty = detector.taught.apply(
                 box[None], objectness, probabilities, naming.embeddings

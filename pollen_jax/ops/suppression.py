@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from pollen_jax.ops.boxes import Boxes, area, iou, is_same_grain, share_inside, sizes
+from pollen_jax.ops.boxes import Boxes, area, centres, iou, is_same_grain, share_inside, sizes
 from pollen_jax.structures import Floats, Ints
 
 # A grain fires dozens of anchors, so a crowded image needs far more candidates than detections.
@@ -16,6 +16,8 @@ MIN_CANDIDATES = 12_000
 CUT_GAP = 0.1  # A box this near to an edge, as a share of its longer side, may be cut by it.
 FRAGMENT_SHARE = 0.7
 VOTING_IOU = 0.5
+# A part of a box lies inside it by this share, and has at most this share of its area.
+PART_INSIDE, PART_AREA = 0.8, 0.5
 
 
 def voted(boxes: jax.Array, scores: jax.Array, neighbours: Ints) -> jax.Array:
@@ -94,6 +96,28 @@ def without_fragments(boxes: Floats, scores: Floats, is_cut: np.ndarray) -> np.n
         wholes = near[is_fragment(boxes[index], is_cut[index], boxes[near]) & (near != index)]
         kept[np.where(ranks[wholes] > ranks[index], wholes, index)] = False
     return kept
+
+
+def with_nesting_resolved(boxes: Floats, probabilities: Floats) -> Floats:
+    """[N] A grain and its air sac, or a clump and one of its grains, are not both grains.
+
+    Of a box and a part of it, the less likely one is a grain only if the other is none.
+    """
+    near_to, resolved = _neighbours(boxes), probabilities.copy()
+    for index in np.argsort(-probabilities, kind="stable"):
+        near = near_to(index)
+        is_nested = _is_part(boxes[near], boxes[index]) | _is_part(boxes[index], boxes[near])
+        weaker = near[is_nested & (probabilities[near] <= probabilities[index])]
+        resolved[weaker] = resolved[weaker].clip(max=1 - resolved[index])
+    return resolved
+
+
+def _is_part(boxes: Floats, wholes: Floats) -> np.ndarray:
+    """A small grain in the corner of a round one's box is no part of it."""
+    offsets = 2 * (centres(boxes) - centres(wholes)) / sizes(wholes)
+    is_small = area(boxes) <= PART_AREA * area(wholes)
+    is_inside = share_inside(boxes, wholes) >= PART_INSIDE
+    return is_small & is_inside & (np.linalg.norm(offsets, axis=-1) < 0.9)
 
 
 def further_grains(boxes: Floats, settled: int) -> np.ndarray:

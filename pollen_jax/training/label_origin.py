@@ -1,5 +1,5 @@
-"""The settings that follow from where a set's labels came from. The rest of training reads only
-the config."""
+"""The settings that follow from where a set's labels came from, and where its finder starts. The
+rest of training reads only the config."""
 
 from pollen_jax.config import Config
 from pollen_jax.detection.general_finder import WEIGHTS
@@ -21,11 +21,9 @@ def with_origin_resolved(config: Config, origin: LabelOrigin) -> Config:
             "model.general_finder=true needs the network of `quick`, with a namer and with "
             "model.weights=imagenet. Set it to null."
         )
-    is_program_made = origin != "people"
     wanted = {
         "augment.compose": _COMPOSE[origin],
-        # It has seen the clutter that pictures of single grains lack.
-        "model.general_finder": is_program_made and _can_start_from_general_finder(config),
+        "model.general_finder": _can_start_from_general_finder(config),
     }
     values = config.flat()
     return config.updated({key: wanted[key] for key in KEYS if values[key] is None})

@@ -68,6 +68,9 @@ def export(
             raise InputError(
                 f"{image} is not {size[0]} × {size[1]} pixels, the size that is exported."
             )
+    if detector.finder.tiling.levels > 1:
+        widest = detector.finder.tiling.reach / working_scale
+        log.warning(f"Unlike `predict`, the file finds no grain wider than {widest:.0f} pixels.")
     detector = _in_one_tile(detector, working)
 
     model = detector_graph(detector, size, working, scale.factor)
@@ -118,7 +121,7 @@ def _is_ours(path: Path) -> bool:
 
 def _in_one_tile(detector: Detector, working: tuple[int, int]) -> Detector:
     """As the exported model sees a frame."""
-    tiling = detector.finder.tiling
+    tiling = detector.finder.tiling.at_one_level()
     tiling = replace(tiling, usual=tiling.canvas_for(working))
     return replace(detector, finder=replace(detector.finder, tiling=tiling))
 

@@ -2,9 +2,9 @@
 
 import contextlib
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from pollen_jax.console import tracked
 from pollen_jax.counting.count import count
@@ -15,13 +15,13 @@ from pollen_jax.data.images.frames import ImageFiles
 from pollen_jax.data.images.slides import Slide, open_slide
 from pollen_jax.detection.detector import Detector
 from pollen_jax.detection.diameters import SizeEstimate, estimate_sizes, usual_diameter
-from pollen_jax.detection.finder import Finder
 from pollen_jax.detection.general_finder import general_detector
 from pollen_jax.detection.scale import checked_diameter, pixel_size_of, why_not_pollen
 from pollen_jax.detection.slicer import Region
 from pollen_jax.errors import InputError, about
+from pollen_jax.threads import in_threads
 
-SAMPLED_IMAGES = 12
+SAMPLED_IMAGES = 12  # of each folder
 GUESSED_MICRONS, GUESSED_PIXELS, LEAST_GUESS = 30, 100, 16  # a grain's width, where none is seen
 NONE_SEEN = (
     "No grain was clear enough to estimate a diameter from, so one was guessed. If the image "
@@ -36,26 +36,44 @@ def find(
     given = None if options.diameter is None else checked_diameter(options.diameter)
     surveyed = survey(paths, options.stack_pattern, out)
     detector = general_detector(views).with_scale(microns_per_pixel=options.microns_per_pixel)
-    sampled = {} if given else dict(_sampled_estimates(surveyed.fields, detector.finder))
-    usual = usual_diameter(list(sampled.values()))
+    samples = {} if given else _sampled_estimates(surveyed.fields, detector)
+    by_folder = {folder: usual_diameter(list(own.values())) for folder, own in samples.items()}
+    usual = {name: by_folder.get(_folder_of(name)) for name in surveyed.fields}
 
     def region_of(name: str, slide: Slide) -> Region:
-        estimate = None if given else sampled.get(name) or estimate_sizes(slide, detector.finder)
         with about(name):
-            if estimate:
-                return _at_estimated_diameter(detector, slide, estimate, usual)
-            return detector.region_of(slide, given)
+            if given:
+                return detector.region_of(slide, given)
+            estimate = samples[_folder_of(name)].get(name) or estimate_sizes(slide, detector)
+            return _at_estimated_diameter(detector, slide, estimate, usual[name])
 
     return count(detector, surveyed, out, options, region_of, usual)
 
 
+def _folder_of(name: str) -> PurePosixPath:
+    return PurePosixPath(name).parent
+
+
 def _sampled_estimates(
-    fields: dict[str, ImageFiles], finder: Finder
-) -> Iterator[tuple[str, SizeEstimate]]:
-    sample = list(fields.items())[:: math.ceil(len(fields) / SAMPLED_IMAGES)]
-    for name, files in tracked(sample, len(sample), "Estimating the diameter"):
+    fields: dict[str, ImageFiles], detector: Detector
+) -> dict[PurePosixPath, dict[str, SizeEstimate]]:
+    """By folder, so that what is found in one sample does not depend on the others."""
+    folders: dict[PurePosixPath, list[str]] = {}
+    for name in fields:
+        folders.setdefault(_folder_of(name), []).append(name)
+    sample = [n for own in folders.values() for n in own[:: math.ceil(len(own) / SAMPLED_IMAGES)]]
+
+    def estimate(name: str) -> SizeEstimate | None:
         with contextlib.suppress(InputError):  # It is reported when the image is counted.
-            yield name, estimate_sizes(open_slide(files), finder)
+            return estimate_sizes(open_slide(fields[name]), detector)
+        return None
+
+    results = tracked(in_threads(estimate, sample), len(sample), "Estimating the diameter")
+    estimates = {name: result for name, result in zip(sample, results, strict=True) if result}
+    return {
+        folder: {name: estimates[name] for name in own if name in estimates}
+        for folder, own in folders.items()
+    }
 
 
 def _at_estimated_diameter(

@@ -56,6 +56,26 @@ def test_a_grain_counts_once_wherever_a_seam_cuts_it_even_if_larger_than_any_in_
         assert without_fragments(found.boxes, found.scores, found.is_cut).sum() == 1
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_a_grain_beyond_the_networks_reach_is_boxed_whole_at_a_coarser_level(seed):
+    def within_reach(tiles):
+        raw, classes = dark_shapes(tiles)
+        fits = (raw.boxes[..., 2:] - raw.boxes[..., :2]).max(axis=-1, keepdims=True) <= 100
+        return raw._replace(scores=raw.scores * fits), classes
+
+    rng = np.random.default_rng(seed)
+    settings = load_config("quick", ["input.scale=1", "detect.reach=100"])
+    tiling = Tiling.of(settings, largest_grain=400, usual_size=(640, 480))
+    width = round(20 * 19 ** (seed / 11))
+    left, top = rng.integers(10, 1000, 2)
+    pixels = np.full((1400, 3000, 3), 200, np.uint8)
+    pixels[top : top + width, left : left + width] = 0
+    ((_, found),) = search([Region(WholeImage(pixels))], tiling, within_reach, ("grain",), 0)
+    found = found.select(suppress(found.boxes, found.scores, 0.5))
+    (box,) = found.boxes[without_fragments(found.boxes, found.scores, found.is_cut)]
+    assert box == pytest.approx([left, top, left + width, top + width], abs=4)
+
+
 @pytest.mark.parametrize("exposure", [1, 0.6])
 @pytest.mark.parametrize("seed", range(4))
 def test_empty_glass_is_not_searched_but_a_faint_grain_is(seed, exposure):

@@ -11,6 +11,7 @@ from pollen_jax.ops.suppression import (
     suppress,
     suppress_within_taxa,
     touches_edge,
+    with_nesting_resolved,
     voted,
     without_fragments,
 )
@@ -129,3 +130,15 @@ def test_the_pieces_of_a_cut_grain_count_once_and_its_neighbours_stay():
     assert len(suppress(boxes, scores, 0.5)) == 6
     is_cut = touches_edge(boxes, (0, 0, 300, 300))
     assert np.flatnonzero(without_fragments(boxes, scores, is_cut)).tolist() == [0, 3, 4, 5]
+
+
+@pytest.mark.parametrize(
+    ("given", "resolved"),
+    [
+        ([0.9, 0.7, 0.6, 0.8], [0.9, 0.1, 0.1, 0.8]),  # a grain with two air sacs
+        ([0.6, 0.9, 0.8, 0.8], [0.1, 0.9, 0.8, 0.8]),  # a clump of two grains
+    ],
+)
+def test_a_box_and_its_parts_are_not_both_grains_but_one_in_its_corner_is(given, resolved):
+    boxes = np.array([[0, 0, 100, 100], [2, 30, 48, 76], [52, 30, 98, 76], [0, 0, 16, 16.0]])
+    assert with_nesting_resolved(boxes, np.array(given)) == pytest.approx(resolved)

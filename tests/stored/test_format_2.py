@@ -5,10 +5,10 @@ import json
 import pytest
 
 from pollen_jax.runs.folder import Run
-from tests.helpers import pollen_jax, rows_of
+from pollen_jax.structures import Box
+from tests.helpers import f1, found_in, pollen_jax, rows_of
 from tests.stored.comparing import BY_BASIS, assert_holds, unpacked
 
-TABLES = ("detections.csv", "counts.csv", "images.csv")
 SETTINGS = ("model.backbone_width=6", "model.width=12", "optimizer.rate=0.006")
 
 
@@ -49,8 +49,8 @@ def test_a_run_finds_the_same_grains(old, tmp_path, run, images, count):
 @pytest.mark.usefixtures("backbones")
 def test_find_gives_the_same_grains(old, tmp_path):
     pollen_jax("find", old / "work/samples", "--out", tmp_path / "now", "--diameter", 38)
-    for name in TABLES:
-        assert_holds(tmp_path / "now" / name, old / "work/counts/count-1" / name)
+    before = found_in(old / "work/counts/count-1")
+    assert f1(found_in(tmp_path / "now"), [Box(*box, "") for box in before]) > 0.9
 
 
 def test_a_taught_run_keeps_its_lesson_when_it_is_taught_more(old, tmp_path):

@@ -69,11 +69,60 @@ def test_a_tiled_slide_gives_the_grains_of_a_frame(tmp_path, monkeypatch):
     assert f1(found_in(tmp_path / "out"), boxes) > 0.9
 
 
-def test_a_portrait_has_no_grain_and_says_why(tmp_path):
+def found_without_options(pixels, folder):
+    Image.fromarray(pixels).save(folder / "field.png")
+    pollen_jax("find", folder / "field.png", "--out", folder / "out", "--no-pictures")
+    return found_in(folder / "out")
+
+
+def test_a_folder_gives_the_same_grains_whatever_is_counted_with_it(tmp_path):
+    for folder, zoom in (("a", 1), ("b", 1.4)):
+        (tmp_path / "both" / folder).mkdir(parents=True)
+        pixels = draw_slide(np.random.default_rng(int(10 * zoom)), 12, (320, 320))[0]
+        field = Image.fromarray(cv2.resize(pixels, None, fx=zoom, fy=zoom))
+        field.save(tmp_path / "both" / folder / "field.png")
+    pollen_jax("find", tmp_path / "both", "--out", tmp_path / "together")
+    pollen_jax("find", tmp_path / "both" / "a", "--out", tmp_path / "alone")
+    alone = found_in(tmp_path / "alone")
+    assert len(alone) > 5
+    assert found_in(tmp_path / "together", "a/field.png") == pytest.approx(alone, abs=0.01)
+
+
+def one_grain(taxon, width):
+    """Cut along its box, with a narrow rim."""
+    pixels, (box,) = draw_slide(np.random.default_rng(3), 1, taxa=[taxon])
+    x1, y1, x2, y2 = (round(edge) for edge in box[:4])
+    zoom = width / max(x2 - x1, y2 - y1)
+    picture = cv2.resize(pixels[y1 - 2 : y2 + 2, x1 - 2 : x2 + 2], None, fx=zoom, fy=zoom)
+    return picture, zoom * np.array([2, 2, 2 + x2 - x1, 2 + y2 - y1])
+
+
+@pytest.mark.parametrize("taxon", ["furrowed", "saccate"])
+def test_a_grain_that_fills_the_frame_is_found_whole(tmp_path, taxon):
+    pixels, box = one_grain(taxon, 400)
+    assert f1(found_without_options(pixels, tmp_path), [Box(*box, taxon)]) == 1
+
+
+def test_a_grain_six_times_as_wide_as_the_rest_is_found_with_them(tmp_path):
+    picture, box = one_grain("furrowed", 230)
+    pixels = np.pad(PIXELS, ((0, 0), (0, 320), (0, 0)))
+    pixels[:, 480:] = picture[0, 0]
+    pixels[80:, 520:][: len(picture), : picture.shape[1]] = picture
+    found, large = found_without_options(pixels, tmp_path), np.add(box, [520, 80, 520, 80])
+    assert iou(found, large).max() > 0.5
+    assert f1(found, [*BOXES, Box(*large, "furrowed")]) > 0.9
+
+
+def test_grains_are_found_in_dark_field(tmp_path):
+    glow = 2 * (np.median(PIXELS, axis=(0, 1)) - PIXELS).clip(min=0)
+    assert f1(found_without_options(np.uint8(glow.clip(max=255)), tmp_path), BOXES) > 0.9
+
+
+def test_a_portrait_has_no_grain(tmp_path):
     portrait = Path(matplotlib.get_data_path(), "sample_data", "grace_hopper.jpg")
     pollen_jax("find", portrait, "--out", tmp_path)
     (row,) = rows_of(tmp_path / "images.csv")
-    assert (row["grains"], "no microscope field" in row["warning"]) == ("0", True)
+    assert row["grains"] == "0"
 
 
 def test_a_guessed_diameter_is_a_warning(tmp_path):

@@ -84,6 +84,10 @@ class Namer(ABC):
         """
         return self.classify(region, found.boxes)
 
+    def second_look(self, objectness: Array, embeddings: Array) -> Array:
+        """The finder's scores [N] that boxes hold grains, revised by what `name` made of them."""
+        return objectness
+
     def hypotheses(self, candidates: Candidates, calibration: Calibration) -> Detections:
         """Each box under every taxon that it may have, since average precision rewards that."""
         named, least = candidates.named, self.inputs.config.detect.min_score**2

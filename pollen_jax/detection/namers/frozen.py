@@ -1,4 +1,4 @@
-"""The general finder's namer, which knows no taxon, and only says which grains look alike."""
+"""The general finder's namer. It knows no taxon, only what is a grain and which look alike."""
 
 from collections.abc import Sequence
 
@@ -8,6 +8,7 @@ import numpy as np
 from pollen_jax.detection.embedding import VIT_REACH, frozen_features
 from pollen_jax.detection.grouping import groups_without_taxa
 from pollen_jax.detection.namers.base import CropShape, Namer, NamerInputs, Naming
+from pollen_jax.detection.second_look import SecondLook
 from pollen_jax.detection.slicer import Region
 from pollen_jax.models.vit import image_side, vit_features
 from pollen_jax.ops.boxes import area
@@ -28,6 +29,10 @@ class FrozenNamer(Namer):
     def classify(self, region: Region, boxes: Floats) -> Naming[Floats]:
         scale = 1 if self.inputs.sizes_in_pixels else region.scale.factor
         return self._naming(frozen_features(self.vit, region.slide, boxes), boxes, scale)
+
+    def second_look(self, objectness: Array, embeddings: Array) -> Array:
+        look = SecondLook.stored(self.statistics)
+        return look(objectness, embeddings[:, :-1]) if look else objectness
 
     def groups(self, embeddings: Floats) -> Ints:
         return groups_without_taxa(embeddings)

@@ -19,11 +19,10 @@ from pollen_jax.data.options import DataOptions
 from pollen_jax.data.problems import Problems
 from pollen_jax.detection.detector import Detector
 from pollen_jax.detection.diameters import SizeEstimate, estimate_sizes, usual_diameter
-from pollen_jax.detection.general_finder import THRESHOLD, WEIGHTS, general_detector
-from pollen_jax.errors import some_of
+from pollen_jax.detection.general_finder import THRESHOLD, general_detector, shipped_digest
+from pollen_jax.errors import InputError, some_of
 from pollen_jax.files import write_text
 from pollen_jax.ops.boxes import centres, sizes
-from pollen_jax.runs.downloads import DINOV2
 from pollen_jax.structures import (
     PROGRAM_MADE,
     Box,
@@ -40,7 +39,7 @@ from pollen_jax.version import VERSION
 Kind = Literal["fields", "pictures"]
 
 CACHE = platformdirs.user_cache_path("pollen-jax") / "proposals"
-RULES = 1  # Raise it with any change to what is proposed, so that cached boxes are not used.
+RULES = 2  # Raise it with any change to what is proposed, so that cached boxes are not used.
 SAMPLED_IMAGES = 4  # of each taxon, for its diameter and its kind of image
 PICTURE_FILL = 0.3  # A grain that is this share of its image's width is what the image shows.
 SMALL_PICTURE = 400  # An image of this size or less, with no grain seen, is taken for a picture.
@@ -66,9 +65,8 @@ def proposed(data: LabelledSet, options: DataOptions, problems: Problems) -> Lab
     """
     kind = options.format if options.format in ("fields", "pictures") else None
     listed = [(i.name, i.digest, i.microns_per_pixel, i.boxes[0].taxon) for i in data.images]
-    # The packed finder holds its backbone's checksum.
-    content = [RULES, VERSION, DINOV2.sha256, kind, listed]
-    key = hashlib.sha256(WEIGHTS.read_bytes() + json.dumps(content).encode()).hexdigest()[:24]
+    content = [RULES, VERSION, shipped_digest(), kind, listed]
+    key = hashlib.sha256(json.dumps(content).encode()).hexdigest()[:24]
     kept = CACHE / f"{key}.json"
     try:
         made = Proposals.model_validate_json(kept.read_bytes())
@@ -112,7 +110,7 @@ def _proposals(images: Sequence[LabelledImage], kind: Kind | None) -> Proposals:
 
     samples = {b: own[:: math.ceil(len(own) / SAMPLED_IMAGES)] for b, own in preparations.items()}
     estimates = {
-        preparation: [estimate_sizes(slide, detector.finder) for slide in as_slides(sample)]
+        preparation: [estimate_sizes(slide, detector) for slide in as_slides(sample)]
         for preparation, sample in tracked(samples.items(), len(samples), "Looking at the folders")
     }
     shares = {b: np.mean(list(map(_is_picture, samples[b], estimates[b]))) for b in samples}
@@ -176,7 +174,9 @@ def _found(
         if not (diameter := diameters[_Preparation.of(image)]):
             boxes.append([])
             continue
-        ((region, found),) = detector.finder.distinct_in([detector.region_of(slide, diameter)])
+        ((_, found),) = detector.search([detector.region_of(slide, diameter)])
+        if isinstance(found, InputError):
+            raise found
         # Whole pixels, so that the last digits of another processor seldom change a label.
         found = replace(found, boxes=found.boxes.round().astype(float))
         found = found.select((found.scores >= THRESHOLD) & (sizes(found.boxes) > 1).all(axis=1))
@@ -189,7 +189,7 @@ def _found(
                 for (x1, y1, x2, y2), sure in zip(found.boxes.tolist(), is_sure, strict=True)
             ]
         )
-        features.append(detector.namer.classify(region, found.boxes).embeddings)
+        features.append(found.embeddings)
         is_cut.append(found.is_cut)
     if not features:
         return boxes, np.zeros((0, 1)), np.zeros(0, bool)
