@@ -1,8 +1,9 @@
-"""`find` against people's boxes at IoU 0.5, with the diameter given and with it estimated."""
+"""`find` against people's boxes at IoU 0.5, with no option."""
 
 import csv
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,50 +12,65 @@ from sets import each_field_once, labelled_set
 
 from pollen_jax.detections import Detections
 from pollen_jax.evaluation.counts import confusion
-from pollen_jax.ops.boxes import area
-from pollen_jax.structures import LabelledImage, corners
+from pollen_jax.ops.boxes import centres
+from pollen_jax.structures import LabelledImage
 
 
-def outcomes(images: Sequence[LabelledImage], name: str, *options: object) -> Counter[str]:
-    folder, out = work / name / "images", work / name / "found"
-    folder.mkdir(parents=True, exist_ok=True)
-    names = [f"{n}{Path(image.name).suffix}" for n, image in enumerate(images)]
-    for image, file in zip(images, names, strict=True):
-        (folder / file).write_bytes(image.picture.encoded())
-    seconds = ours("find", folder, "--out", out, *options).seconds
+def listed(*tables: Path) -> dict[str, list[list[float]]]:
+    """Each image's boxes, with their scores."""
     rows = defaultdict(list)
-    for row in csv.DictReader((out / "detections.csv").read_text("utf-8").splitlines()):
-        rows[row["image"]].append([float(row[key]) for key in ("x1", "y1", "x2", "y2", "score")])
-    arrays = [np.reshape(rows[file], (-1, 5)) for file in names]
-    found = [Detections.of(a[:, :4], a[:, 4], np.full(len(a), "grain", object)) for a in arrays]
-    counts = Counter(seconds=seconds)
-    for (truth, guess), count in confusion(images, found).items():
-        counts["right" if truth and guess else "missed" if truth else "false"] += count
+    for path in tables:
+        for row in csv.DictReader(path.read_text("utf-8").splitlines()):
+            rows[row["image"]].append([float(row[k]) for k in ("x1", "y1", "x2", "y2", "score")])
+    return rows
+
+
+def outcomes(images: Sequence[LabelledImage], rim: float, *tables: Path) -> Counter[str]:
+    """Of the grains and boxes whose middles lie at least `rim` pixels inside their images."""
+    rows, counts = listed(*tables), Counter[str]()
+    for image in images:
+        found = np.reshape(rows[image.name], (-1, 5))
+
+        def is_inner(box: Sequence[float], size: tuple[int, int] = image.size) -> bool:
+            middle = centres(np.array(box[:4]))
+            return bool(min(*middle, *(size - middle)) >= rim)
+
+        found = found[[is_inner(box) for box in found]]
+        boxes = tuple(b if is_inner(b) else b._replace(role="ignored") for b in image.boxes)
+        grains = Detections.of(found[:, :4], found[:, 4], np.full(len(found), "grain", object))
+        for (truth, guess), count in confusion([replace(image, boxes=boxes)], [grains]).items():
+            counts["right" if truth and guess else "missed" if truth else "false"] += count
     return counts
 
 
-def rows() -> Iterator[tuple[object, ...]]:
-    groups = defaultdict(list)
-    for image in images:
-        groups[image.grains[0].taxon if given.by_taxon else ""].append(image)
-    told = Counter[str]()
-    for number, own in enumerate(groups.values()):
-        diameter = np.median(np.sqrt(area(corners([b for image in own for b in image.grains]))))
-        told += outcomes(own, f"given-{number}", "--diameter", round(diameter))
-    for how, counts in (("given", told), ("estimated", outcomes(images, "estimated"))):
-        right, missed, false = (counts[key] for key in ("right", "missed", "false"))
-        scores = right / (right + false), right / (right + missed)
-        f1 = 2 * right / (2 * right + missed + false)
-        yield how, right + missed, *scores, f1, counts["seconds"] / len(images)
+def row_for(rim: float) -> tuple[object, ...]:
+    counted = outcomes(images, rim, out / "detections.csv")
+    kept = outcomes(images, rim, out / "detections.csv", out / "less_likely.csv")
+    right, missed, false = (counted[key] for key in ("right", "missed", "false"))
+    grains, boxes = right + missed, right + false
+    shares = right / boxes, right / grains, 2 * right / (grains + boxes), kept["right"] / grains
+    return rim, grains, *shares, seconds / len(images)
 
 
 if __name__ == "__main__":
     options = parser(__doc__, "data")
     options.add_argument("--splits", nargs="+", default=["test"])
-    options.add_argument("--by-taxon", action="store_true", help="each image holds one taxon")
+    options.add_argument("--named", default="", help="only the images whose names hold this")
+    options.add_argument("--rim", type=float, default=0, help="also score without this rim")
     given = options.parse_args()
-    work = work_folder(given)
-    images = [image for image in labelled_set(given.data).images if image.split in given.splits]
-    images = each_field_once(images)
-    header = ("diameter", "grains", "precision", "recall", "F1", "seconds an image, with start-up")
-    table(header, rows())
+    folder, out = work_folder(given) / "images", work_folder(given) / "found"
+    chosen = [
+        image
+        for image in labelled_set(given.data).images
+        if image.split in (*given.splits, None) and given.named in image.name
+    ]
+    images = [
+        replace(image, name=f"{number}{Path(image.name).suffix}")
+        for number, image in enumerate(each_field_once(chosen))
+    ]
+    folder.mkdir(exist_ok=True)
+    for image in images:
+        (folder / image.name).write_bytes(image.picture.encoded())
+    seconds = ours("find", folder, "--out", out).seconds
+    header = ("rim", "grains", "precision", "recall", "F1", "held with the less likely boxes")
+    table((*header, "seconds an image"), map(row_for, sorted({0, given.rim})))

@@ -181,6 +181,7 @@ class DetectConfig(Section):
     views: Literal[1, 2, 4, 8] = 1
     border: Annotated[int, Field(ge=0, le=256)] = 0
     reach: Annotated[float, Field(ge=32)] | None = None
+    less_likely: Annotated[float, Field(gt=0, le=1)] = 0.2
     drop_fragments: bool = False
     box_voting: bool = False
     sigma_penalty: NonNegativeFloat = 0.0

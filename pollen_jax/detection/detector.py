@@ -30,9 +30,6 @@ from pollen_jax.structures import NO_GRAIN, Floats, LabelledImage, Pixels, corne
 ImageLike = str | os.PathLike[str] | Pixels | LabelledImage
 # Looks at a whole image and all its grains. It returns the grains that stand, with any warnings.
 ImageCheck = Callable[[Region, Detections, Calibration], Detections]
-# A box that the finder scores this high is kept for the review, even if it is not counted. On the
-# Cretan and the air fields, such boxes hold 99 % of the grains.
-LESS_LIKELY = 0.2
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -58,7 +55,7 @@ class Detector:
     @property
     def least_objectness(self) -> float:
         """A box that the finder scores lower is neither counted nor kept."""
-        return min(self.calibration.least_objectness, LESS_LIKELY)
+        return min(self.calibration.least_objectness, self.finder.settings.less_likely)
 
     @overload
     def __call__(self, image: ImageLike, scale: float | None = None) -> Result: ...

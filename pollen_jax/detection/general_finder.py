@@ -31,6 +31,7 @@ WORKING_DIAMETER = 36  # An image is scaled so that a typical grain is this many
 REACH = 112  # It learnt grains up to 140 pixels wide, but few of those.
 SMALL_TILE = 320  # Images up to this size, once scaled, get a small tile.
 THRESHOLD = 0.5
+LESS_LIKELY = 0.1  # It has learnt so much debris that it scores some shrivelled grains this low.
 FEATURES_DEPTH = 0.5
 
 
@@ -101,4 +102,5 @@ def shipped_digest() -> str:
 def _shipped() -> Unpacked:
     config, info, weights = unpack(WEIGHTS)
     second_look = safetensors.numpy.load_file(SECOND_LOOK)
-    return Unpacked(config.updated({"detect.reach": REACH}), info, weights | second_look)
+    settings = {"detect.reach": REACH, "detect.less_likely": LESS_LIKELY}
+    return Unpacked(config.updated(settings), info, weights | second_look)

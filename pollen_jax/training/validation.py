@@ -38,14 +38,19 @@ class Validator:
         self.images = self.held.data.images
         per_taxon = max(LEAST_KNOWN_GRAINS, KNOWN_GRAINS // len(data.taxa))
         self.examples = data.part("train").sample_of_grains(per_taxon, run.config.seed)
+        self.held_out = self.held.data.sample_of_grains(per_taxon, run.config.seed)
         self.statistics: Weights = {}  # the namer's, as of the last call
 
     def __call__(self, weights: Weights, step: int, log_var: dict[str, float]) -> Validation:
         config, images, first = self.run.config, self.images, jax.local_devices()[0]
         detectors = self._detectors(weights)
         if detectors[first].namer.fits_statistics:
-            self.statistics |= self._fitted_statistics(detectors)
+            self.statistics |= detectors[first].namer.fit(*self._measured(detectors, self.examples))
             detectors = self._detectors(weights)
+            if self.held_out:
+                measured = self._measured(detectors, self.held_out)
+                self.statistics |= detectors[first].namer.fit_held_out(*measured)
+                detectors = self._detectors(weights)
         candidates = self._candidates(detectors)
 
         named, default = (
@@ -84,7 +89,11 @@ class Validator:
             for device in jax.local_devices()
         }
 
-    def _fitted_statistics(self, detectors: dict[jax.Device, Detector]) -> Weights:
+    def _measured(
+        self, detectors: dict[jax.Device, Detector], examples: Sequence[LabelledImage]
+    ) -> tuple[dict[str, Floats], Ints]:
+        """The namer's measures of each grain, and its taxon's index."""
+
         def measured(
             device: jax.Device, images: Sequence[LabelledImage]
         ) -> list[dict[str, Floats]]:
@@ -95,11 +104,10 @@ class Validator:
                 detector.namer.measure(region, corners(image.grains)) for image, region in pairs
             ]
 
-        parts = cluster.on_all_devices(measured, self.examples)
+        parts = cluster.on_all_devices(measured, examples)
         measures = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         taxa = self.run.info.taxa
-        labels = np.array([taxa.index(box.taxon) for i in self.examples for box in i.grains])
-        return detectors[jax.local_devices()[0]].namer.fit(measures, labels)
+        return measures, np.array([taxa.index(box.taxon) for i in examples for box in i.grains])
 
     def _candidates(self, detectors: dict[jax.Device, Detector]) -> list[Candidates]:
         """Only arrays can pass between processes."""

@@ -109,6 +109,7 @@ class Namer(ABC):
         return None
 
     # At each validation, `measure` sees a sample of the training grains, and `fit` the result.
+    # A namer with those statistics then measures the validation grains, for `fit_held_out`.
 
     @property
     def fits_statistics(self) -> bool:
@@ -121,6 +122,10 @@ class Namer(ABC):
     def fit(self, measures: Mapping[str, Floats], labels: Ints) -> Weights:
         """Arrays for the checkpoint, under paths that start with KNOWN. They come back as
         `statistics`. `labels` [N] index `taxa`."""
+        return {}
+
+    def fit_held_out(self, measures: Mapping[str, Floats], labels: Ints) -> Weights:
+        """As `fit`, for what the training grains would flatter."""
         return {}
 
     # For `export`, a namer is a JAX function of each box's crops.

@@ -10,7 +10,7 @@ import numpy as np
 
 from pollen_jax.config import Config
 from pollen_jax.data.images.crops import crops
-from pollen_jax.detection import strangeness
+from pollen_jax.detection import probe, strangeness
 from pollen_jax.detection.embedding import VIT_REACH, frozen_features, in_batches
 from pollen_jax.detection.grouping import look_alike_groups
 from pollen_jax.detection.namers.base import CropShape, Namer, NamerInputs, Naming
@@ -66,12 +66,23 @@ class CropNamer(Namer):
         likely = jax.tree.map(lambda column: column[is_likely], every)
         naming = self._naming(self._with_frozen(likely, region, found.boxes[is_likely]))
         embeddings, distances = (_scattered(rows, is_likely) for rows in naming[1:3])
-        return Naming(every.probabilities, embeddings, distances, every.extras)
+        probabilities = every.probabilities.copy()
+        probabilities[is_likely] = naming.probabilities
+        return Naming(probabilities, embeddings, distances, every.extras)
 
     def classify(self, region: Region, boxes: Floats) -> Naming[Floats]:
         """The embeddings are the network's own features."""
-        probabilities, _, features, extras = self._by_network(region, boxes)
-        return Naming(probabilities, features["tuned"], probabilities[:, :0], extras)
+        grains = self._by_network(region, boxes)
+        if probe.SHARE in self.statistics:
+            grains = self._with_frozen(grains, region, boxes)
+        probabilities = self._probabilities(grains)
+        return Naming(probabilities, grains.features["tuned"], probabilities[:, :0], grains.extras)
+
+    def _probabilities(self, grains: _Outputs) -> Any:
+        if probe.SHARE not in self.statistics:
+            return grains.probabilities
+        logits = probe.probe_logits(self.statistics, grains.features["frozen"])
+        return probe.mixed(grains.probabilities, logits, self.statistics[probe.SHARE].item())
 
     def _naming(self, grains: _Outputs) -> Naming:
         xp, known = grains.probabilities.__array_namespace__(), self.statistics
@@ -82,11 +93,12 @@ class CropNamer(Namer):
         embeddings = xp.concatenate([*parts, grains.log_sizes[:, None].astype(np.float32)], axis=1)
         if not known:
             return Naming(grains.probabilities, embeddings, embeddings[:, :0], grains.extras)
-        likeliest = grains.probabilities.argmax(axis=1)[:, None] == np.arange(len(self.taxa))
+        probabilities = self._probabilities(grains)
+        likeliest = probabilities.argmax(axis=1)[:, None] == np.arange(len(self.taxa))
         distances = strangeness.distances(
             known, grains.features, grains.log_sizes, likeliest.astype(np.float32)
         )
-        return Naming(grains.probabilities, embeddings, distances, grains.extras)
+        return Naming(probabilities, embeddings, distances, grains.extras)
 
     def _weight(self, space: Space) -> float:
         share = SHARES[space] / sum(SHARES[each] for each in self.spaces)
@@ -115,22 +127,27 @@ class CropNamer(Namer):
 
     @property
     def fits_statistics(self) -> bool:
-        return self.settings.false_alarms > 0
+        return self.settings.false_alarms > 0 or bool(self.vit)
 
     def measure(self, region: Region, boxes: Floats) -> dict[str, Floats]:
-        grains = self._by_network(region, boxes)
-        # What a frozen network makes of the grains never changes, so it is measured only once.
-        if f"{KNOWN}frozen/means" not in self.statistics:
-            grains = self._with_frozen(grains, region, boxes)
-        return {"log_sizes": grains.log_sizes, **{str(s): f for s, f in grains.features.items()}}
+        grains = self._with_frozen(self._by_network(region, boxes), region, boxes)
+        features = {str(space): each for space, each in grains.features.items()}
+        return {"log_sizes": grains.log_sizes, "probabilities": grains.probabilities, **features}
 
     def fit(self, measures: Mapping[str, Floats], labels: Ints) -> Weights:
         statistics = strangeness.fit_known_sizes(measures["log_sizes"], labels, len(self.taxa))
-        for space in (space for space in self.spaces if space in measures):
+        for space in self.spaces:
             # A network that is diverging gives NaN. The loop stops that run with the cause.
             features = np.nan_to_num(measures[space])
             statistics |= strangeness.fit_known_taxa(space, features, labels, len(self.taxa))
         return statistics
+
+    def fit_held_out(self, measures: Mapping[str, Floats], labels: Ints) -> Weights:
+        if not self.vit:
+            return {}
+        logits = probe.probe_logits(self.statistics, measures["frozen"])
+        share = probe.fit_share(np.nan_to_num(measures["probabilities"]), logits, labels)
+        return {probe.SHARE: np.array([share], np.float32)}
 
     @property
     def crop_shapes(self) -> tuple[CropShape, ...]:
