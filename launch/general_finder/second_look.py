@@ -29,6 +29,7 @@ TILES = 400  # of each source
 DETAIL = 2  # The second look sees a grain in more pixels than the finder does.
 LEAST_SCORE = 0.05
 GRAINS_A_TILE = 2  # The finder boxes far more grains than debris.
+DEBRIS_WEIGHT = 2  # Real slides hold more debris for each grain than the tiles do.
 HIDDEN, DECAY = 64, 1.0
 
 
@@ -76,7 +77,8 @@ def calibrated(by_source: dict[str, Boxes]) -> SecondLook:
         print(f"{name}: AUROC {areas[0]} by the second look, and {areas[1]} by the finder")
         evidence.append(both)
     every = joined(list(by_source.values()))
-    pool = LogisticRegression().fit(np.concatenate(evidence), every.is_grain)
+    weights = np.where(every.is_grain, 1, DEBRIS_WEIGHT)
+    pool = LogisticRegression().fit(np.concatenate(evidence), every.is_grain, weights)
     return fitted(every)._replace(pooling=np.append(pool.coef_, pool.intercept_))
 
 
@@ -96,4 +98,4 @@ if __name__ == "__main__":
             np.savez(file, *joined([mined(material, detector, rng) for _ in range(TILES)]))
         by_source[name] = Boxes(*np.load(file).values())
     arrays = calibrated(by_source).arrays()
-    safetensors.numpy.save_file({k: np.float32(a) for k, a in arrays.items()}, SECOND_LOOK)
+    SECOND_LOOK.write_bytes(safetensors.numpy.save({k: np.float32(a) for k, a in arrays.items()}))

@@ -25,6 +25,7 @@ TRIED = (22, 77, 270, 945)  # diameters, in pixels
 MOST_FOR_WHOLE_SLIDES = 400  # A larger diameter would have a trial decode gigabytes.
 WINDOWS, GRID = 2, 6  # Each trial searches the busiest few windows of a grid.
 LOOKED_AT = 8  # boxes of each window
+CLEAR = 0.8  # Without one box that scores this much, nothing shows that there are grains.
 # An image has a smaller diameter than its folder if this many grains are this much smaller.
 ENOUGH, UNLIKE = 3, 1.5
 
@@ -50,7 +51,7 @@ class SizeEstimate(NamedTuple):
 def usual_diameter(estimates: Sequence[SizeEstimate]) -> float | None:
     """The median width, in which a grain counts by how far it is past the threshold."""
     sizes, probabilities = map(np.concatenate, zip(*estimates, ([], []), strict=True))
-    if not len(sizes):
+    if probabilities.max(initial=0) < CLEAR:
         return None
     weights = probabilities - THRESHOLD
     return float(np.quantile(sizes, 0.5, weights=weights, method="inverted_cdf"))
@@ -59,7 +60,8 @@ def usual_diameter(estimates: Sequence[SizeEstimate]) -> float | None:
 def estimate_sizes(slide: Slide, detector: Detector) -> SizeEstimate:
     finder, parts = replace(detector.finder, tiling=detector.finder.tiling.at_one_level()), []
     for region, found in finder.distinct_in(map(Region, _trials(slide)), batched=False):
-        assert isinstance(trial := region.slide, _Trial)
+        trial = region.slide
+        assert isinstance(trial, _Trial)
         # A grain that an edge cuts has no known size, unless it is what the whole image shows.
         is_whole = ~found.is_cut | (area(found.boxes) > 0.5 * np.prod(trial.size))
         found = found.select(np.flatnonzero(is_whole & detector.is_likely(found))[:LOOKED_AT])

@@ -11,8 +11,8 @@ from pollen_jax.ops.suppression import (
     suppress,
     suppress_within_taxa,
     touches_edge,
-    with_nesting_resolved,
     voted,
+    with_nesting_resolved,
     without_fragments,
 )
 from pollen_jax.structures import BACKGROUND, IGNORED
