@@ -1,6 +1,7 @@
 """Suiting the machine. What affects the whole process is done only by the command line and jobs."""
 
 import ctypes
+import gc
 import hashlib
 import importlib.util
 import os
@@ -44,6 +45,9 @@ def _wants_cpu() -> bool:
 def suit_process() -> None:
     """For a process of our own, before JAX is first used."""
     warnings.filterwarnings("ignore", "Image size .* exceeds limit")  # Pillow's; we have our own
+    gc.set_threshold(
+        50_000
+    )  # By default, importing JAX is interrupted for hundreds of collections.
     reuse_freed_memory()
     tune_cpu_compiler()
     keep_compiled_programs()

@@ -29,6 +29,7 @@ from pollen_jax.detection.slicer import Region
 from pollen_jax.errors import FolderBusy, InputError, did_you_mean
 from pollen_jax.files import is_complete, locked, output_folder
 from pollen_jax.machine import require_gpu_if_meant
+from pollen_jax.threads import cores
 from pollen_jax.version import VERSION
 
 POLL_SECONDS = 1.0
@@ -60,6 +61,8 @@ def count(
     whole = repr([[task.key for task in tasks], list(surveyed.left_out), detector.provenance.run])
     work = Workspace(out, hashlib.sha256(whole.encode()).hexdigest()[:24])
     detectors = [detector, *map(detector.on, jax.local_devices()[1:])]
+    if len(detectors) == 1 and cores() > 1:
+        detectors *= 2  # One keeps the device busy while the other cuts crops, draws and writes.
 
     def new_search() -> Search:
         """Each has its own tasks: what a helper saw finished may be gone when it comes to lead."""

@@ -77,7 +77,7 @@ class Search:
         options: SearchOptions,
         work: Workspace,
     ) -> None:
-        """`detectors` are one detector, on each device."""
+        """`detectors` are one detector, once for each thread, on that thread's device."""
         self.tasks, self.detectors, self.detector = tasks, detectors, detectors[0]
         self.region_of, self.options, self.work = region_of, options, work
         self.window = _parsed_window(options.region)

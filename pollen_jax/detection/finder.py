@@ -19,7 +19,9 @@ from pollen_jax.models.retinanet import PARTS
 from pollen_jax.ops.suppression import suppress, without_fragments
 from pollen_jax.structures import Pixels
 
-BATCH_PIXELS = {"cpu": 1 << 18, "gpu": 1 << 22}
+# A CPU takes one tile at a time. It gains little from more, and a tile's place in a batch would
+# change the last digits of its result.
+BATCH_PIXELS = {"cpu": 0, "gpu": 1 << 22}
 
 
 @dataclass(frozen=True, eq=False)
