@@ -110,14 +110,6 @@ def train(kind: str, folder: str, seconds: str, rate: str, out: str) -> dict[str
     return {"steps": steps}
 
 
-def predict(folder: str, out: str) -> dict[str, float]:
-    """The stock model's heads are untrained, which spares it nearly all suppression."""
-    model, paths = network("stock", 23, 416), sorted(Path(folder).glob("*.jpg"))
-    start = time.perf_counter()
-    _detect(model, paths, [str(n) for n in range(23)], Path(out))
-    return {"images_a_second": len(paths) / (time.perf_counter() - start)}
-
-
 def _detect(model: torch.nn.Module, paths: list[Path], taxa: list[str], out: Path) -> None:
     model.eval()
     with out.open("w", newline="") as file, torch.inference_mode(), mixed(FASTEST):
@@ -151,5 +143,5 @@ def features(name: str, path: str) -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    tasks: dict[str, Any] = {f.__name__: f for f in (train, predict, features)}
+    tasks: dict[str, Any] = {f.__name__: f for f in (train, features)}
     print(json.dumps(tasks[sys.argv[1]](*sys.argv[2:])))
