@@ -3,6 +3,7 @@
 import os
 import shutil
 import tempfile
+import threading
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
@@ -56,17 +57,21 @@ def shared():
     return SHARED
 
 
+_one_at_a_time = threading.RLock()
+
+
 def optimised(jitted):
     """It is compiled as for users, whatever the other programs are."""
 
     def call(*arguments):
         flag = "jax_disable_most_optimizations"
-        before = jax.config.values[flag]
-        jax.config.update(flag, False)
-        try:
-            return jitted(*arguments)
-        finally:
-            jax.config.update(flag, before)
+        with _one_at_a_time:  # The flag is global, and a count has several threads.
+            before = jax.config.values[flag]
+            jax.config.update(flag, False)
+            try:
+                return jitted(*arguments)
+            finally:
+                jax.config.update(flag, before)
 
     return call
 

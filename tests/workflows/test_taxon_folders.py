@@ -55,9 +55,9 @@ def test_a_run_from_fields_says_whose_labels_it_had(fields, tmp_path):
 
 @pytest.mark.parametrize(("margin", "options"), [(0, ()), (14, ("--format", "pictures"))])
 def test_pictures_are_scored_by_accuracy(demo, tmp_path, margin, options):
-    for taxon in ("smooth", "spiny", "saccate"):
+    for taxon in ("smooth", "spiny", "furrowed"):
         write_pictures(tmp_path / "library" / taxon, taxon, 8, margin=margin)
-    write_pictures(tmp_path / "library" / "smooth" / "misfiled", "saccate", 6, 1, margin)
+    write_pictures(tmp_path / "library" / "smooth" / "misfiled", "furrowed", 6, 1, margin)
     arguments = ("--data", tmp_path / "library", "--out", tmp_path / "scores", "--json")
     scores = pollen_jax("evaluate", demo / "run", *arguments, *options).json()
     assert scores["labels_from"] == "pictures"

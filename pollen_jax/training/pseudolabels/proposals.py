@@ -234,7 +234,7 @@ def _main_grains(images: Sequence[LabelledImage], detector: Detector) -> Floats:
             off_centre = np.linalg.norm(centres(boxes) - PICTURE_CANVAS / 2, axis=1) / side
             fill = (sizes(boxes).max(axis=1) / side).clip(max=1)
             merits = (
-                (scores + fill - 2 * off_centre)
+                (scores / 2 + fill - 2 * off_centre)
                 * (fill > PICTURE_FILL)
                 * (scores > LEAST_IN_PICTURE)
             )
