@@ -27,7 +27,8 @@ from pollen_jax.structures import INDETERMINATE, Pixels
 FORMAT = 1
 MAX_PIXELS = 30_000_000  # in a frame, and in what the network sees of it
 BOX_TOLERANCE = 0.5  # pixels
-SCORE_TOLERANCE = 0.02
+# ONNX and OpenCV round the pixels of a crop differently, which moves a doubtful score by 0.03.
+SCORE_TOLERANCE = 0.05
 STRANGENESS_TOLERANCE = 0.1
 
 
