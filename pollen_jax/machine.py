@@ -45,9 +45,8 @@ def _wants_cpu() -> bool:
 def suit_process() -> None:
     """For a process of our own, before JAX is first used."""
     warnings.filterwarnings("ignore", "Image size .* exceeds limit")  # Pillow's; we have our own
-    gc.set_threshold(
-        50_000
-    )  # By default, importing JAX is interrupted for hundreds of collections.
+    # By default, importing JAX is interrupted for hundreds of collections.
+    gc.set_threshold(50_000)
     reuse_freed_memory()
     tune_cpu_compiler()
     keep_compiled_programs()

@@ -13,7 +13,6 @@ from pollen_jax.data.images.crops import crops
 from pollen_jax.data.images.frames import scaled_size
 from pollen_jax.data.images.recordings import Window
 from pollen_jax.data.images.slides import WHOLE_PIXELS, Slide, WholeImage
-from pollen_jax.detection.calibration import Calibration
 from pollen_jax.detection.slicer import Region
 from pollen_jax.detections import Detections
 from pollen_jax.ops.boxes import area
@@ -61,9 +60,7 @@ def fit_appearance(train: LabelledSet, seed: int) -> Appearance:
     )
 
 
-def warn_of_unusual_image(
-    usual: Appearance, region: Region, grains: Detections, _: Calibration
-) -> Detections:
+def warn_of_unusual_image(usual: Appearance, region: Region, grains: Detections) -> Detections:
     """Adds a sentence for each way in which the region is unlike the training images."""
     slide, scale = region.slide, region.scale.factor
     background = _background_measures(slide, region.bounds)
@@ -93,7 +90,7 @@ def warn_of_unusual_image(
     return grains.with_warnings(*(text for text, holds in causes.items() if holds))
 
 
-def warn_of_strange_grains(_: Region, grains: Detections, __: Calibration) -> Detections:
+def warn_of_strange_grains(_: Region, grains: Detections) -> Detections:
     """Adds a sentence if more grains are strange than false alarms would explain."""
     strange = int((grains.strangeness > 1).sum())
     by_chance = bdtrc(strange - 1, len(grains), USUAL_STRANGE_SHARE) if strange else 1

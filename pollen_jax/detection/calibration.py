@@ -130,8 +130,8 @@ def grain_evidence(objectness: Array, probabilities: Array) -> Array:
     )
 
 
-def log_odds(scores: Array) -> Array:
-    kept = scores.clip(EXTREME_SCORE, 1 - EXTREME_SCORE)
+def log_odds(scores: Array, extreme: float = EXTREME_SCORE) -> Array:
+    kept = scores.clip(extreme, 1 - extreme)
     return scores.__array_namespace__().log(kept / (1 - kept))
 
 
@@ -143,6 +143,10 @@ def _or(values: Array, others: Array) -> Array:
 def tempered(probabilities: Array, temperature: float) -> Array:
     """Temperature scaling: [N, K] → [N, K], each row adding up to 1."""
     xp = probabilities.__array_namespace__()
-    logits = xp.log(probabilities + np.finfo(probabilities.dtype).tiny) / temperature
-    powers = xp.exp(logits - logits.max(axis=1, keepdims=True))
+    return softmax(xp.log(probabilities + np.finfo(probabilities.dtype).tiny) / temperature)
+
+
+def softmax(logits: Array) -> Array:
+    """[N, K] → [N, K]. SciPy's takes no JAX array."""
+    powers = logits.__array_namespace__().exp(logits - logits.max(axis=1, keepdims=True))
     return powers / powers.sum(axis=1, keepdims=True)

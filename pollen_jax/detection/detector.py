@@ -28,8 +28,8 @@ from pollen_jax.ops.suppression import with_nesting_resolved
 from pollen_jax.structures import NO_GRAIN, Floats, LabelledImage, Pixels, corners
 
 ImageLike = str | os.PathLike[str] | Pixels | LabelledImage
-# Looks at a whole image and all its grains. It returns the grains that stand, with any warnings.
-ImageCheck = Callable[[Region, Detections, Calibration], Detections]
+# Looks at a whole image and all its grains. It returns them with any warnings.
+ImageCheck = Callable[[Region, Detections], Detections]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -178,7 +178,7 @@ class Detector:
         known = {*region.slide.warnings, *region.scale.warnings, *grains.warnings}
         grains = replace(grains, warnings=tuple(sorted(known)))
         for check in self.image_checks:
-            grains = check(region, grains, self.calibration)
+            grains = check(region, grains)
         return grains
 
     def candidates(self, images: Sequence[LabelledImage]) -> list[Candidates]:

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import softmax
 from threadpoolctl import ThreadpoolController
 
+from pollen_jax.detection.calibration import log_odds, softmax
 from pollen_jax.ops.boxes import sizes
 from pollen_jax.structures import Array, Floats, Ints
 
@@ -34,9 +34,9 @@ _THREADS = ThreadpoolController()
 def features(embeddings: Array, boxes: Array, grain_probabilities: Array) -> Array:
     """Centred embeddings [N, D] → [N, D + 3], with the box's shape, its score and a constant."""
     xp = embeddings.__array_namespace__()
-    log_sides, log_odds = xp.log(sizes(boxes).clip(min=1)), _log_odds(grain_probabilities)
+    log_sides, score = xp.log(sizes(boxes).clip(min=1)), _log_odds(grain_probabilities)
     shape = SHAPE_WEIGHT * abs(log_sides[:, :1] - log_sides[:, 1:])
-    more: list[Any] = [shape, SCORE_WEIGHT * log_odds, INTERCEPT * xp.ones_like(shape)]
+    more: list[Any] = [shape, SCORE_WEIGHT * score, INTERCEPT * xp.ones_like(shape)]
     return xp.concatenate([embeddings, *(part.astype(np.float32) for part in more)], axis=1)
 
 
@@ -51,9 +51,8 @@ def prior_logits(grain_probabilities: Array, probabilities: Array, taxa: int) ->
 def classify(weights: Floats, features: Array, priors: Array) -> tuple[Array, Array]:
     """The probability [N] that each box is a grain, and that of each taxon if it is [N, K]."""
     xp, logits = features.__array_namespace__(), features @ weights + priors
-    powers = xp.exp(logits[:, 1:] - logits[:, 1:].max(axis=1, keepdims=True))
     is_grain = 1 / (1 + xp.exp(logits[:, 0].clip(max=50)))
-    return is_grain, powers / powers.sum(axis=1, keepdims=True)
+    return is_grain, softmax(logits[:, 1:])
 
 
 def novelty(embeddings: Array, examples: Floats) -> Array:
@@ -77,7 +76,7 @@ def fit(features: Floats, priors: Floats, classes: Ints, anchor_weight: float = 
     if classes.all():  # Grains alone would teach that everything is one.
         return np.pad(named, ((0, 0), (1, 0)))
     offsets = np.pad(priors[:, :1], ((0, 0), (0, 1)))
-    targets = anchor_weight * softmax(offsets, axis=1)
+    targets = anchor_weight * softmax(offsets)
     targets[examples] = np.eye(2)[classes.clip(max=1)]
     both = _multinomial(features, offsets, targets)
     return np.hstack([both[:, :1] - both[:, 1:], named])
@@ -114,5 +113,4 @@ def within_limit(classes: Ints, most: int) -> np.ndarray:
 
 def _log_odds(probabilities: Array) -> Array:
     """[N] → [N, 1]"""
-    kept = probabilities[:, None].clip(DOUBT / 2, 1 - DOUBT / 2)
-    return probabilities.__array_namespace__().log(kept / (1 - kept))
+    return log_odds(probabilities[:, None], DOUBT / 2)

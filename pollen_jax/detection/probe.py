@@ -6,8 +6,8 @@ linear discriminant of the Gaussians in `strangeness`, and costs no further netw
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import softmax
 
+from pollen_jax.detection.calibration import softmax, tempered
 from pollen_jax.detection.strangeness import KNOWN, centred
 from pollen_jax.models.layers import Weights
 from pollen_jax.structures import Array, Floats, Ints
@@ -29,9 +29,7 @@ def probe_logits(known: Weights, features: Array) -> Array:
 def mixed(probabilities: Array, logits: Array, share: float) -> Array:
     """The network's `probabilities` [N, K] and the probe's `logits` [N, K] → probabilities."""
     xp = probabilities.__array_namespace__()
-    both = (1 - share) * xp.log(probabilities + 1e-9) + share * logits
-    powers = xp.exp(both - both.max(axis=1, keepdims=True))
-    return powers / powers.sum(axis=1, keepdims=True)
+    return softmax((1 - share) * xp.log(probabilities + 1e-9) + share * logits)
 
 
 def fit_share(probabilities: Floats, logits: Floats, labels: Ints) -> float:
@@ -39,8 +37,8 @@ def fit_share(probabilities: Floats, logits: Floats, labels: Ints) -> float:
 
     def cost(values: Floats) -> float:
         share, log_temperature = values
-        both = np.log(mixed(probabilities.astype(float), logits, share) + 1e-300)
-        right = softmax(both / np.exp(log_temperature), axis=1)[np.arange(len(labels)), labels]
+        both = mixed(probabilities.astype(float), logits, share)
+        right = tempered(both, np.exp(log_temperature))[np.arange(len(labels)), labels]
         prior = ((share - USUAL_SHARE) / SHARE_SPREAD) ** 2 / 2 + log_temperature**2
         return prior - np.log(right + 1e-3).sum()  # The floor keeps one wrong label from deciding.
 

@@ -36,31 +36,28 @@ def find(
     given = None if options.diameter is None else checked_diameter(options.diameter)
     surveyed = survey(paths, options.stack_pattern, out)
     detector = general_detector(views).with_scale(microns_per_pixel=options.microns_per_pixel)
-    samples = {} if given else _sampled_estimates(surveyed.fields, detector)
-    by_folder = {folder: usual_diameter(list(own.values())) for folder, own in samples.items()}
-    usual = {name: by_folder.get(_folder_of(name)) for name in surveyed.fields}
+    sampled, usual = ({}, {}) if given else _sampled_estimates(surveyed.fields, detector)
 
     def region_of(name: str, slide: Slide) -> Region:
         with about(name):
             if given:
                 return detector.region_of(slide, given)
-            estimate = samples[_folder_of(name)].get(name) or estimate_sizes(slide, detector)
+            estimate = sampled.get(name) or estimate_sizes(slide, detector)
             return _at_estimated_diameter(detector, slide, estimate, usual[name])
 
     return count(detector, surveyed, out, options, region_of, usual)
 
 
-def _folder_of(name: str) -> PurePosixPath:
-    return PurePosixPath(name).parent
-
-
 def _sampled_estimates(
     fields: dict[str, ImageFiles], detector: Detector
-) -> dict[PurePosixPath, dict[str, SizeEstimate]]:
-    """By folder, so that what is found in one sample does not depend on the others."""
+) -> tuple[dict[str, SizeEstimate], dict[str, float | None]]:
+    """The estimates of a few images of each folder, and for every image its folder's diameter.
+
+    So what is found in one sample does not depend on the others.
+    """
     folders: dict[PurePosixPath, list[str]] = {}
     for name in fields:
-        folders.setdefault(_folder_of(name), []).append(name)
+        folders.setdefault(PurePosixPath(name).parent, []).append(name)
     sample = [n for own in folders.values() for n in own[:: math.ceil(len(own) / SAMPLED_IMAGES)]]
 
     def estimate(name: str) -> SizeEstimate | None:
@@ -70,10 +67,10 @@ def _sampled_estimates(
 
     results = tracked(in_threads(estimate, sample), len(sample), "Estimating the diameter")
     estimates = {name: result for name, result in zip(sample, results, strict=True) if result}
-    return {
-        folder: {name: estimates[name] for name in own if name in estimates}
-        for folder, own in folders.items()
-    }
+    usual: dict[str, float | None] = {}
+    for own in folders.values():
+        usual |= dict.fromkeys(own, usual_diameter([estimates[n] for n in own if n in estimates]))
+    return estimates, usual
 
 
 def _at_estimated_diameter(
