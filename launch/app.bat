@@ -1,18 +1,22 @@
 @echo off
-rem Set everything up in .venv, and open the app in a browser. Double-click it, or run:
+rem Set everything up, and open the app in a browser. Double-click it, or run:
 rem   launch\app.bat [FOLDER] [--port N] [--no-browser]
+rem The libraries go into POLLEN_HOME, whose path must be short: see install.py.
 setlocal
 for %%i in ("%~dp0..") do set "root=%%~fi"
-set "python=%root%\.venv\Scripts\python.exe"
-set "stamp=%root%\.venv\installed-slides"
+if not defined POLLEN_HOME set "POLLEN_HOME=%LOCALAPPDATA%\pollen-jax"
+set "python=%POLLEN_HOME%\Scripts\python.exe"
+set "stamp=%POLLEN_HOME%\installed"
 set PYTHONUTF8=1
+rem This copy of pollen-jax runs, whichever one has installed the libraries.
+set "PYTHONPATH=%root%"
 
 fc /b "%root%\pyproject.toml" "%stamp%" >nul 2>&1 && goto run
 echo Installing pollen-jax. The first time, this takes some minutes.
-if not exist "%python%" py -3 -m venv "%root%\.venv"
-if not exist "%python%" python -m venv "%root%\.venv"
-if not exist "%python%" goto failed
-"%python%" -m pip install --disable-pip-version-check --editable "%root%[slides]" || goto failed
+if not exist "%python%" py -3 -m venv "%POLLEN_HOME%"
+if not exist "%python%" python -m venv "%POLLEN_HOME%"
+if not exist "%python%" goto no_python
+"%python%" "%root%\launch\install.py" || goto failed
 copy /y "%root%\pyproject.toml" "%stamp%" >nul
 
 :run
@@ -20,7 +24,10 @@ copy /y "%root%\pyproject.toml" "%stamp%" >nul
 if errorlevel 1 pause
 exit /b
 
+:no_python
+echo Python was not found. Install 64-bit Python 3.11 or later from python.org, and start this again.
+
 :failed
-echo The installation failed. It needs 64-bit Python 3.11 or later, from python.org.
+echo The installation failed, for the reason above. To start afresh, delete "%POLLEN_HOME%".
 pause
 exit /b 1

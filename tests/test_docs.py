@@ -16,14 +16,12 @@ def test_every_config_key_is_explained():
 
 
 def test_every_command_and_option_is_listed():
-    for command in (name for name in cli.app if not name.startswith("-")):
+    commands = {name: cli.app[name] for name in cli.app if not name.startswith("-")}
+    lab = commands.pop("lab")
+    commands |= {f"lab {name}": lab[name] for name in lab if not name.startswith("-")}
+    for command, app in commands.items():
         assert f"`{command} " in page("reference.md")
-        options = {
-            n
-            for a in cli.app[command].assemble_argument_collection()
-            if a.show
-            for n in a.names[:1]
-        }
+        options = {n for a in app.assemble_argument_collection() if a.show for n in a.names[:1]}
         assert [o for o in options if o.startswith("--") and o not in page("reference.md")] == []
 
 

@@ -3,11 +3,14 @@
 import importlib.util
 import json
 import os
+import runpy
 import shutil
 import signal
 import subprocess
 import sys
 import time
+import zipfile
+from importlib import metadata
 
 import pytest
 
@@ -122,3 +125,27 @@ def test_tasks_that_start_together_install_once(tmp_path):
     tasks = [subprocess.Popen([tmp_path / "launch/demo.sh"], env=environment) for _ in range(4)]
     assert [task.wait(60) for task in tasks] == [0] * 4
     assert (tmp_path / "calls").read_text().split() == ["pip", *["pollen_jax"] * 4]
+
+
+def test_no_installed_path_is_too_long_for_windows(tmp_path):
+    """For a user whose name has 20 letters, which is the most."""
+    install = runpy.run_path(ROOT / "launch" / "install.py")
+    assert install["has_room"](rf"C:\Users\{'u' * 20}\AppData\Local\pollen-jax")
+    orbax = metadata.distribution("orbax-checkpoint")
+    others = (each for each in metadata.distributions() if each.name != orbax.name)
+    names = [
+        file.as_posix() for each in others for file in each.files or () if file.suffix != ".pyc"
+    ]
+    assert max(map(len, names)) <= install["MOST_INNER_PATH"]
+
+    own = [file.as_posix() for file in orbax.files if file.suffix != ".pyc"]
+    with zipfile.ZipFile(tmp_path / "whole.whl", "w") as wheel:
+        for name in own:
+            wheel.writestr(name, orbax.read_text("RECORD") if name.endswith("/RECORD") else "")
+    install["without_long_paths"](tmp_path / "whole.whl", tmp_path / "short.whl")
+    with zipfile.ZipFile(tmp_path / "short.whl") as wheel:
+        kept = wheel.namelist()
+        record = wheel.read(next(name for name in kept if name.endswith("/RECORD"))).decode()
+    assert max(map(len, kept)) <= install["MOST_INNER_PATH"]
+    assert {name for name in own if name.endswith(".py")} <= set(kept)
+    assert [name for name in set(own) - set(kept) if name in record] == []

@@ -75,7 +75,7 @@ def _work(job: Job) -> None:
     console.log.handlers, console.log.propagate = [reporter, logging.StreamHandler()], False
     console.log.setLevel(logging.INFO)  # log.txt has all that a command would print
     console.watchers.append(reporter.progress)
-    runner = StepRunner(job)
+    runner = StepRunner(job.path.parent.parent)
     for step in job.steps[job.status().steps_done :]:
         reporter.progress("Getting ready", 0, 0)
         job.record(runner.run(step))

@@ -1,25 +1,29 @@
 """From a form that the browser has sent to the spec of a job."""
 
+import functools
+import itertools
 from collections.abc import Callable, Container, Mapping
-from pathlib import Path
+from typing import Any
 
 from pollen_jax.app.state import AppState
 from pollen_jax.app.steps import (
     REVIEW,
-    CheckStep,
-    CountingStep,
+    CountStep,
     DemoStep,
-    FindStep,
+    InspectStep,
     JobSpec,
     LearningStep,
-    PredictStep,
-    ReportStep,
     Step,
     TeachStep,
     TrainStep,
 )
-from pollen_jax.data.tables import number
 from pollen_jax.errors import InputError
+from pollen_jax.laboratory.counts import GENERAL, model_for, usual_model
+from pollen_jax.laboratory.editing import kind_called, objective_called
+from pollen_jax.laboratory.folder import Laboratory
+from pollen_jax.laboratory.learning import reviewed_samples
+from pollen_jax.laboratory.stored import digest_of
+from pollen_jax.listing import input_files
 
 RECIPES = {"short": "Short: for a first look", "quick": "Full: two or three times as long"}
 DEMO_SET = "labelled/demo"
@@ -32,121 +36,113 @@ def submit(state: AppState, name: str, form: Form) -> None:
         raise InputError(f"There is no job called '{name}'.")
     with state.jobs.lock:
         spec = _SPEC_BUILDERS[name](state, form)
-        if any(job.title == spec.title for job in state.jobs.running()):
+        if name != "count" and any(job.title == spec.title for job in state.jobs.running()):
             raise InputError(f"'{spec.title}' is under way already. Wait for it, or cancel it.")
-        inputs = (state.folder.settings_file, state.folder.journal) if spec.reads_decisions else ()
-        state.jobs.add(spec, [file for file in inputs if file.exists()])
+        state.jobs.add(spec)
 
 
-def recipes(state: AppState) -> dict[str, str]:
+def recipes(lab: Laboratory) -> dict[str, str]:
     """The recipes to train with, each with its label on the screen."""
-    own = (path for path in state.folder.entries("recipes") if path.suffix == ".yaml")
-    return RECIPES | {state.folder.name_of(path): f"Your own: {path.name}" for path in own}
+    own = (path for path in lab.entries("recipes") if path.suffix == ".yaml")
+    return RECIPES | {lab.name_of(path): f"Your own: {path.name}" for path in own}
 
 
-def sources(state: AppState) -> dict[str, str]:
+def sources(lab: Laboratory) -> dict[str, str]:
     """What there is to learn from, each with its label on the screen."""
     found = {}
-    if state.journal.decisions:
+    if lab.journal.length:
         found[REVIEW] = "The grains that you have named or confirmed"
-    if state.folder.entries("reference"):
+    if lab.entries("reference"):
         found["reference"] = "The reference slides"
-    sets = state.folder.entries("labelled")
-    return found | {state.folder.name_of(path): f"The labelled set {path.name}" for path in sets}
+    sets = lab.entries("labelled")
+    return found | {lab.name_of(path): f"The labelled set {path.name}" for path in sets}
+
+
+def listing_digest(lab: Laboratory, source: str) -> str:
+    path = lab.root / source
+    files = input_files(path) if path.is_dir() else [path]
+    return digest_of([(lab.name_of(file), file.stat().st_mtime_ns) for file in files])
 
 
 def _demo(state: AppState, form: Form) -> JobSpec:
     return JobSpec(title="Drawing the demo's slides", steps=[DemoStep()])
 
 
-def _check(state: AppState, form: Form) -> JobSpec:
-    source = _chosen(form, "source", {"samples", *sources(state)} - {REVIEW})
-    step = CheckStep(source=source, input_digest=state.folder.listing_digest(source))
-    return JobSpec(title=f"Checking {source}", steps=[step])
+def _inspect(state: AppState, form: Form) -> JobSpec:
+    source = _chosen(form, "source", sources(state.lab).keys() - {REVIEW})
+    step = InspectStep(source=source, listing=listing_digest(state.lab, source))
+    return JobSpec(title=f"Looking through {source.removeprefix('labelled/')}", steps=[step])
 
 
 def _count(state: AppState, form: Form) -> JobSpec:
-    """With the chosen model, or else with the general finder."""
-    run = _chosen_run(state, form) if form.get("model") else None
-    scale = _number(form, "scale", "The scale") if run else None
-    diameter = None if run else _number(form, "diameter", "The grains' width")
-    microns_per_pixel = _number(form, "microns_per_pixel", "Microns a pixel")
-    if not state.folder.entries("samples"):
-        raise InputError("There is no sample to count. Add slides first.")
-    shared = CountingStep(
-        out=_new_name(state, "counts/count"),
-        microns_per_pixel=microns_per_pixel,
-        stack_pattern=form.get("stack_pattern", "").strip() or None,
-        input_digest=state.folder.listing_digest("samples"),
-    ).model_dump()
-    if run:
-        return JobSpec(title="Counting", steps=[PredictStep(run=run, scale=scale, **shared)])
-    return JobSpec(title="Finding grains", steps=[FindStep(diameter=diameter, **shared)])
+    """With the chosen model, or else each sample with its own."""
+    lab, waiting = state.lab, state.being_counted()
+    samples = [
+        lab.samples.get(id_) for id_ in form.get("samples", "").split() if id_ not in waiting
+    ]
+    if not samples:
+        raise InputError("That is being counted already.")
+    chosen = functools.partial(_chosen, form, "model", [GENERAL, *lab.run_names()])
+    steps: list[Step] = [
+        CountStep(sample=sample.id, model=chosen() if "model" in form else model_for(lab, sample))
+        for sample in samples
+    ]
+    what = f"{len(samples)} samples" if samples[1:] else samples[0].name
+    return JobSpec(title=f"Counting {what}", steps=steps)
 
 
 def _train(state: AppState, form: Form) -> JobSpec:
-    source = _chosen(form, "source", sources(state))
-    recipe = _chosen(form, "recipe", recipes(state))
-    if source == DEMO_SET and recipe in RECIPES:
+    learning, recipe = _learning(state, form), _chosen(form, "recipe", recipes(state.lab))
+    if learning["source"] == DEMO_SET and recipe in RECIPES:
         recipe = "demo"  # which needs no download
-    count, out = _reviewed_count(state, source), _new_name(state, "runs/model")
-    step = TrainStep(recipe=recipe, source=source, count=count, out=out)
-    return JobSpec(title="Training", steps=_with_any_recount(state, form, step))
+    objective = objective_called(form.get("objective", ""), state.lab.settings())
+    # Each reviewed sample has an objective of its own.
+    microns = objective.microns_per_pixel if objective and not learning["samples"] else None
+    step = TrainStep(recipe=recipe, microns_per_pixel=microns, **learning)
+    return JobSpec(title="Training", steps=[step, *_recounts(state, form, step)])
 
 
 def _teach(state: AppState, form: Form) -> JobSpec:
-    source, run = _chosen(form, "source", sources(state)), _chosen_run(state, form)
-    count, out = _reviewed_count(state, source), _new_name(state, "runs/model")
-    step = TeachStep(run=run, source=source, count=count, out=out)
-    return JobSpec(title="Teaching", steps=_with_any_recount(state, form, step))
+    """By default, the model that counts new samples of the kind."""
+    learning = _learning(state, form)
+    model = usual_model(state.lab, learning["kind"])
+    if "model" in form:
+        model = _chosen(form, "model", [GENERAL, *state.lab.run_names()])
+    step = TeachStep(model=model, **learning)
+    return JobSpec(title="Teaching", steps=[step, *_recounts(state, form, step)])
 
 
-def _improve(state: AppState, form: Form) -> JobSpec:
-    """Teaches the model that made the count, or else the general finder, and counts again."""
-    if counted_by := state.require_review().predictions.run:
-        form = {"source": REVIEW, "model": f"runs/{Path(counted_by).name}", "recount": "on"}
-        return _teach(state, form)
-    count, out = _reviewed_count(state, REVIEW), _new_name(state, "runs/model")
-    step = TeachStep(source=REVIEW, count=count, out=out)
-    return JobSpec(title="Teaching", steps=_with_any_recount(state, {"recount": "on"}, step))
-
-
-def _report(state: AppState, form: Form) -> JobSpec:
-    review = state.require_review()
-    review.check_details(state.folder.settings())
-    count = state.folder.name_of(review.path)
-    step = ReportStep(count=count, input_digest=state.report_inputs_digest())
-    return JobSpec(title="Making the report", steps=[step])
-
-
-def _with_any_recount(state: AppState, form: Form, learning: TrainStep | TeachStep) -> list[Step]:
-    """If the form asks for it, the new model then counts with the options of the last count."""
-    if "recount" not in form or not state.folder.entries("samples"):
-        return [learning]
-    last = next((step for _, step in state.jobs.finished_steps(CountingStep)), None)
-    # A scale is relative to a model's training images, which teaching keeps and training does not.
-    is_same_model = isinstance(last, PredictStep) and learning.task == "teach"
-    scale = last.scale if isinstance(last, PredictStep) and is_same_model else None
-    recount = PredictStep(
-        run=learning.out,
-        out=_new_name(state, "counts/count"),
-        scale=scale,
-        microns_per_pixel=last.microns_per_pixel if last else None,
-        stack_pattern=last.stack_pattern if last else None,
-        input_digest=state.folder.listing_digest("samples"),
-    )
-    return [learning, recount]
-
-
-def _reviewed_count(state: AppState, source: str) -> str | None:
-    return state.folder.name_of(state.require_review().path) if source == REVIEW else None
-
-
-def _new_name(state: AppState, start: str) -> str:
-    """One that no folder has, and that no job is yet to make."""
+def _learning(state: AppState, form: Form) -> dict[str, Any]:
+    """The fields of a `LearningStep`."""
+    lab, kind = state.lab, kind_called(form.get("kind", ""))
+    source = _chosen(form, "source", sources(lab))
+    samples = reviewed_samples(lab, kind) if source == REVIEW else []
     steps = (step for job in state.jobs.all for step in job.steps)
-    taken = {step.out for step in steps if isinstance(step, CountingStep | LearningStep)}
-    return state.folder.new_name(start, taken)
+    taken = {step.out for step in steps if isinstance(step, LearningStep)}
+    names = (f"model-{number}" for number in itertools.count(1))
+    return {
+        "source": source,
+        "out": next(n for n in names if n not in taken and not (lab.root / "runs" / n).exists()),
+        "kind": kind,
+        "samples": [sample.id for sample in samples],
+        "journal_end": lab.journal.length,
+    }
+
+
+def _recounts(state: AppState, form: Form, learning: LearningStep) -> list[Step]:
+    """If the form asks for it, of the samples that have nothing to lose."""
+    if "recount" not in form:
+        return []
+    reports, steps = state.lab.register.by_sample(), list[Step]()
+    for sample in state.lab.samples.all():
+        if sample.record.kind == learning.kind and sample.id not in reports:
+            status = state.status(sample, reports)
+            is_begun = state.lab.journal.last_change(sample.id) or (
+                status.facts and status.facts.decisions
+            )
+            if status.next_step in ("count", "check") and not is_begun:
+                steps.append(CountStep(sample=sample.id, model=learning.out))
+    return steps
 
 
 def _chosen(form: Form, key: str, choices: Container[str]) -> str:
@@ -155,20 +151,10 @@ def _chosen(form: Form, key: str, choices: Container[str]) -> str:
     return form[key]
 
 
-def _chosen_run(state: AppState, form: Form) -> str:
-    return _chosen(form, "model", [state.folder.name_of(run.path) for run in state.folder.runs()])
-
-
-def _number(form: Form, key: str, label: str) -> float | None:
-    return number(form[key], label) if form.get(key, "").strip() else None
-
-
 _SPEC_BUILDERS: dict[str, Callable[[AppState, Form], JobSpec]] = {
     "demo": _demo,
-    "check": _check,
+    "inspect": _inspect,
     "count": _count,
     "train": _train,
     "teach": _teach,
-    "improve": _improve,
-    "report": _report,
 }

@@ -4,11 +4,10 @@ The two share only files: `steps.json`, the `events.jsonl` that the process appe
 it holds while it lives, and a file `cancel`.
 """
 
-import shutil
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeVar
 
@@ -27,9 +26,11 @@ from pollen_jax.app.events import (
     read_events,
 )
 from pollen_jax.app.steps import JobSpec
+from pollen_jax.errors import InputError
 from pollen_jax.files import new_folder
 
 MOST_WARNINGS = 30
+RECENT_JOBS = 30  # Older ones are only logs, and are not read.
 JobState = EndState | Literal["running", "interrupted"]
 StepType = TypeVar("StepType")
 
@@ -46,8 +47,8 @@ class Status(NamedTuple):
 class Job:
     def __init__(self, path: Path) -> None:
         self.path, self.number = path, int(path.name)
-        spec = JobSpec.read(path / "steps.json")
-        self.title, self.steps = spec.title, spec.steps
+        self.spec = JobSpec.read(path / "steps.json")
+        self.title, self.steps = self.spec.title, self.spec.steps
         self.cancel_file, self.hidden_file = path / "cancel", path / "hidden"
         self._events = path / "events.jsonl"
         self._process: subprocess.Popen[bytes] | None = None
@@ -129,21 +130,22 @@ class Job:
 class Jobs:
     def __init__(self, folder: Path) -> None:
         self.folder, self.lock = folder, threading.RLock()
-        paths = (
-            file.parent for file in folder.glob("*/steps.json") if file.parent.name.isdecimal()
-        )
-        self.all = sorted(map(Job, paths), key=lambda job: job.number)
+        self.all = [Job(path) for path in self._folders()[-RECENT_JOBS:]]
 
-    def add(self, spec: JobSpec, inputs: Sequence[Path] = ()) -> Job:
-        """Starts it. It gets copies of the `inputs`, so that later changes to them stay out."""
+    def _folders(self) -> list[Path]:
+        numbered = (path for path in self.folder.glob("*") if path.name.isdecimal())
+        return sorted(numbered, key=lambda path: int(path.name))
+
+    def add(self, spec: JobSpec) -> Job:
+        """Starts it."""
         with self.lock:
-            numbers = (int(path.name) for path in self.folder.glob("*") if path.name.isdecimal())
-            with new_folder(path := self.folder / f"{max(numbers, default=0) + 1:04d}") as draft:
+            if self.all[RECENT_JOBS - 1 :] and self.all[-RECENT_JOBS].status().state == "running":
+                raise InputError(f"{RECENT_JOBS} jobs are waiting already. Let some of them end.")
+            number = 1 + max((int(path.name) for path in self._folders()), default=0)
+            with new_folder(path := self.folder / f"{number:04d}") as draft:
                 spec.write(draft / "steps.json")
-                for file in inputs:
-                    shutil.copyfile(file, draft / file.name)
             (job := Job(path)).start()
-            self.all.append(job)
+            self.all = [*self.all, job][-RECENT_JOBS:]
             return job
 
     def running(self) -> list[Job]:

@@ -13,7 +13,7 @@ from pathlib import Path
 import uvicorn
 
 from pollen_jax.app.guard import Guard
-from pollen_jax.app.routes import Routes
+from pollen_jax.app.routes import application
 from pollen_jax.app.state import AppState
 from pollen_jax.errors import InputError
 from pollen_jax.files import locked
@@ -32,8 +32,9 @@ def serve(root: Path, port: int, opens_browser: bool, announce: Callable[[str], 
     with listener, locked(root, ".app.lock"):
         state, token, port = AppState(root), secrets.token_urlsafe(24), listener.getsockname()[1]
         state.jobs.resume_interrupted()
-        threading.Thread(target=_preload_review, args=[state], daemon=True).start()
-        app = Guard(Routes(state).application(token), port, token)
+        stopped = threading.Event()
+        threading.Thread(target=state.sweep, args=[stopped], daemon=True).start()
+        app = Guard(application(state, token), port, token)
         config = uvicorn.Config(
             app,
             log_level="warning",
@@ -43,13 +44,9 @@ def serve(root: Path, port: int, opens_browser: bool, announce: Callable[[str], 
             timeout_graceful_shutdown=3,
         )
         announce(address := f"http://127.0.0.1:{port}/{token}/")
-        with _in_browser(address, state.folder.root) if opens_browser else contextlib.nullcontext():
+        with _in_browser(address, state.lab.root) if opens_browser else contextlib.nullcontext():
             uvicorn.Server(config).run([listener])
-
-
-def _preload_review(state: AppState) -> None:
-    with contextlib.suppress(InputError, OSError):  # The screens say what is wrong.
-        state.newest_review()
+        stopped.set()
 
 
 @contextlib.contextmanager

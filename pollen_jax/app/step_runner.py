@@ -1,32 +1,25 @@
 """Running a job's steps. Each calls the workflow of a command, and puts its result in words."""
 
-from collections import Counter
-from collections.abc import Sequence
 from pathlib import Path
 from typing import assert_never
 
-from pollen_jax.app import details, words
+from pollen_jax.app import words
 from pollen_jax.app.events import Fault, StepResult
-from pollen_jax.app.folder import WorkingFolder
-from pollen_jax.app.jobs import Job
 from pollen_jax.app.steps import (
-    CheckStep,
+    REVIEW,
+    CountStep,
     DemoStep,
-    FindStep,
+    InspectStep,
     LearningStep,
-    PredictStep,
-    ReportStep,
     Step,
     TeachStep,
     TrainStep,
 )
 from pollen_jax.console import log
-from pollen_jax.counting.changes import open_count
-from pollen_jax.counting.options import FindOptions, PredictOptions
-from pollen_jax.counting.predictions import Predictions
 from pollen_jax.data.options import DataOptions
 from pollen_jax.errors import InputError
-from pollen_jax.reports.options import ReportOptions
+from pollen_jax.laboratory.counts import SampleCounter
+from pollen_jax.laboratory.folder import Laboratory
 
 MOST_FAULTS = 20  # of a labelled set
 
@@ -34,32 +27,22 @@ MOST_FAULTS = 20  # of a labelled set
 class StepRunner:
     """Each step imports its workflow when it runs, so that a short job starts soon."""
 
-    def __init__(self, job: Job) -> None:
-        self.root = job.path.parent.parent
-        self.new_runs = {step.out for step in job.steps if isinstance(step, LearningStep)}
-        self.folder = WorkingFolder(self.root)
-        # The job's folder has copies of the settings and the journal, as they were at its start.
-        self.snapshot = WorkingFolder(job.path)
-        self.decisions = (self.snapshot.journal,) if self.snapshot.journal.exists() else ()
+    def __init__(self, root: Path) -> None:
+        self.lab = Laboratory(root)
+        self.root, self.counter = self.lab.root, SampleCounter(self.lab)
 
     def run(self, step: Step) -> StepResult:
         match step:
             case DemoStep():
                 return self._demo()
-            case CheckStep(source="samples"):
-                return self._check_samples()
-            case CheckStep():
-                return self._check_examples(step)
-            case FindStep():
-                return self._find(step)
-            case PredictStep():
-                return self._predict(step)
+            case InspectStep():
+                return self._inspect(step)
+            case CountStep():
+                return self._count(step)
             case TrainStep():
                 return self._train(step)
             case TeachStep():
                 return self._teach(step)
-            case ReportStep():
-                return self._report(step)
             case _:
                 assert_never(step)
 
@@ -69,23 +52,10 @@ class StepRunner:
         draw_labelled_slides(self.root / "labelled" / "demo")
         for seed, name in enumerate(("demo A", "demo B"), start=1):
             draw_sample(self.root / "samples" / name, seed)
-        message = "Two samples of drawn slides are ready, and a labelled set to train on."
+        message = "Two samples of drawn slides are ready, and under Models a set to train on."
         return StepResult(messages=[message])
 
-    def _check_samples(self) -> StepResult:
-        from pollen_jax.workflows.inspect import inspect_images
-
-        found, faults = inspect_images(self.root / "samples")
-        fields = len(found.fields)
-        return StepResult(
-            messages=[
-                f"{fields - len(faults)} of {words.plural(fields, 'image')} can be read.",
-                *found.in_words(),
-            ],
-            faults=[Fault(self.folder.name_of(path), text) for path, text in faults],
-        )
-
-    def _check_examples(self, step: CheckStep) -> StepResult:
+    def _inspect(self, step: InspectStep) -> StepResult:
         from pollen_jax.workflows.inspect import inspect
 
         inspection = inspect(self.root / step.source, DataOptions())
@@ -96,84 +66,50 @@ class StepRunner:
             faults=[Fault("", text) for text in inspection.problems.errors[:MOST_FAULTS]],
         )
 
-    def _find(self, step: FindStep) -> StepResult:
-        from pollen_jax.workflows.find import find
-
-        options = FindOptions(
-            diameter=step.diameter,
-            microns_per_pixel=step.microns_per_pixel,
-            stack_pattern=step.stack_pattern,
-            pictures=False,
-        )
-        return _count_result(find([self.root / "samples"], self.root / step.out, options))
-
-    def _predict(self, step: PredictStep) -> StepResult:
-        from pollen_jax.detection.loading import load_detector
-        from pollen_jax.workflows.predict import predict
-
-        detector = load_detector(self.root / step.run)
-        microns = step.microns_per_pixel
-        # A recount has the options of the last count. If the new model cannot use typed microns,
-        # they still overrule the files' own.
-        settings = detector.with_scale(step.scale).scale_settings
-        if step.run in self.new_runs and microns and not settings.can_use_microns:
-            microns = 0
-        options = PredictOptions(
-            scale=step.scale,
-            microns_per_pixel=microns,
-            stack_pattern=step.stack_pattern,
-            pictures=False,
-        )
-        out = self.root / step.out
-        return _count_result(predict(detector, [self.root / "samples"], out, options))
+    def _count(self, step: CountStep) -> StepResult:
+        """A sample that cannot be counted does not hold up the others."""
+        name = "A sample"
+        try:
+            name = (sample := self.lab.samples.get(step.sample)).name
+            predictions = self.counter.count(sample, step.model)
+        except InputError as error:
+            return StepResult(faults=[Fault("", f"{name} was not counted. {error}")])
+        return StepResult(messages=[f"{name}: {words.about_count(predictions)[0]}"])
 
     def _train(self, step: TrainStep) -> StepResult:
         from pollen_jax.config import load_config, own_keys
+        from pollen_jax.laboratory.learning import reviews_for
         from pollen_jax.workflows.train import train
 
         name = str(self.root / step.recipe) if step.recipe.endswith(".yaml") else step.recipe
-        data, decisions = self._examples(step)
-        out = self.root / step.out
-        run = train(load_config(name), data, DataOptions(), out, own_keys(name, {}), decisions)
+        own = {"input.microns_per_pixel": step.microns_per_pixel} if step.microns_per_pixel else {}
+        reviews = reviews_for(self.lab, step.samples, step.journal_end)
+        data, out = reviews or self.root / step.source, self.root / "runs" / step.out
+        run = train(load_config(name, own), data, DataOptions(), out, own_keys(name, own))
+        self._take_into_use(step)
         return StepResult(messages=words.about_run(run))
 
     def _teach(self, step: TeachStep) -> StepResult:
+        from pollen_jax.laboratory.learning import reviews_for
         from pollen_jax.workflows.teach import GENERAL, teach
 
-        if (out := self.root / step.out).exists():  # It appears only once it is whole.
-            return StepResult(messages=[f"{out.name} is ready."])
-        data, decisions = self._examples(step)
-        lessons = teach(
-            self.root / step.run if step.run else GENERAL, data, DataOptions(), out, decisions
-        )
-        return StepResult(messages=words.about_lessons(out.name, lessons))
+        messages = [f"{step.out} is ready."]
+        if not (out := self.root / "runs" / step.out).exists():  # It appears only once it is whole.
+            run = self.lab.run(step.model) if step.model else None
+            taxa = run.info.taxa if run else ()
+            reviews = reviews_for(self.lab, step.samples, step.journal_end, taxa)
+            data = reviews if step.source == REVIEW else self.root / step.source
+            model = self.root / "runs" / step.model if step.model else GENERAL
+            messages = words.about_lessons(step.out, teach(model, data, DataOptions(), out))
+        with self.lab.changing() as settings:
+            if microns := settings.model_microns.get(step.model):
+                settings.model_microns[step.out] = microns
+        self._take_into_use(step)
+        return StepResult(messages=messages)
 
-    def _examples(self, step: LearningStep) -> tuple[Path, Sequence[Path]]:
-        """The folder to learn from, and the files of decisions on it."""
-        if not step.count:
-            return self.root / step.source, ()
-        if not self.decisions:
-            raise InputError("Nothing has been reviewed yet. Name or confirm some grains first.")
-        return self.root / step.count, self.decisions
-
-    def _report(self, step: ReportStep) -> StepResult:
-        from pollen_jax.workflows.report import report
-
-        settings, folder = self.snapshot.settings(), self.root / step.count
-        options = ReportOptions(
-            kind=settings.kind,
-            laboratory=settings.laboratory,
-            analyst=settings.analyst,
-            page=settings.page,
-            decisions=self.decisions,
-        )
-        metadata = details.metadata_of(settings, open_count(folder))
-        samples = words.plural(len(report(folder, folder / "report", options, metadata)), "sample")
-        return StepResult(messages=[f"The report on {samples} is ready."])
-
-
-def _count_result(predictions: Predictions) -> StepResult:
-    images = predictions.images
-    for text, count in Counter(text for i in images for text in i.warnings).most_common():
-        log.warning(f"{count} of {len(images)} images are in doubt. {text}")
-    return StepResult(messages=words.about_count(predictions))
+    def _take_into_use(self, step: LearningStep) -> None:
+        if run := self.lab.run(step.out):
+            self.lab.list_taxa(run.info.taxa)
+        if step.kind:
+            with self.lab.changing() as settings:
+                settings.models[step.kind] = step.out

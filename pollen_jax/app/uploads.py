@@ -2,33 +2,28 @@
 
 import shutil
 from collections.abc import AsyncIterator
+from pathlib import Path
 
 from starlette.concurrency import run_in_threadpool
 
-from pollen_jax.app.folder import INPUT_FOLDERS, WorkingFolder
 from pollen_jax.errors import InputError
 from pollen_jax.files import digest, replacing
 
 SPARE_BYTES = 200 << 20  # of the disk, so that decisions can still be saved
 
 
-async def receive(
-    folder: WorkingFolder, name: str, size: int, chunks: AsyncIterator[bytes]
-) -> None:
+async def receive(root: Path, path: Path, size: int, chunks: AsyncIterator[bytes]) -> None:
     """A file appears only once it is whole, and never in place of another."""
-    path = folder.inside(name, *INPUT_FOLDERS)
-    if "/" not in name:
-        raise InputError("The file has no name.")
-    if (lacking := size + SPARE_BYTES - shutil.disk_usage(folder.root).free) > 0:
+    if (lacking := size + SPARE_BYTES - shutil.disk_usage(root).free) > 0:
         raise InputError(
-            f"The disk that holds {folder.root} has no room for {name}. Free at least "
-            f"{(lacking >> 20) + 1:,} MiB of it, or start the app in a folder on another disk."
+            f"The disk has no room for {path.name}. Free at least {(lacking >> 20) + 1:,} MiB of "
+            "it, or start the app in a folder on another disk."
         )
     with replacing(path) as draft:
         with draft.open("wb") as file:
             async for chunk in chunks:
                 await run_in_threadpool(file.write, chunk)
         if path.exists() and not await run_in_threadpool(lambda: digest(path) == digest(draft)):
-            raise InputError(f"{name} exists already, with other content. Rename one of them.")
+            raise InputError(f"{path.name} exists already, with other content. Rename one of them.")
         if path.exists():
             shutil.copystat(path, draft)  # It is the same file, so no count is out of date.

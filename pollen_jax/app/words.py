@@ -1,15 +1,52 @@
 """Results in plain words."""
 
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pollen_jax.counting.predictions import Predictions
 from pollen_jax.errors import some_of
+from pollen_jax.files import escaped
 from pollen_jax.runs.folder import Run
 
 if TYPE_CHECKING:
     from pollen_jax.training.teaching import Lesson
     from pollen_jax.workflows.inspect import SetSummary
+
+
+# The commands' messages name their options. A count stores them as whole texts.
+_CONTROLS = {
+    r"Confirm that with --scale (\S+), or give their scale": (
+        r"If that is right, give the sample a scale of \1 under Options. If not, choose its "
+        "objective there"
+    ),
+    r"Give the true value with --microns-per-pixel, or 0 if it is unknown": (
+        "Choose the sample's objective under Options"
+    ),
+    r"With `predict`, add the true --microns-per-pixel": "Choose its objective there too,",
+    r"a pattern such as --stack-pattern": "the sample a pattern for focal planes, such as",
+    r"^--stack-pattern": "The pattern",
+    r"--stack-pattern": "the pattern for focal planes under Options",
+    r"^--diameter": "A width of",
+    r"--diameter": "the grains' width under Options",
+    r"(?:^|(?<=\. ))--scale": "A scale of",
+    r"--scale": "a scale under Options",
+    r"in the taxon sheet \(--taxa\) or under Taxa in the app": "under Taxa",
+    r"Run `predict` again": "Count the sample again",
+    r"since `predict`": "since the count",
+    r"in a column `site`": "by their site",
+}
+
+
+def for_app(text: str, root: Path) -> str:
+    """With the app's controls in place of options, and without the path of the working folder."""
+    folder = re.escape(escaped(root))
+    text = re.sub(rf"{folder}[/\\].*?\.pollen-jax.*?[/\\]counts[/\\]\w+[/\\]", "The count's ", text)
+    text = re.sub(rf"{folder}[/\\](samples[/\\])?", "", text)
+    text = re.sub(folder, "the working folder", text)
+    for pattern, control in _CONTROLS.items():
+        text = re.sub(pattern, control, text)
+    return text
 
 
 def plural(count: int, noun: str) -> str:
@@ -39,13 +76,10 @@ def about_count(predictions: Predictions) -> list[str]:
     if predictions.run:
         messages = [f"{Path(predictions.run).name} has counted {found}."]
     else:
-        messages = [f"{found} are found, and have no names yet."]
+        messages = [f"The general finder has found {found}."]
         if read:
             messages.append(f"A grain's width was taken to be {predictions.diameters()}.")
-    messages += predictions.about_fields()
-    if failed := [image.name for image in predictions.images if image.problem]:
-        messages.append(f"These could not be read, and are not counted: {some_of(failed)}.")
-    return messages
+    return messages + predictions.about_fields()
 
 
 def about_run(run: Run) -> list[str]:

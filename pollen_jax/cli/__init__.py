@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 import cyclopts
 
-from pollen_jax.cli import data_commands, laboratory_commands, research_commands
+from pollen_jax.cli import counting_commands, data_commands, lab_commands, research_commands
 from pollen_jax.console import log, stderr
 from pollen_jax.errors import InputError, Stopped, explained
 from pollen_jax.version import VERSION
@@ -24,9 +24,10 @@ app = cyclopts.App(
     suppress_keyboard_interrupt=False,
     result_action="return_value",
 )
-for _commands in (laboratory_commands, data_commands, research_commands):
+for _commands in (counting_commands, data_commands, research_commands):
     for _command in _commands.COMMANDS:
         app.command(_command)
+app.command(lab_commands.lab)
 
 
 class _ToStandardError(logging.Handler):

@@ -96,6 +96,7 @@ def _described(
         key=work.key,
         run=escaped(model.run),
         step=model.step,
+        model_digest=model.digest,
         taxa=detector.taxa,
         threshold=detector.calibration.threshold,
         taxon_thresholds=detector.calibration.taxon_thresholds,

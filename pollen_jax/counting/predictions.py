@@ -53,6 +53,7 @@ class Predictions(BaseModel):
     key: str = ""  # changes with the images, the model and the options
     run: str  # empty from `find`
     step: int
+    model_digest: str = ""  # of its weights and settings. Earlier releases kept none.
     taxa: tuple[str, ...]
     threshold: float
     taxon_thresholds: dict[str, float]

@@ -16,11 +16,12 @@ ALWAYS_ALLOWED_BYTES = 512 << 20
 _UTF8_FLAG = 0x800
 
 
-def unpack(archive: Path, folder: Path) -> None:
+def unpack(archive: Path, folder: Path, allowance: int = 1) -> None:
+    """`allowance` multiplies the limits on bytes and files."""
     try:
         with zipfile.ZipFile(archive) as opened, writing(folder):
             members = [m for m in opened.infolist() if not m.filename.endswith(("/", "\\"))]
-            _check_size(archive, members, folder)
+            _check_size(archive, members, folder, allowance)
             targets = {folder / _inner_path(archive, member): member for member in members}
             if len(targets) < len(members):
                 raise InputError(f"{archive} holds two files of one name. Zip the folder anew.")
@@ -35,14 +36,16 @@ def unpack(archive: Path, folder: Path) -> None:
         ) from error
 
 
-def _check_size(archive: Path, members: list[zipfile.ZipInfo], folder: Path) -> None:
+def _check_size(
+    archive: Path, members: list[zipfile.ZipInfo], folder: Path, allowance: int
+) -> None:
     size = sum(member.file_size for member in members)
     plausible = max(ALWAYS_ALLOWED_BYTES, MAX_EXPANSION * archive.stat().st_size)
-    limit = min(MAX_UNPACKED_BYTES, plausible)
-    if size > limit or len(members) > MAX_FILES:
+    limit, most_files = min(allowance * MAX_UNPACKED_BYTES, plausible), allowance * MAX_FILES
+    if size > limit or len(members) > most_files:
         raise InputError(
             f"{archive} would unpack to {size >> 20:,} MiB in {len(members):,} files; the limit "
-            f"for it is {limit >> 20:,} MiB and {MAX_FILES:,} files. If you trust it, unpack it "
+            f"for it is {limit >> 20:,} MiB and {most_files:,} files. If you trust it, unpack it "
             "yourself and name the folder."
         )
     if size > shutil.disk_usage(folder).free:

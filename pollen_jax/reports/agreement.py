@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ from scipy import special
 from pollen_jax.plots import BLUE, GREY, ORANGE, figure, shortened
 from pollen_jax.reports.cautions import Caution
 from pollen_jax.reports.statistics import Estimate, ratio
-from pollen_jax.reports.tallies import Table, Tally
+from pollen_jax.reports.tallies import Counted, Table
 
 LEVEL = 0.05
 MOST_DRAWN = 12
@@ -35,9 +35,9 @@ class Pair(NamedTuple):
 
 class Agreement:
     def __init__(
-        self, tally: Tally, by_eye: Mapping[tuple[str, str], int], as_shares: bool
+        self, tally: Counted, by_eye: Mapping[tuple[str, str], int], as_shares: Container[str]
     ) -> None:
-        """`as_shares` is for counts that stopped at different sums."""
+        """`as_shares` has the samples whose two counts stopped at different sums."""
         samples = {sample.name: sample for sample in tally.sheet.samples}
         sums: Counter[tuple[str, str]] = Counter()
         for (name, taxon), count in by_eye.items():
@@ -45,7 +45,8 @@ class Agreement:
                 sums.update({(name, "eye"): count, (name, "ours"): tally.counts[name][taxon]})
         self.pairs: dict[str, list[Pair]] = {}
         for (name, taxon), count in by_eye.items():
-            effort = sums[name, "ours"] / (sums[name, "eye"] or math.inf) if as_shares else 1
+            of_sums = sums[name, "ours"] / (sums[name, "eye"] or math.inf)
+            effort = of_sums if name in as_shares else 1
             if tally.is_whole(samples[name]) and effort:
                 pair = Pair(name, taxon, count, tally.counts[name][taxon], effort)
                 self.pairs.setdefault(taxon, []).append(pair)

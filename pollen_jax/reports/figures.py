@@ -11,7 +11,7 @@ from matplotlib import dates
 from matplotlib.patches import Patch
 
 from pollen_jax.plots import BLUE, GREY, ORANGE, figure, shortened
-from pollen_jax.reports.tallies import CLASS_SEPARATOR, POLLEN_SUM, Line, Tally
+from pollen_jax.reports.tallies import CLASS_SEPARATOR, POLLEN_SUM, Counted, Line
 
 MOST_TAXA = 24
 MOST_SAMPLES = 12
@@ -27,7 +27,7 @@ _HONEY_COLOURS = {
 }
 
 
-def draw(kind: str, lines: list[Line], path: Path, tally: Tally) -> None:
+def draw(kind: str, lines: list[Line], path: Path, tally: Counted) -> None:
     """The samples that have a warning are marked."""
     doubted = {caution.sample for caution in tally.cautions}
     names = [sample.name for sample in tally.sheet.samples]
@@ -35,7 +35,7 @@ def draw(kind: str, lines: list[Line], path: Path, tally: Tally) -> None:
     if len(set(short)) < len(short):
         short = [f"{number}. {name}" for number, name in enumerate(short, start=1)]
     marked = {n: f"{s} {DOUBT}" if n in doubted else s for n, s in zip(names, short, strict=True)}
-    marked |= {n: f"{marked[n]} (draft)" for n in names if tally.results[n].basis == "draft"}
+    marked |= {n: f"{marked[n]} (draft)" for n in names if tally.bases[n] == "draft"}
     lines = [e | {"sample": marked[e["sample"]], "doubted": e["sample"] in doubted} for e in lines]
     totals: Counter[str] = Counter()
     for line in lines:
@@ -110,7 +110,7 @@ def _bars(axes: Any, lines: list[Line], places: list[Any], colour: str, dated: b
             )
             axes.text(place, 0, word, rotation=90, ha="center", va="bottom", size=8)
         elif line["doubted"] and dated:
-            axes.text(place, line["grains_per_m3_high"], DOUBT, ha="center", va="bottom")
+            axes.text(place, line["grains_per_m3_high"] or height, DOUBT, ha="center", va="bottom")
 
 
 def _curve(axes: Any, lines: list[Line], colour: str) -> None:
@@ -165,7 +165,7 @@ def _spectra(lines: list[Line], path: Path) -> None:
         drawn.suptitle(f"Pollen spectrum, with 95 % intervals{part}{_legend_of_doubt(lines)}")
 
 
-def _pollen_diagram(lines: list[Line], taxa: list[str], path: Path, tally: Tally) -> None:
+def _pollen_diagram(lines: list[Line], taxa: list[str], path: Path, tally: Counted) -> None:
     """All taxa on one scale of percent, group by group, with depth running down."""
     counted = [line for line in lines if line["percent"] is not None]
     axis = next((k for k in ("depth", "age") if all(e[k] is not None for e in counted)), "sample")

@@ -3,7 +3,7 @@
 import base64
 import datetime
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -62,6 +62,15 @@ class PictureSource(NamedTuple):
     objectness: Floats  # by the number of a grain's item
 
 
+class Addenda(NamedTuple):
+    """What the page of a numbered report has besides."""
+
+    particulars: Mapping[str, str] = {}
+    sections: Mapping[str, Sequence[str]] = {}  # sentences, by their heading
+    digest: str = ""
+    is_preview: bool = False
+
+
 def write_sample_pages(
     tally: Tally,
     lines: list[Line],
@@ -69,6 +78,7 @@ def write_sample_pages(
     source: PictureSource | None,
     options: ReportOptions,
     folder: Path,
+    addenda: Addenda = Addenda(),  # noqa: B008 (never changed)
 ) -> None:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "page"), autoescape=True
@@ -95,7 +105,8 @@ def write_sample_pages(
         page = template.render(
             title=TITLES[options.kind],
             name=sample.name,
-            particulars=_particulars(sample, tally, options, used),
+            particulars={**addenda.particulars, **_particulars(sample, tally, options, used)},
+            addenda=addenda,
             **_table(own, tally.unit_of(sample)),
             pictures=typical,
             warnings=list(dict.fromkeys(caution.for_client() for caution in relevant)),
@@ -128,7 +139,8 @@ def _facts(review: ReviewSession, sample: Sample, basis: str) -> list[tuple[str,
     predictions = review.loaded.predictions
     model = summary.model_of(predictions) if predictions.run else "the general finder"
     if basis == "checked":  # The page tells of the check itself.
-        return [("Model", model)]
+        authors = ", ".join(review.outcome.authors(sample.images))
+        return [("Model", model), *[("Checked by", authors)] * bool(authors)]
     own_review = review.outcome.summary(sample.images)
     return [("Model", model), *summary.errors_of(predictions), ("Review", own_review)]
 

@@ -10,7 +10,7 @@ import numpy as np
 from pollen_jax.data.tables import heading
 from pollen_jax.errors import some_of
 from pollen_jax.reports.cautions import Caution
-from pollen_jax.reports.tallies import Line, Table, Tally
+from pollen_jax.reports.tallies import Counted, Line, Table
 from pollen_jax.structures import Floats
 
 Day = datetime.date
@@ -115,7 +115,7 @@ def _days(first: Day, last: Day) -> list[Day]:
 
 
 def season_tables(
-    tally: Tally, lines: list[Line], percent: float
+    tally: Counted, lines: list[Line], percent: float
 ) -> tuple[list[Table], list[Caution]]:
     """The seasons, and a daily table for R. A day without a count is missing."""
     sites = {

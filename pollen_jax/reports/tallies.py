@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from pollen_jax.errors import InputError, some_of
-from pollen_jax.reports.basis import SampleCount
+from pollen_jax.reports.basis import Basis, SampleCount
 from pollen_jax.reports.cautions import Caution, TaxonError
 from pollen_jax.reports.examined import ImagedArea
 from pollen_jax.reports.sheets.headings import GRAMS, UNITS, plain_unit
@@ -63,22 +63,16 @@ class Quantity(NamedTuple):
     source: str = ""  # unless the user gave it
 
 
-@dataclass
-class Tally:
+@dataclass(kw_only=True)
+class Counted:
+    """The counts of some samples, which is all that tables and figures over them need."""
+
     sheet: SampleSheet
-    results: dict[str, SampleCount]  # by sample
+    counts: dict[str, Counter[str]]  # by sample
+    bases: dict[str, Basis]  # likewise
     described: dict[str, Taxon]  # every taxon to list
     failed: set[str]  # the images that could not be read, and those of a stale sample
-    imaged_area: Callable[[Sample], ImagedArea | None]
-    cautions: list[Caution] = field(default_factory=list)
-    least: dict[str, dict[str, int]] = field(default_factory=dict)
-    """By sample and role, the number of grains under which the review page warns."""
-    used: dict[str, dict[str, Quantity]] = field(default_factory=dict)
-    """By sample and name. Its page prints them, so that a client can redo the sum."""
-
-    @functools.cached_property
-    def counts(self) -> dict[str, Counter[str]]:
-        return {name: result.counts for name, result in self.results.items()}
+    cautions: list[Caution]
 
     @functools.cached_property
     def roles(self) -> dict[str, str]:
@@ -90,6 +84,37 @@ class Tally:
         own = sample.unit if key in (None, counting) else ""
         return own or self.sheet.units.get(key or counting, "")
 
+    def is_missing(self, sample: Sample) -> bool:
+        """Whether it has no count: no image could be read, or they have changed since."""
+        return self.failed.issuperset(sample.images)
+
+    def is_whole(self, sample: Sample) -> bool:
+        """Whether every image of it could be read."""
+        return self.failed.isdisjoint(sample.images)
+
+    def taxa(self, *roles: str) -> list[str]:
+        return [taxon for role in roles for taxon in self.roles if self.roles[taxon] == role]
+
+    def matrix(self, samples: Sequence[Sample]) -> Table:
+        """Taxa in rows and samples in columns."""
+        rows = [
+            [t, *(None if self.is_missing(s) else self.counts[s.name][t] for s in samples)]
+            for t in self.taxa("sum", "outside", "marker")
+        ]
+        return Table("matrix", [["taxon", *(s.name for s in samples)], *rows])
+
+
+@dataclass(kw_only=True)
+class Tally(Counted):
+    """With the reviews behind the counts, from which the intervals follow."""
+
+    results: dict[str, SampleCount]  # by sample
+    imaged_area: Callable[[Sample], ImagedArea | None]
+    least: dict[str, dict[str, int]] = field(default_factory=dict)
+    """By sample and role, the number of grains under which the review page warns."""
+    used: dict[str, dict[str, Quantity]] = field(default_factory=dict)
+    """By sample and name. Its page prints them, so that a client can redo the sum."""
+
     def use(self, sample: Sample, name: str, quantity: Quantity) -> float:
         self.used.setdefault(sample.name, {})[name] = quantity
         return quantity.value
@@ -100,19 +125,8 @@ class Tally:
             return self.use(sample, key, Quantity(sample.quantities[key], UNITS.get(key, "")))
         return self.use(sample, key, Quantity(AIR_DEFAULTS[key], UNITS[key], "default"))
 
-    def is_missing(self, sample: Sample) -> bool:
-        """Whether it has no count: no image could be read, or they have changed since."""
-        return self.failed.issuperset(sample.images)
-
-    def is_whole(self, sample: Sample) -> bool:
-        """Whether every image of it could be read."""
-        return self.failed.isdisjoint(sample.images)
-
     def warn(self, sample: Sample, text: str, is_live: bool = False) -> None:
         self.cautions.append(Caution(text, sample.name, is_live=is_live))
-
-    def taxa(self, *roles: str) -> list[str]:
-        return [taxon for role in roles for taxon in self.roles if self.roles[taxon] == role]
 
     def taxa_in(self, line: Line) -> list[str]:
         return self.taxa("sum") if line["role"] == "total" else [line["taxon"]]
@@ -145,14 +159,6 @@ class Tally:
             return False
         self.least.setdefault(sample.name, {})[role] = least
         return self.total(sample, role) < least
-
-    def matrix(self, samples: Sequence[Sample]) -> Table:
-        """Taxa in rows and samples in columns."""
-        rows = [
-            [t, *(None if self.is_missing(s) else self.counts[s.name][t] for s in samples)]
-            for t in self.taxa("sum", "outside", "marker")
-        ]
-        return Table("matrix", [["taxon", *(s.name for s in samples)], *rows])
 
 
 def size_key(sample: Sample) -> str:
@@ -406,6 +412,11 @@ def with_sizes(lines: list[Line], sizes: Table) -> list[Line]:
             medians.get((line["sample"], line["taxon"])) if line["count"] else None
         )
     return lines
+
+
+def rows_of(lines: list[Line]) -> list[list[Any]]:
+    """Under a header. The lines have the same keys."""
+    return [list(lines[0]), *(list(line.values()) for line in lines)]
 
 
 def in_column_order(lines: list[Line]) -> list[Line]:

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from pollen_jax.reports.tallies import Table, Tally
+from pollen_jax.reports.tallies import Counted, Table
 
 _HEADINGS = ("Code", "Name", "Element", "Units", "Context", "Taphonomy", "Group")
 
 
-def tilia_table(tally: Tally) -> Table:
+def tilia_table(tally: Counted) -> Table:
     """Depths in row 1 and names in row 2, both from column H, and then a row for each taxon."""
     samples = tally.sheet.samples
     rows: list[list[Any]] = [

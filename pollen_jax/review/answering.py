@@ -62,7 +62,8 @@ def checked_grains(answer: Any, area: Unit) -> Listed:
 class Writer:
     """Makes decisions. Each replaces those on the same thing, in `outcome` or of its own."""
 
-    def __init__(self, outcome: Outcome) -> None:
+    def __init__(self, outcome: Outcome, author: str) -> None:
+        self._author = author
         self.review_set, self._active = outcome.review_set, dict(outcome.active)
         self._time = max((decision.time for decision in outcome.decisions), default=0)
 
@@ -149,6 +150,7 @@ class Writer:
             box=box,
             taxon=taxon,
             seen=True,
+            by=self._author,
         )
         return self._noted(decision)
 

@@ -23,6 +23,10 @@ def applied_files(count: Path) -> list[Path]:
     return [count / APPLIED, count / "report" / APPLIED]
 
 
+def applied_decisions(count: Path) -> list[Decision]:
+    return merged(read_decisions(file) for file in applied_files(count) if file.exists())
+
+
 def apply_decisions(review_set: ReviewSet, files: DecisionFiles) -> Outcome:
     """Merges the files, and logs what came of them."""
     by_file = files.decisions_by_file(review_set)

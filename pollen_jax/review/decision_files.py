@@ -13,7 +13,7 @@ import contextlib
 import json
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -79,7 +79,10 @@ def read_decisions(path: Path) -> list[Decision]:
     A journal ends in .jsonl. Its last line is left out if a kill has cut it short.
     """
     text = read_text(path)
-    batches = text.split("\n")[:-1] if path.suffix == ".jsonl" else [text]
+    return parsed_batches(text.split("\n")[:-1] if path.suffix == ".jsonl" else [text], path)
+
+
+def parsed_batches(batches: Iterable[str], path: Path) -> list[Decision]:
     with _refusing_damage(path):
         parsed = [Decisions.model_validate(_checked_json(batch, path)) for batch in batches]
     return [decision for batch in parsed for decision in batch.decisions]

@@ -87,6 +87,7 @@ class Decision(BaseModel):
     beside: list[FiniteEdges] = []  # the count's boxes that overlap a drawn grain, but are not it
     seen: bool | None = None  # whether the grain was on the screen. Format 2 does not say.
     draw: Draw | None = None
+    by: Name = ""  # the name that its author gave
 
     @property
     def is_about_a_check(self) -> bool:

@@ -1,5 +1,6 @@
 """Labelled images from a review of predictions."""
 
+import posixpath
 from collections.abc import Collection
 from dataclasses import replace
 
@@ -9,6 +10,7 @@ from pollen_jax.data.problems import Problems
 from pollen_jax.errors import InputError, some_of
 from pollen_jax.review.loading import LoadedPredictions, unchanged_files
 from pollen_jax.review.outcome import Outcome
+from pollen_jax.review.session import Reviews
 from pollen_jax.structures import INDETERMINATE, Box, LabelledImage, LabelledSet, Role
 
 
@@ -19,14 +21,18 @@ def checked_images(loaded: LoadedPredictions, outcome: Outcome) -> LabelledSet:
     return _labelled(loaded, outcome, set(outcome.checked) - set(disputed), "difficult")
 
 
-def named_images(loaded: LoadedPredictions, outcome: Outcome, problems: Problems) -> LabelledSet:
+def named_images(reviews: Reviews, problems: Problems) -> LabelledSet:
     """Those in which a person has named any grain. The rest of their grains are not learnt."""
-    names = {g.image for g in outcome.grains if g.is_settled and g.taxon != INDETERMINATE}
-    data = _labelled(loaded, outcome, names | set(outcome.checked), "ignored")
-    if not data.taxa:
+    images: list[LabelledImage] = []
+    for folder, review in reviews.items():
+        outcome = review.outcome
+        names = {g.image for g in outcome.grains if g.is_settled and g.taxon != INDETERMINATE}
+        own = _labelled(review.loaded, outcome, names | set(outcome.checked), "ignored").images
+        images += [replace(image, name=posixpath.join(folder, image.name)) for image in own]
+    if not (taxa := sorted({box.taxon for image in images for box in image.grains})):
         raise InputError("These decisions name no grain. Name some on the review page.")
-    images = tuple(field for image in data.images for field in in_fields(image, problems))
-    return replace(data, images=images, labels_from="review")
+    fields = tuple(field for image in images for field in in_fields(image, problems))
+    return LabelledSet(fields, tuple(taxa), labels_from="review")
 
 
 def _labelled(

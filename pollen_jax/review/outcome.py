@@ -79,6 +79,12 @@ class Outcome:
                 grains.append(Grain(item.image, item.box, name, number, False))
         return grains + self.added
 
+    def authors(self, images: Collection[str]) -> list[str]:
+        """Those who gave a name with the decisions that hold in these images."""
+        own = set(images)
+        held = (d for place, each in self.active.items() if place.image in own for d in each)
+        return sorted({decision.by for decision in held} - {""})
+
     def summary(self, images: Collection[str] | None = None) -> str:
         """Of what was decided in these images, or else in all."""
         own = self.review_set.by_name.keys() if images is None else set(images)

@@ -33,6 +33,7 @@ class PageContext(NamedTuple):
     taxon_warnings: Sequence[tuple[str, str]] = ()
     tables: Sequence[tuple[str, Sequence[Sequence[str]]]] = ()  # a title, and rows under a header
     likeness: np.ndarray | None = None  # int8 [items, D]
+    other_taxa: Sequence[str] = ()  # to choose from, though the count has none of them
     guidance: Mapping[str, Any] | None = None  # An audit has none.
 
 

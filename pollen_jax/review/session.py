@@ -16,12 +16,13 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from pollen_jax.review import answering
-from pollen_jax.review.applying import save_decisions
+from pollen_jax.review.applying import apply_decisions, save_decisions
 from pollen_jax.review.check import Check
+from pollen_jax.review.decision_files import DecisionFiles
 from pollen_jax.review.decisions import Decision
 from pollen_jax.review.draws import PlacedImage, SampleDraw, Unit, new_draw, placed_images
 from pollen_jax.review.learning import Learner, Names
-from pollen_jax.review.loading import LoadedPredictions
+from pollen_jax.review.loading import LoadedPredictions, load_predictions
 from pollen_jax.review.outcome import Grain, Outcome, check_places, outcome_of
 from pollen_jax.review.planning import planned
 from pollen_jax.review.review_set import Edges
@@ -61,8 +62,13 @@ class Round(NamedTuple):
 
 class ReviewSession:
     def __init__(
-        self, loaded: LoadedPredictions, decisions: Iterable[Decision] = (), seed: int = 0
+        self,
+        loaded: LoadedPredictions,
+        decisions: Iterable[Decision] = (),
+        seed: int = 0,
+        author: str = "",
     ) -> None:
+        self.author = author  # of the answers that `answer` records
         self.loaded, self.review_set, self.seed = loaded, loaded.review_set, seed
         self.samples: Mapping[str, Sequence[str]] = {}  # each one's images that could be read
         self.outside: frozenset[str] = frozenset()  # the taxa that are not in the pollen sum
@@ -267,14 +273,24 @@ class ReviewSession:
             self.add(writer.taking_back(self.outcome, unit))
             made = writer.on_area(self.outcome, unit, listed)
         if draw := self._offers.get(question.draw):
-            made.insert(0, draw.model_copy(update={"time": made[0].time}))
+            made.insert(0, draw.model_copy(update={"time": made[0].time, "by": self.author}))
         self.add(made)
         self._writer = writer  # It knows of these, so the next answer need not work all out anew.
 
     @functools.cached_property
     def _writer(self) -> answering.Writer:
-        return answering.Writer(self.outcome)
+        return answering.Writer(self.outcome, self.author)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write every decision, for `report --decisions`."""
         save_decisions(list(self._decisions.values()), Path(path))
+
+
+Reviews = dict[str, ReviewSession]  # of several counts, by a name for each
+
+
+def reviewed(folder: Path, files: Sequence[Path]) -> Reviews:
+    """A folder of predictions, with the decisions in these files."""
+    loaded = load_predictions(folder)
+    outcome = apply_decisions(loaded.review_set, DecisionFiles(files))
+    return {"": ReviewSession(loaded, outcome.decisions)}

@@ -39,9 +39,11 @@ from pollen_jax.reports.statistics import HONEY_BORDERS
 from pollen_jax.reports.tallies import (
     KINDS,
     TITLES,
+    Line,
     Table,
     Tally,
     in_column_order,
+    rows_of,
     with_carried_columns,
     with_cautions,
     with_sizes,
@@ -129,12 +131,9 @@ def class_borders(kind: Kind) -> tuple[int, ...]:
 def _write_report(
     review: ReviewSession, tally: Tally, options: ReportOptions, folder: Path
 ) -> None:
-    loaded, predictions, grains = review.loaded, review.loaded.predictions, review.grains
-    records = {image.name: image for image in loaded.images}
+    loaded, predictions = review.loaded, review.loaded.predictions
     lines, samples = KINDS[options.kind](tally), tally.sheet.samples
-
-    owners = {image: s.name for s in samples if not tally.is_missing(s) for image in s.images}
-    sizes = sizes_table(grains, records, owners, options.microns_per_pixel)
+    sizes = sizes_of(review, tally, options.microns_per_pixel)
     further = [sizes] if len(sizes.rows) > 1 else []
     agreement = _agreement(tally, options)
     if options.kind == "air":
@@ -144,22 +143,17 @@ def _write_report(
     if agreement:
         further += agreement.tables()
         tally.cautions += agreement.cautions()
-    lines = with_cautions(lines, tally.cautions, taxon_errors(predictions))
-    lines = in_column_order(with_sizes(lines, sizes))
-    lines = with_carried_columns(lines, tally)
+    lines = annotated(lines, review, tally, sizes)
 
     facts = [
         *summary.facts_of(tally, review.outcome, predictions),
         summary.images_fact(loaded.fields),
     ]
-    bases = {result.basis for result in tally.results.values()}
+    bases = set(tally.bases.values())
     warnings = [str(c) for c in tally.cautions if any(map(c.holds_for, bases))]
-    for warning in warnings[:MOST_LOGGED]:
-        log.warning(warning)
-    if more := len(warnings[MOST_LOGGED:]):
-        log.warning(f"The report has {more} more warnings.")
+    log_warnings(warnings)
     tables = [
-        Table("report", [list(lines[0]), *(list(line.values()) for line in lines)]),
+        Table("report", rows_of(lines)),
         tally.matrix(samples),
         summary.about_table(facts, warnings),
         summary.checks_table(tally),
@@ -176,11 +170,7 @@ def _write_report(
     figures.draw(options.kind, lines, folder / "figure.png", tally)
     if agreement:
         agreement.draw(folder / "agreement.png")
-    source = (
-        PictureSource(_by_image(grains), records, loaded.detections.objectness)
-        if options.page
-        else None
-    )
+    source = picture_source(review) if options.page else None
     write_sample_pages(tally, lines, review, source, options, folder / "sample_pages")
     if options.page:
         context = _page_context(review, tally, options.kind)
@@ -196,6 +186,31 @@ def _write_report(
         )
 
 
+def log_warnings(warnings: list[str]) -> None:
+    for warning in warnings[:MOST_LOGGED]:
+        log.warning(warning)
+    if more := len(warnings[MOST_LOGGED:]):
+        log.warning(f"The report has {more} more warnings.")
+
+
+def sizes_of(review: ReviewSession, tally: Tally, microns_per_pixel: float | None = None) -> Table:
+    samples = [sample for sample in tally.sheet.samples if not tally.is_missing(sample)]
+    owners = {image: sample.name for sample in samples for image in sample.images}
+    records = {image.name: image for image in review.loaded.images}
+    return sizes_table(review.grains, records, owners, microns_per_pixel)
+
+
+def annotated(lines: list[Line], review: ReviewSession, tally: Tally, sizes: Table) -> list[Line]:
+    """With their warnings, their sizes and the user's own columns."""
+    lines = with_cautions(lines, tally.cautions, taxon_errors(review.loaded.predictions))
+    return with_carried_columns(in_column_order(with_sizes(lines, sizes)), tally)
+
+
+def picture_source(review: ReviewSession) -> PictureSource:
+    records = {image.name: image for image in review.loaded.images}
+    return PictureSource(_by_image(review.grains), records, review.loaded.detections.objectness)
+
+
 def tally_of(
     review: ReviewSession, metadata: Metadata, microns_per_pixel: float | None = None
 ) -> Tally:
@@ -203,7 +218,7 @@ def tally_of(
     predictions, fields = review.loaded.predictions, review.loaded.fields
     samples = [
         replace(sample, images=list(fields[sample.name].sources))
-        for sample in _from_the_top_down(metadata.sheet.samples)
+        for sample in from_the_top_down(metadata.sheet.samples)
     ]
     sheet = replace(metadata.sheet, samples=samples)
     describe(review, metadata._replace(sheet=sheet))
@@ -225,10 +240,19 @@ def tally_of(
     def area_of(sample: Sample) -> ImagedArea | None:
         return imaged_area(fields[sample.name], grains(), microns_per_pixel)
 
-    return Tally(sheet, results, described, failed, area_of, cautions)
+    return Tally(
+        sheet=sheet,
+        counts=counts,
+        bases={name: result.basis for name, result in results.items()},
+        described=described,
+        failed=failed,
+        cautions=cautions,
+        results=results,
+        imaged_area=area_of,
+    )
 
 
-def _from_the_top_down(samples: list[Sample]) -> list[Sample]:
+def from_the_top_down(samples: list[Sample]) -> list[Sample]:
     """By depth, and then by age, as far as every sample has one."""
     keys = [key for key in ("depth", "age") if all(key in sample.quantities for sample in samples)]
     return sorted(samples, key=lambda sample: [sample.quantities[key] for key in keys])
@@ -238,7 +262,7 @@ def _agreement(tally: Tally, options: ReportOptions) -> Agreement | None:
     if not options.by_eye:
         return None
     by_eye = read_by_eye(options.by_eye, list(tally.counts), list(tally.roles), options.encoding)
-    return Agreement(tally, by_eye, as_shares=options.compare == "shares")
+    return Agreement(tally, by_eye, tally.counts if options.compare == "shares" else ())
 
 
 def _by_image(grains: list[Grain]) -> dict[str, list[Grain]]:

@@ -35,6 +35,7 @@ class Review(ReviewSession):
         taxa: A taxon sheet, as for `report`.
         dates: "day-first" or "month-first", if the sample sheet's could be either.
         decisions: Files that a review has saved, to go on from.
+        author: The name that each new decision carries.
 
     Raises:
         InputError: If the folder or any of the files cannot be read.
@@ -49,6 +50,7 @@ class Review(ReviewSession):
         taxa: AnyPath | None = None,
         dates: Order | None = None,
         decisions: AnyPath | Sequence[AnyPath] = (),
+        author: str = "",
     ) -> None:
         options = ReportOptions(
             samples=Path(samples) if samples else None,
@@ -60,5 +62,5 @@ class Review(ReviewSession):
         loaded = load_count(count, sheet.images)
         given = [decisions] if isinstance(decisions, str | os.PathLike) else decisions
         files = DecisionFiles([Path(file) for file in given], applied_files(loaded.folder))
-        super().__init__(loaded, apply_decisions(loaded.review_set, files).decisions, seed)
+        super().__init__(loaded, apply_decisions(loaded.review_set, files).decisions, seed, author)
         describe(self, Metadata(sheet, read_taxon_sheet(options, self)))

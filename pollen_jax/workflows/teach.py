@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import posixpath
 import shutil
 import statistics
 import tempfile
@@ -30,10 +31,9 @@ from pollen_jax.detection.taught import USUAL_SCORE, Examples
 from pollen_jax.errors import InputError, about, some_of
 from pollen_jax.files import escaped, new_folder, require_new_folder
 from pollen_jax.ops.boxes import area, sizes
-from pollen_jax.review.applying import apply_decisions
-from pollen_jax.review.decision_files import DecisionFiles
-from pollen_jax.review.loading import LoadedPredictions, load_predictions, reopened, unchanged_files
+from pollen_jax.review.loading import LoadedPredictions, reopened, unchanged_files
 from pollen_jax.review.outcome import Grain
+from pollen_jax.review.session import Reviews, ReviewSession, reviewed
 from pollen_jax.runs.checkpoints import Checkpoint
 from pollen_jax.runs.folder import BATCH_PICTURE, VIT_FILE, Run
 from pollen_jax.runs.membership import StoredSplits, remember_splits
@@ -56,7 +56,7 @@ class _Source(NamedTuple):
 
 def teach(
     path: Path,
-    source: Path,
+    source: Path | Reviews,
     options: DataOptions,
     out: Path,
     decisions: Sequence[Path] = (),
@@ -64,27 +64,24 @@ def teach(
 ) -> list[Lesson]:
     """Write a copy of the run at `path` that also knows the examples in `source`."""
     require_new_folder(out)
-    if not decisions and (source / "predictions.json").is_file():
+    if decisions and isinstance(source, Path):
+        source = reviewed(source, decisions)
+    if isinstance(source, Path) and (source / "predictions.json").is_file():
         raise InputError(
             f"{source} holds a model's predictions. Name its grains on the review page, and pass "
             "the file that it saves with --decisions."
         )
     if path != GENERAL or (path / "run.json").exists():
-        return _teach(Run.open(path), source, options, out, decisions, scale)
+        return _teach(Run.open(path), source, options, out, scale)
     if scale is not None:
         raise InputError("The general finder takes its scale from the examples. Leave out --scale.")
     with tempfile.TemporaryDirectory() as folder:
-        _start_from_general_finder(Path(folder), source, options, is_a_count=bool(decisions))
-        return _teach(Run.open(Path(folder)), source, options, out, decisions, None)
+        _start_from_general_finder(Path(folder), source, options)
+        return _teach(Run.open(Path(folder)), source, options, out, None)
 
 
 def _teach(
-    run: Run,
-    source: Path,
-    options: DataOptions,
-    out: Path,
-    decisions: Sequence[Path],
-    scale: float | None,
+    run: Run, source: Path | Reviews, options: DataOptions, out: Path, scale: float | None
 ) -> list[Lesson]:
     detector = load_detector(run.path).with_scale(scale)
     if not detector.namer.can_be_taught:
@@ -101,8 +98,8 @@ def _teach(
     largest = run.info.largest_grain
     with contextlib.ExitStack() as stack:
         by_image, regions, data = (
-            _decided(detector, source, decisions)
-            if decisions
+            _decided(detector, source)
+            if isinstance(source, dict)
             else stack.enter_context(_labelled(run, detector, source, options))
         )
         totals = _learnable(Counter(each.name for own in by_image for each in own), run)
@@ -159,14 +156,14 @@ def _teach(
     return lessons
 
 
-def _start_from_general_finder(
-    path: Path, source: Path, options: DataOptions, is_a_count: bool
-) -> None:
+def _start_from_general_finder(path: Path, source: Path | Reviews, options: DataOptions) -> None:
     """At the scale of the examples' images, or of most of them."""
-    if is_a_count:
-        counted = load_predictions(source)
-        typical = counted.review_set.typical_width
-        images = [(i.diameter or typical, i.microns_per_pixel, i.size) for i in counted.images]
+    if isinstance(source, dict):
+        images = [
+            (image.diameter or review.review_set.typical_width, image.microns_per_pixel, image.size)
+            for review in source.values()
+            for image in review.loaded.images
+        ]
     else:
         with open_any(source, options, Problems()) as data:
             images = [
@@ -175,10 +172,10 @@ def _start_from_general_finder(
                 for box in image.grains
             ]
     if not images:
-        raise InputError(f"There is too little to learn from: {source} has no grain.")
+        raise InputError("There is too little to learn from: the examples have no grain.")
     microns = statistics.mode(image[1] or None for image in images)
     diameter = float(np.median([image[0] for image in images if (image[1] or None) == microns]))
-    has_fields = is_a_count or data.labels_from != "pictures"
+    has_fields = isinstance(source, dict) or data.labels_from != "pictures"
     write_general_run(path, diameter, [image[2] for image in images if has_fields], microns)
 
 
@@ -205,58 +202,61 @@ def _labelled(
         yield _Source(by_image, detector.regions_of(images), data)
 
 
-def _decided(detector: Detector, folder: Path, files: Sequence[Path]) -> _Source:
+def _decided(detector: Detector, reviews: Reviews) -> _Source:
     """Only what a person has named, confirmed, added or rejected. A model's names teach nothing."""
-    loaded = load_predictions(folder)
-    outcome, items = (
-        apply_decisions(loaded.review_set, DecisionFiles(files)),
-        loaded.review_set.items,
-    )
-    rejected = [
-        Grain(items[number].image, answer.box, NO_GRAIN, number, answer.is_settled, answer.is_seen)
-        for number, answer in outcome.answers.items()
-        if not answer.taxon
-    ]
-    decided = [grain for grain in (*outcome.grains, *rejected) if grain.is_settled]
+    records = {(key, i.name): i for key, review in reviews.items() for i in review.loaded.images}
+    gone = {place for place, image in records.items() if not _is_in_place(image)}
+    decided = [(key, grain) for key, review in reviews.items() for grain in _settled(review)]
     shuffled = [decided[index] for index in np.random.default_rng(0).permutation(len(decided))]
-    gone = {image.name for image in loaded.images if not _is_in_place(image)}
-    by_image: dict[str, list[Example]] = {}
+    by_image: dict[tuple[str, str], list[Example]] = {}
     taken, lost = Counter[str](), Counter[str]()
-    for name, edges, taxon, number, *_ in sorted(shuffled, key=lambda grain: not grain.is_seen):
-        stored = _stored(detector, loaded, number) if name in gone else None
-        if name in gone and not stored:
-            lost[name] += 1
+    for key, (name, edges, taxon, number, *_) in sorted(shuffled, key=lambda p: not p[1].is_seen):
+        loaded, place = reviews[key].loaded, (key, name)
+        stored = _stored(detector, loaded, number) if place in gone else None
+        if place in gone and not stored:
+            lost[posixpath.join(*place)] += 1
         elif taken[taxon] < MOST_EXAMPLES and sizes(box := np.array(edges)).min() > 1:
             taken[taxon] += 1
             score = USUAL_SCORE if number is None else loaded.detections.objectness[number]
-            source = loaded.review_set.by_name[name].digest or name
-            by_image.setdefault(name, []).append(Example(box, taxon, score, source, stored))
+            source = records[place].digest or name
+            by_image.setdefault(place, []).append(Example(box, taxon, score, source, stored))
     if lost:
         log.warning(
             f"{lost.total()} grains are not learnt, since their images are gone or have changed: "
             f"{some_of(sorted(lost))}."
         )
-    images = [image for image in loaded.images if image.name in by_image]
+    places = [place for place in records if place in by_image]
 
-    def region_of(image: ImageRecord) -> Region:
+    def region_of(key: str, name: str) -> Region:
         # Its scale is relative to the model that counted it, and that of `find` to the finder.
-        counted_at = image.scale if loaded.predictions.run else None
-        with about(image.name):  # Its record has the microns a pixel that the count settled on.
+        image = records[key, name]
+        counted_at = image.scale if reviews[key].loaded.predictions.run else None
+        with about(name):  # Its record has the microns a pixel that the count settled on.
             scale = scale_of(image, detector.scale_settings, assumed=counted_at)
         return Region(reopened(image), scale)
 
-    regions = (None if image.name in gone else region_of(image) for image in images)
     return _Source(
-        [by_image[image.name] for image in images],
-        regions,
-        _as_learnt([i for i in images if i.name not in gone]),
+        [by_image[place] for place in places],
+        (None if place in gone else region_of(*place) for place in places),
+        _as_learnt({posixpath.join(*p): records[p] for p in places if p not in gone}),
     )
 
 
-def _as_learnt(images: Sequence[ImageRecord]) -> LabelledSet:
+def _settled(review: ReviewSession) -> list[Grain]:
+    """With the rejected boxes, as grains of NO_GRAIN."""
+    outcome, items = review.outcome, review.review_set.items
+    rejected = [
+        Grain(items[number].image, answer.box, NO_GRAIN, number, answer.is_settled, answer.is_seen)
+        for number, answer in outcome.answers.items()
+        if not answer.taxon
+    ]
+    return [grain for grain in (*outcome.grains, *rejected) if grain.is_settled]
+
+
+def _as_learnt(images: dict[str, ImageRecord]) -> LabelledSet:
     """So that the run is never scored on them. A whole slide is no image of a labelled set."""
-    fields = (i for i in images if math.prod(i.size) <= WHOLE_PIXELS)
-    learnt = tuple(LabelledImage(i.name, i.image_files, split="train") for i in fields)
+    fields = {name: i for name, i in images.items() if math.prod(i.size) <= WHOLE_PIXELS}
+    learnt = tuple(LabelledImage(name, i.image_files, split="train") for name, i in fields.items())
     data = checked(LabelledSet(learnt, ()), Problems())
     return replace(data, images=tuple(image for image in data.images if image.digest))
 

@@ -21,10 +21,8 @@ from pollen_jax.errors import InputError, some_of
 from pollen_jax.files import locked
 from pollen_jax.machine import require_gpu_if_meant
 from pollen_jax.ops.boxes import sizes
-from pollen_jax.review.applying import apply_decisions
-from pollen_jax.review.decision_files import DecisionFiles
 from pollen_jax.review.labelled import named_images
-from pollen_jax.review.loading import load_predictions
+from pollen_jax.review.session import Reviews, reviewed
 from pollen_jax.runs.folder import BATCH_PICTURE, VIT_FILE, Run
 from pollen_jax.runs.membership import INHERITED, remember_splits
 from pollen_jax.runs.plugins import plugins_of, require_plugins
@@ -64,7 +62,7 @@ _OURS = (
 
 def train(
     config: Config,
-    source: Data,
+    source: Data | Reviews,
     options: DataOptions,
     out: Path,
     own_keys: Collection[str] = (),
@@ -81,9 +79,11 @@ def train(
         require_plugins(old.config, old.info.plugins, out)
     _check_devices(config)
     recall = binding_splits(config, old).splits_in
+    if decisions and isinstance(source, Path):
+        source = reviewed(source, decisions)
     opened = (
-        _reviewed(source, decisions, options, problems, recall)
-        if decisions and isinstance(source, Path)
+        _reviewed(source, options, problems, recall)
+        if isinstance(source, dict)
         else open_any(
             source,
             options,
@@ -100,14 +100,11 @@ def train(
 
 @contextlib.contextmanager
 def _reviewed(
-    folder: Path, files: Sequence[Path], options: DataOptions, problems: Problems, recall: Recall
+    reviews: Reviews, options: DataOptions, problems: Problems, recall: Recall
 ) -> Iterator[LabelledSet]:
     if options != DataOptions(split_by=options.split_by, split_seed=options.split_seed):
         raise InputError("With --decisions, only --split-by and --split-seed apply to the data.")
-    counted = load_predictions(folder)
-    data = named_images(
-        counted, apply_decisions(counted.review_set, DecisionFiles(files)), problems
-    )
+    data = named_images(reviews, problems)
     yield split_and_check(checked(data, problems), options, problems, recall)
 
 

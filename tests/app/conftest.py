@@ -1,8 +1,9 @@
 import pytest
 
-from pollen_jax.app.jobs import Jobs
-from tests.app.driving import ThreadedApp, until
-from tests.reports.made_up import write_predictions
+from pollen_jax.app.jobs import Job, Jobs
+from pollen_jax.laboratory.opening import open_laboratory
+from tests.app.driving import Person, ThreadedApp, run_in_this_process, until
+from tests.laboratory.made_up import counted_sample, make_counts_up
 
 
 @pytest.fixture
@@ -16,14 +17,24 @@ def work(tmp_path):
 
 
 @pytest.fixture
-def counted(work):
-    """One with made-up predictions for two samples."""
-    counts = {f"{sample}/a.jpg": {"birch": 6, "grass": 4} for sample in ("June", "July")}
-    write_predictions(work / "counts" / "own", counts)
-    return work
+def lab(work, monkeypatch):
+    """With two honeys. Its counts are made up, and its jobs run at once."""
+    make_counts_up(monkeypatch)
+    monkeypatch.setattr(Job, "start", run_in_this_process)
+    lab = open_laboratory(work, may_create=True)
+    with lab.changing() as settings:
+        settings.kind, settings.person = "honey", "Ana"
+    for seed, name in enumerate(("H-2", "H-10")):
+        counted_sample(lab, name, [2 * seed, 2 * seed + 1])
+    return lab
 
 
 @pytest.fixture
-def app(counted):
-    with ThreadedApp(counted) as running:
+def app(lab):
+    with ThreadedApp(lab.root) as running:
         yield running
+
+
+@pytest.fixture
+def person(browser, app):
+    return Person(browser, app)

@@ -15,7 +15,8 @@ from pollen_jax.app.events import Ended
 from pollen_jax.app.jobs import Jobs
 from pollen_jax.app.server import serve
 from pollen_jax.app.step_runner import StepRunner
-from tests.browser import ReviewPage
+from pollen_jax.laboratory.folder import Laboratory
+from tests.browser import FAULTS_OF_LAYOUT, ReviewPage, serious_findings
 from tests.helpers import start
 
 
@@ -37,6 +38,13 @@ class _Client:
 
     def submit(self, name, **form):
         assert self.ask(f"jobs/{name}", form) == (200, "null")
+
+    def do(self, name, /, **form):
+        status, said = self.ask(f"do/{name}", form)
+        assert status == 200, said
+
+    def id_of(self, name):
+        return Laboratory(self.folder).samples.called([name])[0].id
 
     def last_job(self):
         return Jobs(self.folder / "jobs").all[-1]
@@ -111,8 +119,9 @@ def until(condition, seconds=900):
 
 def run_in_this_process(job):
     """In place of `Job.start`, since a job's own process takes seconds to import and compile."""
+    runner = StepRunner(job.path.parent.parent)
     for step in job.steps:
-        job.record(StepRunner(job).run(step))
+        job.record(runner.run(step))
     job.record(Ended(state="done"))
 
 
@@ -120,15 +129,17 @@ class Person:
     """Uses the keyboard alone."""
 
     def __init__(self, browser, app):
-        self.app, self.tab = app, browser.new_page()
+        self.app, self.tab, self.actions = app, browser.new_page(), 0
         # Playwright catches file dialogues only some time after the first listener is added, and a
         # key pressed straight after `expect_file_chooser` can come sooner.
         self.tab.on("filechooser", lambda _: None)
         self.tab.goto(app.address)
 
     def reach(self, target):
+        """Each time is one of the person's `actions`."""
+        self.actions += 1
         target.wait_for()
-        for _ in range(150):
+        for _ in range(300):
             if target.evaluate("element => element === document.activeElement"):
                 return
             self.tab.keyboard.press("Tab")
@@ -148,17 +159,62 @@ class Person:
     def go(self, screen):
         self.tab.goto(self.app.address + screen)
 
-    def type(self, label, text):
-        self.reach(self.tab.get_by_label(label).first)
-        self.tab.keyboard.type(text)
-        self.tab.keyboard.press("Tab")
+    def refused(self, text, within="body"):
+        """Why a button does nothing."""
+        self.reach(self.control(text, within))
+        self.tab.keyboard.press("Enter")
+        return self.tab.inner_text(".refusal")
 
-    def add_folder(self, name, folder):
-        self.reach(self.control("Add a folder…", f"#{name}"))
+    def unfold(self, text):
+        self.reach(self.tab.locator("summary", has_text=text))
+        self.tab.keyboard.press("Enter")
+
+    def field(self, label, within="body"):
+        return self.tab.locator(within).get_by_label(re.compile(f"^{re.escape(label)}")).first
+
+    def type(self, label, text, within="body"):
+        """In place of what it holds. Any cell is saved or refused before this returns."""
+        self.reach(self.field(label, within))
+        self.tab.keyboard.press("Control+a")
+        self.tab.keyboard.type(text) if text else self.tab.keyboard.press("Delete")
+        self.tab.keyboard.press("Tab")
+        return self.status()
+
+    def paste(self, label, text):
+        self.tab.context.grant_permissions(["clipboard-read", "clipboard-write"])
+        self.tab.evaluate("text => navigator.clipboard.writeText(text)", text)
+        self.reach(self.field(label))
+        self.tab.keyboard.press("Control+v")
+        self.tab.wait_for_selector("#typed:not(:empty), .refusal")
+        return self.status()
+
+    def status(self):
+        self.tab.wait_for_selector("#typed:not(:text-is('Saving…'))", state="attached")
+        return self.tab.text_content("#typed")
+
+    def pick(self, text, files, within="body"):
+        self.reach(self.control(text, within))
         with self.tab.expect_file_chooser() as chooser:
             self.tab.keyboard.press("Enter")
+        chooser.value.set_files(files)
+
+    def add_folder(self, folder, within="#add"):
         with self.tab.expect_navigation(timeout=120_000):
-            chooser.value.set_files(folder)
+            self.pick("Add a folder…", folder, within)
+
+    def states(self):
+        """Of the samples on the first screen, in order."""
+        self.go("samples")
+        rows = self.tab.locator("tr[data-sample]").all()
+        return {r.get_attribute("data-sample"): r.locator(".state").inner_text() for r in rows}
+
+    def text(self, selector="main"):
+        return " ".join(self.tab.inner_text(selector).split())
+
+    def looks(self):
+        """The screen is fit for everyone, and names no option of a command."""
+        assert serious_findings(self.tab) == self.tab.evaluate(FAULTS_OF_LAYOUT) == []
+        assert not re.search(r"(^|\s)--[a-z]|`", self.tab.text_content("body"))
 
     def waits(self, state="done"):
         """Until the page itself shows that the job has ended. Returns what it says."""

@@ -2,98 +2,108 @@
 
 import json
 import shutil
-from collections import Counter
 
 import numpy as np
 import pytest
+from PIL import Image, ImageFilter
 
-from pollen_jax.app import details
 from pollen_jax.app.events import Ended, Fault, Progress, Started, StepResult, Warned
-from pollen_jax.app.folder import Settings
 from pollen_jax.app.jobs import Job, Jobs
-from pollen_jax.app.steps import CheckStep, DemoStep, JobSpec, TeachStep
-from pollen_jax.counting.changes import open_count
+from pollen_jax.app.steps import DemoStep, JobSpec
 from pollen_jax.errors import InputError
+from pollen_jax.laboratory.folder import Laboratory
+from pollen_jax.laboratory.reviews import SampleReview
 from pollen_jax.ops.boxes import iou
-from pollen_jax.review.loading import load_predictions
 from pollen_jax.runs.folder import Run
-from tests.app.driving import ThreadedApp, run_in_this_process
+from tests.app.driving import Person, ThreadedApp, run_in_this_process
 from tests.helpers import read
-from tests.reports.made_up import write_predictions
+from tests.laboratory.made_up import check, sample_called
 from tests.review.decided import decisions_on
 from tests.stored.comparing import unpacked
 
 
-def name_grains(app, count, names):
-    """`names` are by the grains' numbers."""
-    decisions = decisions_on(load_predictions(app.folder / "counts" / count).review_set, names)
-    body = {"decisions": [decision.as_json() for decision in decisions]}
-    assert app.ask("decisions", body)[0] == 200
+def review_of(work, name):
+    return SampleReview(lab := Laboratory(work), sample_called(lab, name))
 
 
-def numbers_of(taxon, count, labelled):
-    """The grains of this count that lie on a label of that taxon."""
-    boxes = {i.name: [b[:4] for b in i.boxes if b.taxon == taxon] for i in labelled.images}
-    return [
-        number
-        for number, item in enumerate(load_predictions(count).review_set.items)
-        if any(
-            iou(np.array(item.box), np.array(box)) > 0.5 for box in boxes[item.image.split("/")[-1]]
-        )
-    ]
+def name_grains(review, labelled, names):
+    """Those that lie on a label of these taxa. Returns how many."""
+    boxes = {i.name: [b for b in i.boxes if b.taxon in names] for i in labelled.images}
+    review_set = review.session().review_set
+    taxa = {
+        number: names[label.taxon]
+        for number, item in enumerate(review_set.items)
+        for label in boxes[item.image]
+        if iou(np.array(item.box), np.array(label[:4])) > 0.5
+    }
+    review.decide(decisions_on(review_set, taxa))
+    return len(taxa)
 
 
 @pytest.mark.usefixtures("backbones")
-def test_found_grains_are_named_and_taught_and_the_model_is_improved(work, tmp_path, monkeypatch):
+def test_a_model_learns_from_several_samples_and_each_keeps_its_options(
+    browser, work, tmp_path, monkeypatch
+):
     monkeypatch.setattr(Job, "start", run_in_this_process)
-    stored = unpacked("format_2.zip", tmp_path / "stored")  # for its slides and its small run
-    for name in ("samples", "runs/first"):
-        shutil.copytree(stored / "work" / name, work / name)
-    labelled, counts = read(stored / "new")[0], work / "counts"
+    stored = unpacked("format_2.zip", tmp_path / "stored")  # for its slides
+    shutil.copytree(stored / "work" / "samples", work / "samples")
+    (stack := work / "samples" / "stack").mkdir()
+    for plane in range(3):
+        slide = Image.open(work / "samples" / "June" / "slide_000.jpg")
+        slide.filter(ImageFilter.GaussianBlur(plane)).save(stack / f"a_z{plane}.jpg")
 
     with ThreadedApp(work) as app:
-        app.submit("count", diameter="38", microns_per_pixel="0.8")
-        assert "in 4 images are found, and have no names yet" in app.finished().messages[0]
-        pines = numbers_of("smooth", counts / "count-1", labelled)
-        assert len(pines) >= 4
-        name_grains(app, "count-1", dict.fromkeys(pines, "Pinus"))
+        app.do("type-objective", name="20×", microns="0,8")
+        for name in ("June", "July"):
+            app.do("describe", sample=app.id_of(name), diameter="38", objective="20×")
+        person = Person(browser, app)
+        person.use("stack")
+        for label, text in (("Objective", "20"), ("Pattern", "_z[0-9]+"), ("Grains' width", "38")):
+            person.type(label, text)
+        person.use("Save the options")
+        person.go("samples")
+        person.use("Count 3 samples")
+        labelled, names = read(stored / "new")[0], {"smooth": "Pinus", "furrowed": "Alnus"}
+        named = sum(
+            name_grains(review_of(work, name), labelled, names) for name in ("June", "July")
+        )
+        person.use("Models")
+        person.use("Improve")
+        assert app.finished().messages[-1].startswith("stack: model-1 has counted")
+        assert sum(Run.open(work / "runs/model-1").info.taught.values()) == named
+        (image,) = (recounted := review_of(work, "stack")).count.predictions.images
+        assert (len(image.files), image.microns_per_pixel) == (3, 0.8)
+        assert recounted.session().counts()["stack"]["Pinus"] >= 1
+        assert not review_of(work, "June").count.predictions.run
 
-        app.submit("teach", model="runs/first", source="review", recount="on")
-        messages = app.finished().messages
-        assert messages[1].startswith("Pinus (new)")
-        assert messages[-1].startswith("model-1 has counted")
-        assert Run.open(work / "runs/model-1").info.taught == {"Pinus": len(pines)}
-        assert len(json.loads(app.ask("grains")[1])["carried"]) == len(pines)
-
-        alders = numbers_of("furrowed", counts / "count-2", labelled)
-        name_grains(app, "count-2", dict.fromkeys(alders, "Alnus"))
-        app.submit("improve")
-        assert app.finished().messages[-1].startswith("model-2 has counted")
-
-    # The review still holds the pines, and none is taught twice.
-    taught = Run.open(work / "runs/model-2").info.taught
-    assert taught == {"Pinus": len(pines), "Alnus": len(alders)}
-    named = Counter(item.taxon for item in load_predictions(counts / "count-3").review_set.items)
-    assert min(named["Pinus"], named["Alnus"]) >= 2
+        app.do("rename-taxon", taxon="Pinus", name="pinus")
+        app.submit("teach", source="review", kind="counts")
+        app.finished()
+    # No grain is taught twice, under its new name or its old.
+    assert (
+        Run.open(work / "runs/model-2").info.taught == Run.open(work / "runs/model-1").info.taught
+    )
 
 
-def test_improving_a_count_without_a_model_teaches_the_general_finder(work, monkeypatch):
-    monkeypatch.setattr(Job, "start", lambda job: None)
-    write_predictions(work / "counts" / "count-1", {"June/a.jpg": {"indeterminate": 3}}, run="")
-    (work / "samples" / "June").mkdir(parents=True)
+def test_a_model_that_cannot_use_an_objective_says_where_to_tell_it(work, demo, monkeypatch):
+    monkeypatch.setattr(Job, "start", run_in_this_process)
+    shutil.copytree(demo / "run", work / "runs" / "first")
+    (work / "samples" / "A").mkdir(parents=True)
+    shutil.copy(next((demo / "new_slides" / "images").iterdir()), work / "samples" / "A")
     with ThreadedApp(work) as app:
-        name_grains(app, "count-1", {0: "Pinus"})
-        app.submit("improve")
-        teaching, recount = (job := app.last_job()).steps
-    reviewed = {"source": "review", "count": "counts/count-1"}
-    assert teaching == TeachStep(out="runs/model-1", **reviewed)
-    assert (recount.task, recount.run, recount.out) == ("predict", "runs/model-1", "counts/count-2")
-    assert (job.path / "decisions.jsonl").read_bytes() == (work / "decisions.jsonl").read_bytes()
+        app.do("type-objective", name="20×", microns="0.8")
+        app.do("describe", sample=app.id_of("A"), objective="20×")
+        app.submit("count", samples=app.id_of("A"))
+        assert "Say which under Models" in app.finished().faults[0].text
+        app.ask("cells", {"cells": [{"table": "model microns", "row": "first", "value": "20×"}]})
+        app.submit("count", samples=app.id_of("A"))
+    (image,) = review_of(work, "A").count.predictions.images
+    assert (image.scale, image.microns_per_pixel) == (1, 0.8)
 
 
 def test_a_resumed_job_keeps_its_results_and_forgets_how_it_ended(tmp_path, monkeypatch):
     monkeypatch.setattr(Job, "start", lambda job: job.record(Started()))
-    job = Jobs(tmp_path).add(JobSpec(title="Two", steps=[CheckStep(source="samples"), DemoStep()]))
+    job = Jobs(tmp_path).add(JobSpec(title="Two", steps=[DemoStep(), DemoStep()]))
     result = StepResult(messages=["Read."], faults=[Fault("a.jpg", "torn")])
     for event in (Warned(text="Blurred."), result, Progress(text="Drawing", done=1, total=2)):
         job.record(event)
@@ -107,40 +117,22 @@ def test_a_resumed_job_keeps_its_results_and_forgets_how_it_ended(tmp_path, monk
 
 
 def test_a_job_with_an_unknown_argument_is_refused(tmp_path):
-    step = {"task": "check", "arguments": {"source": "samples", "colour": "red"}}
+    step = {"task": "demo", "colour": "red"}
     (path := tmp_path / "steps.json").write_text(
-        json.dumps({"format": 1, "title": "", "steps": [step]})
+        json.dumps({"format": 2, "title": "", "steps": [step]})
     )
     with pytest.raises(InputError, match="is damaged"):
         JobSpec.read(path)
 
 
-def test_details_are_read_as_a_sheet_is_and_a_fault_names_its_sample(tmp_path):
-    names = ("a*", "ab, c")  # which a sheet would take for patterns
-    counts = {f"{name}/1.jpg": {"birch": 1} for name in names}
-    count = open_count(write_predictions(tmp_path / "found", counts))
-
-    def sheet(**cells):
-        settings = Settings(kind="sediment", samples={"a*": cells})
-        return details.metadata_of(settings, count).sheet
-
-    found = sheet(**{"depth (cm)": "2,5", "markers added": "20.000", "note": " wet "})
-    assert [sample.images for sample in found.samples] == [[f"{name}/1.jpg"] for name in names]
-    assert found.samples[0].quantities == {"depth": 2.5, "markers added": 20_000}
-    assert (found.samples[0].details, found.units["depth"]) == ({"note": "wet"}, "cm")
-    with pytest.raises(InputError, match=r"^a\*: 'old' is not a number"):
-        sheet(age="old")
-
-
-def test_an_unnamed_marker_stops_the_report_but_not_the_review(app):
-    def fault(key, value, row="", column=""):
-        change = {"key": key, "row": row, "column": column, "value": value}
-        return json.loads(app.ask("settings", change)[1])["fault"]
-
-    fault("kind", "sediment")
-    fault("samples", "1", "June", "size")
-    fault("samples", "20848", "June", "markers added")
-    assert "no taxon is named as the marker" in fault("samples", "1546", "June", "markers added sd")
-    assert app.ask("grains")[0] == 200
-    assert f'data-row="{details.UNCOUNTED_MARKER}"' in app.ask("details")[1]
-    assert not fault("taxa", "marker", details.UNCOUNTED_MARKER, "role")
+def test_an_unnamed_marker_stops_the_report_but_not_the_review(app, lab):
+    check(lab, sample := sample_called(lab, "H-2"))
+    cell = {"table": "details", "row": sample.id, "column": "markers added", "value": "20.848"}
+    app.ask("cells", {"cells": [cell]})
+    assert "no taxon is named as the marker" in app.ask(f"sample?id={sample.id}")[1]
+    assert app.ask("do/issue", {"sample": sample.id, "by": "Ana"})[0] == 400
+    assert app.ask(f"grains?sample={sample.id}")[0] == 200
+    app.do("add-taxon", name="Lycopodium")
+    cell = {"table": "taxa", "row": "Lycopodium", "column": "honey", "value": "marker"}
+    app.ask("cells", {"cells": [cell]})
+    app.do("issue", sample=sample.id, by="Ana")

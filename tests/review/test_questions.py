@@ -29,7 +29,9 @@ def test_the_app_learns_and_checks_as_the_report_does(browser, tmp_path):
     found = tmp_path / "work" / "counts" / "count-1"
     person = write_count(found, FIELDS, missed=0.03)
     with ThreadedApp(tmp_path / "work") as app:
-        page = ReviewPage(browser, app.address + "review#questions")
+        app.do("give-name", by="Ana")
+        app.ask("samples")  # which takes the count in
+        page = ReviewPage(browser, f"{app.address}review?sample={app.id_of(ALL)}#questions")
         page.shows("#guide-progress", "Teaching")
         assert serious_findings(page.tab) == page.tab.evaluate(FAULTS_OF_LAYOUT) == []
         person.answer_on_page(page, found)

@@ -1,76 +1,73 @@
-"""A working folder of the release at commit fbd547d opens, and shows what it showed then."""
+"""A working folder of the release at commit fbd547d opens, with all that it had."""
 
-import html
 import json
-import os
-import re
 import shutil
 
 import pytest
 
-from pollen_jax.app.jobs import Job, Jobs
-from pollen_jax.app.steps import JobSpec
-from tests.app.driving import ThreadedApp, run_in_this_process
-from tests.browser import ReviewPage
+from pollen_jax.app.jobs import Jobs
+from pollen_jax.app.steps import TrainStep
+from pollen_jax.laboratory import issuing, removal
+from pollen_jax.laboratory.opening import open_laboratory
+from pollen_jax.laboratory.reviews import SampleReview
+from tests.app.driving import Person, ThreadedApp
+from tests.laboratory.made_up import check, sample_called, state_of
 from tests.review.decided import counts_in
-from tests.stored.comparing import BY_BASIS, assert_holds, unpacked
-
-SAMPLES_ADDED = 1798576856  # the time of their files, which a job's digest of them covers
+from tests.stored.comparing import unpacked
 
 
 @pytest.fixture
 def work(tmp_path):
-    """With the files' times that the app goes by, which unpacking loses."""
-    work = unpacked("format_2.zip", tmp_path / "old") / "work"
-    for file in work.glob("samples/*/*"):
-        os.utime(file, (SAMPLES_ADDED,) * 2)
-    for later, file in enumerate(sorted(work.glob("counts/*/predictions.json")), start=1):
-        os.utime(file, (SAMPLES_ADDED + later,) * 2)
-    return work
+    return unpacked("format_2.zip", tmp_path / "old") / "work"
 
 
-def text_of(app, screen):
-    status, page = app.ask(screen)
-    assert status == 200
-    return " ".join(html.unescape(re.sub("<[^>]+>", " ", page)).split())
-
-
-def test_its_jobs_open_and_are_written_as_they_were(work, tmp_path):
-    jobs = Jobs(work / "jobs").all
-    tasks = [[step.task for step in job.steps] for job in jobs]
-    assert tasks == [["check"], ["find"], ["predict"], ["teach", "predict"], ["report"]]
-    assert {job.status().state for job in jobs} == {"done"}
-    improving = jobs[3].status()
-    assert improving.messages[-1] == "model-1 has counted 21 grains in 4 images."
-    assert improving.warnings[0].startswith("Not learnt: Alnus (1).")
-    for job in jobs:
-        JobSpec.read(stored := job.path / "steps.json").write(again := tmp_path / "again.json")
-        assert json.loads(again.read_text()) == json.loads(stored.read_text())
-
-
-def test_its_screens_show_the_same_grains_and_report(browser, work):
-    with ThreadedApp(work) as app:
-        start = text_of(app, "start")
-        assert "Next: read the report" in start
-        assert "Find and count 21 grains Review 8 grains named or confirmed Model 2 models" in start
-        assert "The report on 2 samples is ready." in start
-        assert "4 of 4 images can be read." in text_of(app, "slides")
-        report = text_of(app, "report")
-        assert "out of date" not in report
-        assert "June Pinus sum 4 (1–10) 33.3 (13.8–60.9) secondary" in report
-        assert "July: only 8 grains are in the sum" in report
-        assert "Review 7 confirmed, 1 rejected, 1 added" in report
-        page = ReviewPage(browser, app.address + "review")
-        assert page.counts() == counts_in(work / "counts/count-3/report")
-
-
-def test_its_details_give_the_same_report(work, monkeypatch):
-    monkeypatch.setattr(Job, "start", run_in_this_process)
+def test_its_samples_details_decisions_and_report_are_there(browser, work):
     report = work / "counts/count-3/report"
-    before = shutil.copytree(report, work.parent / "before")
+    before = {file: file.read_bytes() for file in (work / "decisions.jsonl", *report.iterdir())}
     with ThreadedApp(work) as app:
-        app.submit("report")
-        app.finished()
-    assert (work / "counts/count-3/report/figure.png").exists()  # which the archive lacks
-    for name in ("report.csv", "matrix.csv"):
-        assert_holds(report / name, before / name, but=BY_BASIS)
+        person, shown = Person(browser, app), {}
+        assert person.states() == {"July": "counted", "June": "counted"}
+        person.type("Your name", "Ana")
+        for name in ("July", "June"):
+            person.go(f"review?sample={app.id_of(name)}")
+            shown |= person.review().counts()
+        person.go("details")
+        cells = ("date", "weight (g)", "examined percent")
+        values = [person.field(f"{cell} of June").input_value() for cell in cells]
+        assert values == ["2026-06-01", "5", "2,5"]
+        person.use("Taxa")
+        assert person.field("Alnus in honey").input_value() == "outside"
+        person.use("Reports")
+        assert (
+            person.download("workbook", work.parent / "got").read_bytes()
+            == before[report / "report.xlsx"]
+        )
+    assert shown == counts_in(report)
+    assert {file: file.read_bytes() for file in before} == before
+
+
+def test_its_samples_can_be_checked_and_issued(work):
+    sample = sample_called(lab := open_laboratory(work), "June")
+    assert (sample.record.kind, sample.record.options.scale) == ("honey", 1)
+    reviews = [SampleReview(lab, each).session() for each in lab.samples.all()]
+    kinds = [kind for review in reviews for (_, kind) in review.outcome.changes.elements()]
+    assert sorted(kinds) == ["added", *["confirmed"] * 7, "rejected"]
+    check(lab, sample)
+    assert issuing.issue(lab, sample.id, "Ana").contents.model == "model-1"
+    assert state_of(open_laboratory(work), "June").state == "issued"
+
+
+def test_a_removed_sample_keeps_its_details_and_a_training_goes_on(work):
+    (work / "removed/samples").mkdir(parents=True)
+    (work / "samples/July").rename(work / "removed/samples/July")
+    (job := shutil.copytree(work / "jobs/0001", work / "jobs/0006")).joinpath(
+        "events.jsonl"
+    ).unlink()
+    own = {"recipe": "short", "source": "reference", "out": "runs/model-2"}
+    steps = [{"task": "train", "arguments": own, "stamp": ""}]
+    (job / "steps.json").write_text(json.dumps({"format": 1, "title": "Training", "steps": steps}))
+    removal.put_back(lab := open_laboratory(work), "samples/July")
+    assert sample_called(lab, "July").record.details["weight (g)"] == "10"
+    (job,) = Jobs(work / "jobs").all
+    assert job.steps == [TrainStep(recipe="short", source="reference", out="model-2")]
+    assert len(list(work.glob("jobs/earlier/*/events.jsonl"))) == 5

@@ -7,28 +7,30 @@ import { get, post } from "./server.js";
 
 const TILE = 512; // pixels, as sent
 
+const asked = Object.fromEntries(new URLSearchParams(location.search)); // which sample, and which check of it
+const addressOf = (name, more) => `${name}?${new URLSearchParams({ ...asked, ...more })}`;
+
 class ServerStore {
   isServer = true;
 
-  constructor({ digest, decisions }) {
-    Object.assign(this, { digest, seen: decisions.length });
+  constructor({ version, decisions }) {
+    Object.assign(this, { version, seen: decisions.length });
   }
 
-  append = (decisions) => post("decisions", { decisions });
+  append = (decisions) => post(addressOf("decisions", { version: this.version }), { decisions });
 
   async news() {
-    const { digest, decisions } = await get(`decisions?from=${this.seen}`);
-    if (digest !== this.digest) throw new Error("There is a newer count. Reload this page to review it.");
+    const decisions = await get(addressOf("decisions", { version: this.version, from: this.seen }));
     this.seen += decisions.length;
     return decisions;
   }
 }
 
-function source(digest) {
+function source(version) {
   function tile(image, wanted, scale, layer) {
     const window = shared(wanted, [0, 0, ...image.size]);
     const [x1, y1, x2, y2] = window;
-    const key = `picture?${new URLSearchParams({ digest, image: image.number, layer, x1, y1, x2, y2, scale })}`;
+    const key = addressOf("picture", { version, image: image.number, layer, x1, y1, x2, y2, scale });
     return area(window) ? [{ key, window, address: () => key }] : [];
   }
   // In factors of two, and never coarser than the screen, so that a tile serves many zooms.
@@ -51,9 +53,9 @@ function source(digest) {
 }
 
 try {
-  const data = await get("grains");
-  const requestGuidance = (sample, further, may_draw) => get(`guidance?${new URLSearchParams({ digest: data.digest, further, may_draw, ...(sample && { sample }) })}`);
-  await start(data, new ServerStore(data), source(data.digest), { requestGuidance });
+  const data = await get(addressOf("grains"));
+  const requestGuidance = (sample, further, may_draw) => get(addressOf("guidance", { version: data.version, further, may_draw }));
+  await start(data, new ServerStore(data), source(data.version), { requestGuidance });
 } catch (error) {
   Object.assign(byId("trouble"), { textContent: error.message, hidden: false });
 }

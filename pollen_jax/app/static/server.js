@@ -10,3 +10,4 @@ export async function request(address, options) {
 
 export const get = async (address) => (await request(address)).json();
 export const post = async (address, content, more) => (await request(address, { method: "POST", body: JSON.stringify(content), ...more })).json();
+export const fetchPage = async (address) => new DOMParser().parseFromString(await (await request(address)).text(), "text/html");

@@ -1,57 +1,93 @@
 // Copying the files that a person has picked into the working folder.
 
+import { showFault } from "./faults.js";
 import { post, request } from "./server.js";
 
 const AT_ONCE = 3;
 const IMAGE = /\.(?!csv|tsv|txt|md|xlsx?|docx?|pdf|json|db|ini)[^./]+$/i;
 
-/** Each file with its path in the working folder. A folder that holds only folders is not an entry itself. */
-function placed(inputFolder, files, name) {
-  const paths = files.map((file) => (file.webkitRelativePath || file.name).split("/"));
-  const isFolder = paths.some((parts) => parts.length > 1);
-  const isOfFolders = isFolder && inputFolder !== "labelled" && !paths.some((parts) => parts.length === 2 && !parts[1].startsWith(".") && IMAGE.test(parts[1]));
-  return paths
-    .map((parts) => (isOfFolders ? parts.slice(1) : isFolder || inputFolder === "labelled" ? parts : [name, ...parts]))
-    .map((parts, n) => [files[n], parts])
-    .filter(([, parts]) => !parts.some((part) => part.startsWith(".")) && !(isOfFolders && parts.length === 1))
-    .map(([file, parts]) => [file, [inputFolder, ...parts].join("/")]);
+const partsOf = (file) => (file.webkitRelativePath || file.name).split("/");
+const upload = (query) => `upload?${new URLSearchParams(query)}`;
+
+/** Name → [file, its path within]. A folder that holds only folders is not an entry itself. */
+function entriesOf(files, name) {
+  const isOfFolders = !name && !files.map(partsOf).some((parts) => parts.length === 2 && IMAGE.test(parts[1]));
+  const entries = new Map();
+  for (const file of files) {
+    const [entry, ...within] = name ? [name, file.name] : partsOf(file).slice(isOfFolders ? 1 : 0);
+    if (!within.length) continue;
+    if (!entries.has(entry)) entries.set(entry, []);
+    entries.get(entry).push([file, within.join("/")]);
+  }
+  return entries;
 }
 
-async function send(form, files, showFault) {
-  const { inputFolder } = form.dataset;
-  const [status, queue, faults] = [form.querySelector("[role=status]"), placed(inputFolder, files, form.elements.name?.value.trim()), []];
-  const [total, source] = [queue.length, inputFolder === "labelled" ? queue[0]?.[1].split("/").slice(0, 2).join("/") : inputFolder];
-  if (!total) return showFault(form, "There is no file in it.");
-  const warnOfLeaving = (event) => event.preventDefault();
-  addEventListener("beforeunload", warnOfLeaving);
-  form.ariaBusy = true;
+// Each gives the files with their addresses, and what to do once they are sent.
+const PLANS = {
+  async "new samples"(form, files, name) {
+    const entries = [...entriesOf(files, name)];
+    if (!entries.length) throw new Error("There is no image in it.");
+    const awaited = Object.fromEntries(entries.map(([entry, own]) => [entry, own.map(([, path]) => path)]));
+    const ids = await post("do/add-samples", { kind: form.elements.kind.value, objective: form.elements.objective.value, files: JSON.stringify(awaited) });
+    const idOf = new Map(Object.keys(awaited).map((entry, n) => [entry, ids[n]]));
+    return [
+      entries.flatMap(([entry, own]) => own.map(([file, path]) => [file, upload({ sample: idOf.get(entry), path })])),
+      () => Promise.all(ids.map((sample) => post("do/end-upload", { sample }))),
+    ];
+  },
+
+  async images({ dataset: { sample } }, files) {
+    const paths = files.map((file) => partsOf(file).slice(file.webkitRelativePath ? 1 : 0).join("/"));
+    await post("do/await-files", { sample, files: JSON.stringify({ "": paths }) });
+    return [files.map((file, n) => [file, upload({ sample, path: paths[n] })]), () => post("do/end-upload", { sample })];
+  },
+
+  reference: (form, files, name) => [[...entriesOf(files, name)].flatMap(([entry, own]) => own.map(([file, path]) => [file, upload({ path: `reference/${entry}/${path}` })]))],
+
+  labelled: (form, files) => [
+    files.map((file) => [file, upload({ path: ["labelled", ...partsOf(file)].join("/") })]),
+    () => post("jobs/inspect", { source: `labelled/${partsOf(files[0])[0]}` }),
+  ],
+
+  backup: (form, [file]) => [[[file, "restore"]]],
+};
+
+async function send(form, picked, name) {
+  const files = picked.filter((file) => !partsOf(file).some((part) => part.startsWith(".") || part === "__MACOSX"));
+  if (!files.length) throw new Error("There is no file in it.");
+  const [queue, finish] = await PLANS[form.dataset.upload](form, files, name);
+  const [total, faults] = [queue.length, []];
   async function work() {
     while (queue.length) {
-      const [file, path] = queue.shift();
-      status.textContent = `Copying ${total - queue.length} of ${total}…`;
-      await request(`upload?${new URLSearchParams({ path })}`, { method: "PUT", body: file }).catch((error) => faults.push(error.message));
+      const [file, address] = queue.shift();
+      form.querySelector("[role=status]").textContent = `Copying ${total - queue.length} of ${total}…`;
+      await request(address, { method: "PUT", body: file }).catch((error) => faults.push(error.message));
     }
   }
   await Promise.all(Array.from({ length: AT_ONCE }, work));
-  removeEventListener("beforeunload", warnOfLeaving);
-  // Checking reference slides takes minutes, so it waits until all taxa are there.
-  if (inputFolder !== "reference" && faults.length < total) await post("jobs/check", { source }).catch(() => {});
-  [form.ariaBusy, status.textContent] = [false, ""];
-  if (!faults.length) return location.reload();
-  showFault(form, `${faults.length} of ${total} files were not added.\n${[...new Set(faults)].slice(0, 5).join("\n")}`);
+  await finish?.().catch(() => {});
+  if (faults.length) throw new Error([...(total > 1 ? [`${faults.length} of ${total} files were not added.`] : []), ...[...new Set(faults)].slice(0, 5)].join("\n"));
 }
 
-export function takeUploads(showFault) {
-  for (const form of document.querySelectorAll("form[data-input-folder]")) {
+export function takeUploads() {
+  addEventListener("beforeunload", (event) => document.querySelector("[data-upload][aria-busy=true]") && event.preventDefault());
+  for (const form of document.querySelectorAll("form[data-upload]")) {
     form.onsubmit = (event) => event.preventDefault();
     for (const button of form.querySelectorAll("[data-picks]")) {
-      const [input, { name }] = [form.elements[button.dataset.picks], form.elements];
+      const input = form.elements[button.dataset.picks];
+      const name = input.name === "files" ? form.elements.namedItem("name") : null;
       button.onclick = () => {
-        const isNamed = input.name === "folder" || !name || /^[^./][^/]*$/.test(name.value.trim());
+        const isNamed = !name || /^[^./][^/]*$/.test(name.value.trim());
         showFault(form, isNamed ? "" : "Type a name first. It may not hold a / or begin with a full stop.");
         isNamed ? input.click() : name.focus();
       };
-      input.onchange = () => send(form, [...input.files], showFault).finally(() => (input.value = ""));
+      input.onchange = async () => {
+        form.ariaBusy = true;
+        const fault = await send(form, [...input.files], name?.value.trim()).catch((error) => error.message);
+        [form.ariaBusy, input.value, form.querySelector("[role=status]").textContent] = [false, "", ""];
+        if (fault) showFault(form, fault);
+        else location.reload();
+      };
     }
   }
 }

@@ -10,15 +10,15 @@ const MAX_NAME = 200;
 const isText = (value) => typeof value === "string";
 const isBox = (box) => Array.isArray(box) && box.length === 4 && box.every(Number.isFinite);
 
-function isValid({ id, time, replaces = [], count, image, digest = "", about, verdict, box, taxon = "", found = box, apart = false, beside = [], seen = false, draw }) {
+function isValid({ id, time, replaces = [], count, image, digest = "", about, verdict, box, taxon = "", found = box, apart = false, beside = [], seen = false, by = "", draw }) {
   if (about === DRAW) return verdict === "draw" && isText(id) && Array.isArray(draw?.strata);
   const verdicts = !about ? ["checked", "open"] : isAboutAnArea(about) ? ["searched", "open"] : ["grain", "no grain", "open"];
   return (
-    [id, count, image, digest, about, taxon, ...replaces].every(isText) &&
+    [id, count, image, digest, about, taxon, by, ...replaces].every(isText) &&
     [Number.isInteger(time), Array.isArray(replaces), typeof apart === "boolean", typeof seen === "boolean", isBox(box), beside.every(isBox), isBox(found ?? box)].every(Boolean) &&
     verdicts.includes(verdict) &&
     (verdict !== "grain" || taxon.trim()) &&
-    [...taxon].length <= MAX_NAME
+    [taxon, by].every((name) => [...name].length <= MAX_NAME)
   );
 }
 

@@ -57,7 +57,7 @@ export class Guide {
   /** Any decision begins the draw whose questions were shown, since they may have led to it. */
   shownDraws() {
     const draw = this.#shown?.draw;
-    return draw ? [{ ...draw, time: Date.now() }] : [];
+    return draw ? [{ ...draw, time: Date.now(), by: this.page.review.author }] : [];
   }
 
   goOn() {

@@ -42,7 +42,7 @@ export function bindKeys(actions, isInImage) {
   }
 
   document.addEventListener("keydown", (event) => {
-    if (document.querySelector("dialog[open]") || event.altKey) return;
+    if (document.querySelector("dialog[open]") || event.altKey || (event.target.matches("input[type=text]") && !event.ctrlKey && !event.metaKey)) return;
     const key = keyOf(event);
     const isOwnKey = key === "enter" ? "button, a, select, summary" : key.startsWith("arrow") ? "select, input[type=range], .panel, #warnings" : null;
     if (isOwnKey && event.target.matches(isOwnKey)) return;

@@ -317,6 +317,8 @@ function remembered(digest) {
 export async function start(data, store, source, { earlierWork = () => [], requestGuidance }) {
   const page = new Page(data, store, source, requestGuidance);
   const { review, sync } = page;
+  const author = byId("author");
+  (author.oninput = () => (review.author = author.value.trim().toWellFormed()))();
   review.merge(await store.news().catch(() => []));
   sync.save(review.merge(earlierWork(data, review)));
   page.tally = new Tally(page);

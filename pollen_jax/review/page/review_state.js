@@ -16,6 +16,7 @@ export const taxonIn = (decision) => (decision.verdict === "grain" ? decision.ta
 
 export class ReviewState {
   decisions = new Decisions();
+  author = ""; // of new decisions
   #carried;
   #imageDigests;
   #areas = new Map(); // by `about`
@@ -124,6 +125,7 @@ export class ReviewState {
     return (verdicts.length ? verdicts : [{ verdict: "open", box: target.box }]).map(({ verdict, taxon = "", box, seen }, order) => ({
       ...{ id: newId(), time: Date.now() + order, replaces, count: this.digest, image: image.name, digest: image.digest },
       ...{ about, verdict, box, taxon },
+      ...(this.author && { by: this.author }),
       ...(beside(box).length && { beside: beside(box) }),
       ...(seen !== undefined && { seen }),
       ...(Number.isInteger(number) && !isSame(box, found.box) && { found: found.box }),

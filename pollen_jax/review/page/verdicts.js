@@ -42,7 +42,7 @@ export class Verdicts {
   }
 
   #pick(title) {
-    return pickTaxon(title, this.page.tally.taxa, (taxon) => showReferences(this.page, byId("picker-references"), taxon));
+    return pickTaxon(title, [...new Set([...this.page.tally.taxa, ...this.page.data.other_taxa])], (taxon) => showReferences(this.page, byId("picker-references"), taxon));
   }
 
   /** In an audit, this always means the label as it was. In a count, it means the grain as shown. */
