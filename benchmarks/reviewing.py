@@ -17,6 +17,7 @@ from PIL import Image
 from pollen_jax.counting.records import ImageRecord
 from pollen_jax.data.images.drawn import draw_slide
 from pollen_jax.detections import Detections
+from pollen_jax.laboratory.folder import Laboratory
 from tests.app.driving import App
 from tests.browser import ReviewPage, launched
 
@@ -54,7 +55,7 @@ def write_count(root: Path, images: list[Path], size: tuple[int, int]) -> Path:
 
 
 def write_frames(root: Path, frame: np.ndarray) -> Path:
-    files = [root / "samples" / f"sample {n % 10}" / f"{n}.jpg" for n in range(FRAMES)]
+    files = [root / "samples" / "sample" / f"{n}.jpg" for n in range(FRAMES)]
     for file in files:
         file.parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(frame).save(file) if file == files[0] else os.link(files[0], file)
@@ -106,8 +107,10 @@ def rows(work: Path) -> Iterator[tuple[object, ...]]:
             cost = f"`report`: {made.seconds:.0f} s, {page.stat().st_size / 1e6:.0f} MB"
             yield name, "on disk", *timings(chromium, page.as_uri()), cost
             with App(root) as app:
-                app.ask("start")  # as the browser does first
-                seen = timings(chromium, app.address + "review")
+                app.do("give-name", by="Ana")
+                app.ask("samples")  # which takes the count in
+                (sample,) = Laboratory(root).samples.all()
+                seen = timings(chromium, f"{app.address}review?sample={sample.id}")
                 status = Path(f"/proc/{app.process.pid}/status").read_text()
                 peak = int(status.split("VmHWM:")[1].split()[0]) / 1e6
                 yield name, "the app", *seen, f"server: {peak:.2f} GB"

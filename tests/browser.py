@@ -46,7 +46,7 @@ class ReviewPage:
     """A tab with a review, on disk or in the app."""
 
     def __init__(self, browser, address=None, tab=None):
-        self.tab = tab or browser.new_page()
+        self.tab, self.presses = tab or browser.new_page(), 0
         if address:
             self.tab.goto(address.as_uri() if isinstance(address, Path) else address)
         self.tab.wait_for_selector("body[data-ready]")
@@ -58,6 +58,7 @@ class ReviewPage:
         self.tab.wait_for_selector("body[data-ready]")
 
     def press(self, *keys):
+        self.presses += len(keys)
         for key in keys:
             self.tab.keyboard.press(key)
 

@@ -51,7 +51,7 @@ class _Client:
 
     def finished(self, state="done"):
         """Waits for the last job."""
-        until(lambda: 'class="job running"' not in self.ask("jobs")[1])
+        until(lambda: 'class="job running' not in self.ask("jobs")[1])
         job = self.last_job()
         assert job.status().state == state, (job.status(), (job.path / "log.txt").read_text())
         return job.status()
