@@ -216,6 +216,8 @@ class _Files(_Endpoints):
         return JSONResponse(None)
 
     def backup(self, _: Request) -> Response:
+        if self.state.jobs.running():
+            raise InputError("A job is changing the folder. Make the backup when it has ended.")
         chunks = backup.backup_chunks(self.lab, backup.Manifest())
         name = f"pollen-backup-{datetime.date.today()}.zip"
         return StreamingResponse(chunks, headers=_attached(name), media_type="application/zip")

@@ -50,12 +50,11 @@ class AppState:
     def sweep(self, stopped: threading.Event) -> None:
         while not stopped.is_set():
             with contextlib.suppress(InputError, OSError):  # The screens say what is wrong.
-                reports = self.lab.register.by_sample()
                 for id_ in [sample.id for sample in self.lab.samples.all()]:
                     if stopped.wait(SWEEP_PAUSE):
                         return
                     with contextlib.suppress(InputError):  # It has been removed meanwhile.
-                        self.status(self.lab.samples.get(id_), reports)
+                        self.status(self.lab.samples.get(id_))
             stopped.wait(SWEEP_INTERVAL)
 
     def review(self, id_: str, is_second: bool = False) -> ServedReview:

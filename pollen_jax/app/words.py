@@ -34,7 +34,10 @@ _CONTROLS = {
     r"in the taxon sheet \(--taxa\) or under Taxa in the app": "under Taxa",
     r"Run `predict` again": "Count the sample again",
     r"since `predict`": "since the count",
-    r"in a column `site`": "by their site",
+    r"in a column `site`, or give the parts of one day one name": (
+        "by their site, or put one day's images into one sample"
+    ),
+    r"has another markers added sd in an earlier row\..*": "has two different sds. Give only one.",
 }
 
 

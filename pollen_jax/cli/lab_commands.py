@@ -132,7 +132,7 @@ def count(folder: Path, /, *names: str, model: str | None = None, plugin: Plugin
         chosen = GENERAL if model == "general" else model or model_for(opened, sample)
         try:
             images = counter.count(sample, chosen).images
-            say(f"{sample.name}: {sum(i.grains for i in images)} grains in {len(images)} images.")
+            say(f"{sample.name}: {sum(image.grains for image in images)} grains.")
             for problem in (image.problem for image in images if image.problem):
                 raise InputError(problem)
         except InputError as error:

@@ -22,15 +22,16 @@ class Count(NamedTuple):
     changes: dict[str, Change]  # by the image's name
 
 
-def open_count(folder: Path) -> Count:
+def open_count(folder: Path, moves_with_images: bool = False) -> Count:
+    """With `moves_with_images`, they are never sought where the folder was before."""
     stored = Predictions.read(folder)
 
     def moved(text: str) -> str:
         return os.path.normpath(folder.resolve() / os.path.relpath(text, stored.folder))
 
     # The images may have been moved or copied along with the predictions.
-    has_moved = unescaped(stored.folder) != folder.resolve() and any(
-        unescaped(moved(image.files[0])).exists() for image in stored.images
+    has_moved = unescaped(stored.folder) != folder.resolve() and (
+        moves_with_images or any(unescaped(moved(i.files[0])).exists() for i in stored.images)
     )
     located = moved if has_moved else str
 

@@ -78,13 +78,14 @@ def _adopt(lab: Laboratory, count: Count, source: str | None, served: set[str]) 
     applied = applied_decisions(count.folder)
     for sample, records in ((samples[p], own) for p, own in groups.items() if p in samples):
         origins = (sample.own_folder / "counts").glob(f"*/{ORIGIN}")
-        is_stale = not count.changes.keys().isdisjoint(records)
+        options = _options_shown(sample, records)
+        is_stale = options != sample.record.options or not count.changes.keys().isdisjoint(records)
         if source and sample.id not in served and not (is_stale and counts_of(sample)):
             served.add(sample.id)
             if not any(Origin.read(origin).source == source for origin in origins):
                 origin = Origin(
                     model=Path(count.predictions.run).name,
-                    options=_options_shown(sample, records),
+                    options=options,
                     source=source,
                 )
                 with new_folder(folder := next_count(sample)) as draft:

@@ -12,13 +12,14 @@ from typing import Any
 from pollen_jax.data.archives import unpack
 from pollen_jax.errors import InputError
 from pollen_jax.files import lies_in, replacing
+from pollen_jax.laboratory.counts import UNFINISHED
 from pollen_jax.laboratory.folder import SETTINGS, Laboratory
 from pollen_jax.laboratory.stored import Stored
 
 MANIFEST = "backup.json"
 CHUNK_BYTES = 1 << 20
 ALLOWANCE = 100  # on the limits of other zips, which makes 10 TiB
-_PASSING = (".draft-", ".swap-", "open-the-app-")  # The last holds the app's token.
+_PASSING = (UNFINISHED, ".draft-", ".swap-", "open-the-app-")  # The last holds the app's token.
 _TEXT = (".json", ".jsonl", ".csv", ".html", ".yaml")
 
 

@@ -1,5 +1,6 @@
 """A sample's counts. Each is a folder of predictions for that sample alone, and the last holds."""
 
+import contextlib
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 GENERAL = ""  # in place of a run's name, the general finder
 ORIGIN = "origin.json"
+UNFINISHED = ".unfinished"
 
 
 class Origin(Stored):
@@ -40,10 +42,12 @@ def next_count(sample: Sample) -> Path:
 
 
 def go_back(lab: Laboratory, sample: Sample) -> None:
-    """To the count before the last, whose check then holds again."""
+    """To the count before the last, with its options. Its check then holds again."""
     with lab.lock:
         if len(counts := counts_of(sample)) < 2:
             raise InputError("There is no earlier count.")
+        with lab.samples.changing(sample.id) as record:
+            record.options = Origin.read(counts[-2] / ORIGIN).options
         counts[-1].rename(unused(counts[-1].with_name(f"undone-{counts[-1].name}")))
 
 
@@ -59,8 +63,9 @@ def usual_model(lab: Laboratory, kind: Kind) -> str:
 def model_for(lab: Laboratory, sample: Sample) -> str:
     """A sample keeps its model, so that its unchanged images keep their boxes and their check."""
     for last in counts_of(sample)[-1:]:
-        if (name := Origin.read(last / ORIGIN).model) == GENERAL or lab.run(name):
-            return name
+        with contextlib.suppress(InputError):  # A damaged count is mended by a new one.
+            if (name := Origin.read(last / ORIGIN).model) == GENERAL or lab.run(name):
+                return name
     return usual_model(lab, sample.record.kind)
 
 
@@ -73,7 +78,7 @@ class SampleCounter:
 
     def count(self, sample: Sample, model: str) -> Predictions:
         """A count that is stopped goes on where it was, and holds only once it is whole."""
-        draft, options = sample.own_folder / "counts" / "unfinished", sample.record.options
+        draft, options = sample.own_folder / "counts" / UNFINISHED, sample.record.options
         predictions = (
             self._predict(sample, model, draft) if model != GENERAL else _find(sample, draft)
         )

@@ -47,8 +47,8 @@ def tidied(kind: Kind, column: str, text: str, dates: Order | None) -> str:
         raise InputError(f"A cell may have {MOST_LETTERS} letters at most.")
     if text and column == "date":
         return read_date(text, dates).isoformat()
-    # A spread may be typed before the number that it belongs to.
-    cells = {"markers added": "100"} if column == "markers added sd" else {}
+    # A spread may be typed before the number that it belongs to. The report compares the two.
+    cells = {"markers added": "1000000000"} if column == "markers added sd" else {}
     try:
         _sheet("", kind, cells | {column: text})
     except InputError as error:

@@ -48,7 +48,7 @@ class Laboratory:
         self.samples = Samples(self.root / "samples", self.lock, lambda: self.settings().kind)
         self.journal = Journal(self.root / DECISIONS)
         self.second_checks = Journal(self.root / SECOND_CHECKS)
-        self.register = Register(self.root / "issued")
+        self.register = Register(self.root / "issued", self.root / "issued.jsonl")
         self._settings = "", Settings()  # the file's text, and what it says
 
     def settings(self) -> Settings:

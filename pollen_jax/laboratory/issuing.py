@@ -1,7 +1,6 @@
 """Issuing a checked sample's report, correcting it by a revision, and withdrawing it."""
 
 import datetime
-import os
 import shutil
 import tempfile
 from dataclasses import replace
@@ -10,22 +9,23 @@ from typing import NamedTuple
 
 from pollen_jax.data.fields.image_files import name_of
 from pollen_jax.errors import InputError
-from pollen_jax.files import new_folder, unescaped
+from pollen_jax.files import unescaped
 from pollen_jax.laboratory.details import MOST_LETTERS, metadata_of
 from pollen_jax.laboratory.folder import Laboratory
 from pollen_jax.laboratory.names import typed_name
 from pollen_jax.laboratory.reviews import SampleReview
-from pollen_jax.laboratory.revisions import PAGE, RESULTS, REVISION, Results, Revision, current
+from pollen_jax.laboratory.revisions import PAGE, RESULTS, Results, Revision, current
 from pollen_jax.laboratory.samples import Sample
 from pollen_jax.laboratory.second_check import SecondCheck, compared
 from pollen_jax.laboratory.status import changes_of_taxa, differences, particulars, status_of
 from pollen_jax.laboratory.stored import digest_of, sha256_of
 from pollen_jax.reports import summary
+from pollen_jax.reports.metadata import taxa_of
 from pollen_jax.reports.options import ReportOptions
-from pollen_jax.reports.sample_pages import Addenda, write_sample_pages
+from pollen_jax.reports.sample_pages import MEASURES, Addenda, write_sample_pages
 from pollen_jax.reports.sheets.taxa import ROLES, Taxon
 from pollen_jax.reports.spreadsheets import write_guarded_csv, write_workbook
-from pollen_jax.reports.tallies import KINDS, Line, Table, Tally, rows_of
+from pollen_jax.reports.tallies import KINDS, POLLEN_SUM, Line, Table, Tally, rows_of
 from pollen_jax.review.decisions import Decisions
 from pollen_jax.workflows.report import annotated, picture_source, sizes_of, tally_of
 
@@ -50,6 +50,8 @@ class Standing(NamedTuple):
 def standing_of(lab: Laboratory, review: SampleReview) -> Standing:
     """It refuses the details that a report would."""
     sample, session = review.sample, review.session()
+    if POLLEN_SUM in taxa_of(session):
+        raise InputError(f"A taxon is called '{POLLEN_SUM}'. Rename it under Taxa.")
     tally = tally_of(session, metadata_of(sample, review.images, lab.settings()))
     lines = annotated(KINDS[sample.record.kind](tally), session, tally, sizes_of(session, tally))
     second = SampleReview(lab, sample, lab.second_checks)
@@ -92,7 +94,9 @@ def issue(lab: Laboratory, id_: str, by: str, reason: str = "", seen: str = "") 
                 raise InputError(f"Nothing has changed since report {last.number} was issued.")
             if not reason:
                 raise InputError(f"Give the reason for this revision of report {last.number}.")
-            changes += _changes_of_counts(last.counts, counts)
+            changes += _changes_of_numbers(last, counts, _concentration(standing))
+            if last.is_withdrawal:
+                changes = ["It is lost."] if last.is_lost else ["It was a withdrawal.", *changes]
         taxa = {
             stored: (name, *settings.taxon(stored, sample.record.kind)[:2])
             for stored in status.facts.taxa
@@ -111,15 +115,15 @@ def issue(lab: Laboratory, id_: str, by: str, reason: str = "", seen: str = "") 
             contents=contents,
             taxa=taxa,
             counts=counts,
+            concentration=_concentration(standing),
             digest=digest_of(files, contents.model_dump(), details, taxa),
             reason=reason if last else "",
             changes=changes,
         )
-        with new_folder(lab.register.folder / revision.folder_name) as draft:
+        with lab.register.adding(revision) as draft:
             _write_files(lab, standing, revision, draft)
             sums = "".join(f"{sha256}  {name}\n" for name, sha256 in files.items())
             (draft / "images.sha256").write_text(sums, encoding="utf-8", newline="")
-            _seal(revision, draft)
         return revision
 
 
@@ -133,9 +137,8 @@ def withdraw(lab: Laboratory, id_: str, by: str, reason: str) -> Revision:
             raise InputError(f"Give the reason for withdrawing report {last.number}.")
         own = {"revision": last.revision + 1, "issued": _now(), "by": by, "reason": reason}
         revision = last.model_copy(update=own | {"changes": [], "is_withdrawal": True})
-        with new_folder(lab.register.folder / revision.folder_name) as draft:
-            _seal(revision, draft)
-        return revision
+        with lab.register.adding(revision):
+            return revision
 
 
 def _now() -> datetime.datetime:
@@ -148,10 +151,21 @@ def _typed_reason(text: str) -> str:
     return text
 
 
-def _changes_of_counts(then: dict[str, int], now: dict[str, int]) -> list[str]:
-    pairs = ((taxon, then.get(taxon, 0), now.get(taxon, 0)) for taxon in sorted({*then, *now}))
+def _concentration(standing: Standing) -> str:
+    total = next(line for line in standing.lines if line["role"] == "total")
+    keys = (key for key in MEASURES if key.startswith("grains") and total.get(key) is not None)
+    unit = total.get("unit") or "unit"
+    return "".join(f"{total[key]:,.1f} {MEASURES[key].format(unit=unit)}" for key in keys)
+
+
+def _changes_of_numbers(last: Revision, counts: dict[str, int], concentration: str) -> list[str]:
+    taxa = sorted({*last.counts, *counts})
+    pairs = ((taxon, last.counts.get(taxon, 0), counts.get(taxon, 0)) for taxon in taxa)
     changed = "; ".join(f"{taxon} {old} → {new}" for taxon, old, new in pairs if old != new)
-    return [f"Grains: {changed}." if changed else "No count has changed."]
+    sentences = [f"Grains: {changed}." if changed else "Each taxon has as many grains as before."]
+    if concentration != last.concentration:
+        sentences.append(f"In all: {last.concentration or 'none'} → {concentration or 'none'}.")
+    return sentences
 
 
 def _image_files(review: SampleReview) -> dict[str, str]:
@@ -224,11 +238,3 @@ def _unlisted(standing: Standing) -> dict[str, Line]:
     total = next(line for line in standing.lines if line["role"] == "total")
     lines = KINDS[standing.review.sample.record.kind](tally)
     return {e["role"]: total | e | {"taxon": ""} for e in lines if e["taxon"] in absent}
-
-
-def _seal(revision: Revision, folder: Path) -> None:
-    revision.files = {file.name: sha256_of(file) for file in sorted(folder.iterdir())}
-    revision.write(folder / REVISION)
-    for path in folder.iterdir():  # A power cut must not leave a numbered report empty.
-        with path.open("ab") as file:
-            os.fsync(file.fileno())

@@ -1,6 +1,6 @@
 """Removing a sample, an image or examples. Nothing is deleted, and each can be put back."""
 
-import contextlib
+import itertools
 import os
 from pathlib import Path
 from typing import NamedTuple
@@ -8,13 +8,14 @@ from typing import NamedTuple
 from pollen_jax.errors import InputError
 from pollen_jax.files import escaped, unused
 from pollen_jax.laboratory.folder import EXAMPLE_FOLDERS, Laboratory
-from pollen_jax.laboratory.samples import RECORD, Sample, SampleRecord, move, own_folder
+from pollen_jax.laboratory.samples import Sample, move
 
 
 class Removed(NamedTuple):
     key: str  # its path under `removed`
     name: str  # that it had
     path: Path
+    folder: str = ""  # that it came from, unless it is an image
 
 
 def remove(lab: Laboratory, path: Path) -> str:
@@ -22,7 +23,11 @@ def remove(lab: Laboratory, path: Path) -> str:
     with lab.lock:
         if not os.path.lexists(path):
             raise InputError(f"{escaped(path.name)} is gone already.")
-        move(path, aside := unused(lab.root / "removed" / path.relative_to(lab.root)))
+        top, bins = path.parent.name, lab.root / "removed"
+        # It keeps its name, which may be that of a taxon.
+        folders = (bins / (f"{top}_{n}" if n > 1 else top) for n in itertools.count(1))
+        aside = next(f / path.name for f in folders if not os.path.lexists(f / path.name))
+        move(path, aside)
         return _key(lab, aside)
 
 
@@ -38,9 +43,13 @@ def remove_image(lab: Laboratory, sample: Sample, name: str) -> None:
 
 
 def removed_entries(lab: Laboratory) -> list[Removed]:
-    folders = ("samples", *EXAMPLE_FOLDERS)
-    paths = (path for folder in folders for path in lab.entries(f"removed/{folder}"))
-    return [Removed(_key(lab, path), _earlier_name(path), path) for path in paths]
+    bins = (b for b in lab.entries("removed") if _origin(b) in ("samples", *EXAMPLE_FOLDERS))
+    paths = (path for each in bins for path in lab.entries(f"removed/{each.name}"))
+    return [Removed(_key(lab, p), escaped(p.name), p, _origin(p.parent)) for p in paths]
+
+
+def _origin(bin_: Path) -> str:
+    return bin_.name.partition("_")[0]
 
 
 def removed_images(lab: Laboratory, sample: Sample) -> list[Removed]:
@@ -58,24 +67,17 @@ def put_back(lab: Laboratory, key: str, sample: Sample | None = None) -> Path:
         listed = removed_images(lab, sample) if sample else removed_entries(lab)
         if not (found := next((each for each in listed if each.key == key), None)):
             raise InputError("It has been put back already.")
-        folder = found.path.parent.name
         if sample:
             within = found.path.relative_to(_images_folder(lab, sample)).parts[1:]
             target = sample.path.joinpath(*within)
-        elif folder == "samples":
+        elif found.folder == "samples":
             target = lab.samples.folder / lab.samples.unused_name(found.name)
         else:
-            target = lab.root / folder / found.path.name
+            target = lab.root / found.folder / found.path.name
         if os.path.lexists(target):
             raise InputError(f"There is another {found.name} now. Remove that first.")
         move(found.path, target)
         return target
-
-
-def _earlier_name(path: Path) -> str:
-    with contextlib.suppress(InputError):
-        return Path(SampleRecord.read(own_folder(path) / RECORD).name).name
-    return escaped(path.name)
 
 
 def _images_folder(lab: Laboratory, sample: Sample) -> Path:

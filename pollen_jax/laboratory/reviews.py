@@ -31,7 +31,7 @@ class SampleReview:
         if not (count := count or next(reversed(counts_of(sample)), None)):
             raise InputError(f"{sample.name} has not been counted yet.")
         self.lab, self.sample, self.journal = lab, sample, journal or lab.journal
-        self.count = open_count(count)
+        self.count = open_count(count, moves_with_images=True)
         self.names = lab.settings().current_names() if names is None else names
         self.images = [record.name for record in self.count.predictions.records]
         self._digests = {image.digest for image in self.count.predictions.images} - {""}

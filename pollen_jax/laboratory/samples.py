@@ -118,7 +118,10 @@ class Samples:
                 try:
                     sample = self._read(name)
                 except (InputError, OSError) as error:
-                    faults.append(explained(error))
+                    faults.append(
+                        f"{escaped(name)} cannot be opened. Take its hidden folder from a backup, "
+                        f"or delete that to start the sample anew. {explained(error)}"
+                    )
                     continue
                 if sample and sample.name == escaped(name) and sample.id not in by_id:
                     by_id[sample.id] = sample

@@ -11,6 +11,7 @@ from pollen_jax.laboratory.stored import Stored
 from pollen_jax.reports.options import Kind
 from pollen_jax.reports.sheets.dates import Order
 from pollen_jax.reports.sheets.taxa import Taxon
+from pollen_jax.reports.tallies import POLLEN_SUM
 from pollen_jax.structures import INDETERMINATE
 
 Role = Literal["sum", "outside", "marker", "debris"]
@@ -86,6 +87,7 @@ class Settings(Stored):
 
     def _spelt(self, text: str) -> str:
         """As the list spells it, if it has that name."""
-        name = typed_name(text, "the taxon")
+        if folded(name := typed_name(text, "the taxon")) in (POLLEN_SUM, "not a grain"):
+            raise InputError(f"A taxon cannot be called '{name}'.")
         alike = (known for known in (*self.taxa, INDETERMINATE) if folded(known) == folded(name))
         return name if name in self.taxa else next(alike, name)

@@ -71,7 +71,10 @@ def _status(
         note = f"{len(missing)} of its files have not arrived: {some_of(missing, 3)}."
         return Status("added", "add images", note, images)
     if not images and report:  # They have been archived, which does not change what they held.
-        return Status("issued", "", "Its images are no longer here.", 0)
+        if not (changes := differences(report, report.contents, particulars(sample))):
+            return Status("issued", "", "Its images are no longer here.", 0)
+        note = f"Since report {report.number} was issued: {' '.join(changes)}"
+        return Status("added", "add images", f"{note} A revision needs its images.", 0)
     if not images:
         return Status("added", "add images", "It has no images.", 0)
     if not (counts := counts_of(sample)):
@@ -82,7 +85,9 @@ def _status(
         told = ", ".join(f"{n} {change}" for change, n in sorted(kinds.items()))
         return Status("added", "count", f"Its images have changed since the count: {told}.", images)
     if facts.options != sample.record.options:
-        return Status("added", "count", "Its options have changed since the count.", images)
+        return Status(
+            "added", "count", "Its count was made with other options than it has.", images
+        )
     if facts.failed:
         note = f"These could not be read: {some_of(list(facts.failed), 3)}."
         return Status("counted", "mend images", note, images, facts)
@@ -105,6 +110,8 @@ def particulars(sample: Sample) -> dict[str, str]:
     """All that a person has said about it, and that its report states."""
     objective = sample.record.options.objective
     lens = {"objective": objective.name} if objective else {}
+    if objective and objective.microns_per_pixel:
+        lens["pixel size"] = f"{objective.microns_per_pixel:g} µm"
     return {"name": sample.name, "kind": sample.record.kind, **lens, **cells_of(sample)}
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from pollen_jax.errors import InputError, some_of
 from pollen_jax.files import output_folder
 from pollen_jax.laboratory.folder import Laboratory
-from pollen_jax.laboratory.names import natural
+from pollen_jax.laboratory.names import folded, natural
 from pollen_jax.laboratory.revisions import RESULTS, Results, Revision, current
 from pollen_jax.laboratory.samples import Sample
 from pollen_jax.laboratory.selection import Selection
@@ -70,6 +70,11 @@ def write_tables(lab: Laboratory, selection: Selection, out: Path) -> list[str]:
         raise InputError("No issued report fits that choice.")
     if len(kinds := sorted({report.kind for report in reports})) > 1:
         raise InputError(f"These reports are of several kinds: {', '.join(kinds)}. Choose one.")
+    sites = {folded(site): site for r in reports if (site := r.details.get("site", ""))}
+    if kinds == ["sediment"] and len(sites) > 1:
+        raise InputError(
+            f"These are of several cores: {some_of([*sites.values()])}. Choose one site."
+        )
     reports.sort(key=lambda report: (report.details.get("date", ""), natural(report.name)))
     alike = Counter(report.name for report in reports)
     by_name = {r.name if alike[r.name] == 1 else f"{r.name} ({r.number})": r for r in reports}
@@ -85,6 +90,15 @@ def write_tables(lab: Laboratory, selection: Selection, out: Path) -> list[str]:
         s.name for s in unissued if selection.holds(s.record.kind, [s.name], s.record.details)
     ]:
         counted.cautions.append(Caution(f"Not issued, and so left out: {some_of(names, 20)}."))
+
+    if lost := [own[-1].number for own in every.values() if own[-1].is_lost]:
+        counted.cautions.append(
+            Caution(f"These reports are lost, and in no table: {some_of(lost)}.")
+        )
+    if len(units := sorted({line["unit"] for line in lines if line.get("unit")})) > 1:
+        counted.cautions.append(
+            Caution(f"The concentrations have several units: {some_of(units)}.")
+        )
 
     further: list[Table] = []
     if kinds == ["air"]:
@@ -133,24 +147,31 @@ def _combined(
     results = {
         n: Results.read(lab.register.file(r.folder_name, RESULTS)) for n, r in reports.items()
     }
-    listed = {name: _by_taxon(results[name], settings) for name in reports}
+    listed = {name: _by_taxon(reports[name], own, settings) for name, own in results.items()}
     kind = next(iter(reports.values())).kind
-    names = sorted({taxon for own in listed.values() for taxon in own} - {POLLEN_SUM}, key=natural)
+    reported = {t for own in listed.values() for t, (e, *_) in own.items() if e["role"] != "debris"}
+    names = sorted(reported - {POLLEN_SUM}, key=natural)
     names.sort(key=lambda taxon: taxon == INDETERMINATE)
     if len(names) * len(reports) > MOST_LINES:
         raise InputError(f"A table may have {MOST_LINES:,} lines. Choose fewer reports.")
     described, cautions = {}, []
     for taxon in names:
         roles = [e["role"] for own in listed.values() for e in own.get(taxon, ())]
-        role = Counter(roles).most_common(1)[0][0]
+        role = Counter(role for role in roles if role != "debris").most_common(1)[0][0]
         described[taxon] = Taxon(role, settings.taxon(taxon, kind).group)
         if len(set(roles)) > 1:
             text = "Its role differs among these reports, so their percentages do not compare."
             cautions.append(Caution(text, taxon=taxon))
+        elif role != settings.taxon(taxon, kind).role:
+            text = "Its role has changed since these reports were issued. The table has theirs."
+            cautions.append(Caution(text, taxon=taxon))
 
-    sheet = SampleSheet([])
+    sheet, sites = SampleSheet([]), dict[str, str]()
     for name, own in results.items():
-        sheet.samples.append(replace(own.sample, name=name))
+        details = own.sample.details
+        if site := details.get("site"):
+            details = details | {"site": sites.setdefault(folded(site), site)}
+        sheet.samples.append(replace(own.sample, name=name, details=details))
         sheet.units |= own.units
     sheet.samples, lines = from_the_top_down(sheet.samples), list[Line]()
     for sample in sheet.samples:
@@ -183,11 +204,25 @@ def _combined(
     return counted, lines
 
 
-def _by_taxon(results: Results, settings: Settings) -> dict[str, list[Line]]:
-    """The lines that have grains."""
-    found: dict[str, list[Line]] = {}
-    for line in (line for line in results.lines if line["count"] or line["role"] == "total"):
+def _by_taxon(report: Revision, results: Results, settings: Settings) -> dict[str, list[Line]]:
+    """The lines that have grains. A report lists no debris, but that is no count of 0."""
+    *of_taxa, total = results.lines
+    debris = {name for name, role, _ in report.taxa.values() if role == "debris"}
+    unmeasured = {
+        k: None if k.startswith(("count", "by_eye", "percent", "grains", "median")) else v
+        for k, v in total.items()
+    }
+    of_taxa += [
+        unmeasured | {"taxon": t, "role": "debris", "count": report.counts[t]} for t in debris
+    ]
+    found: dict[str, list[Line]] = {POLLEN_SUM: [total]}
+    for line in (line for line in of_taxa if line["count"]):
         found.setdefault(settings.current_name(line["taxon"]), []).append(line)
+    for taxon in (taxon for taxon, own in found.items() if len({e["role"] for e in own}) > 1):
+        raise InputError(
+            f"{taxon} now stands for taxa that have different roles in report {report.number}. "
+            f"Issue a revision of {report.name}, or separate them under Taxa."
+        )
     return found
 
 

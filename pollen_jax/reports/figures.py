@@ -174,9 +174,13 @@ def _pollen_diagram(lines: list[Line], taxa: list[str], path: Path, tally: Count
     groups.sort(key=lambda group: not group)
     colours = dict(zip(groups, itertools.cycle(_GROUP_COLOURS)))
     taxa = sorted(taxa, key=lambda taxon: groups.index(group_of[taxon]))
-    curves = {taxon: [line for line in counted if line["taxon"] == taxon] for taxon in taxa}
+    # In a table of issued reports, a taxon may be outside the sum of some samples.
+    with_sum = {line["sample"] for line in counted}
+    curves = {t: [e for e in lines if e["taxon"] == t and e["sample"] in with_sum] for t in taxa}
     places = [line[axis] for line in curves[taxa[0]]]
-    widths = [max(12, *(e["percent_high"] or e["percent"] for e in own)) for own in curves.values()]
+    widths = [
+        max(12, *(e["percent_high"] or e["percent"] or 0 for e in own)) for own in curves.values()
+    ]
     ratios = [*widths, SUMMARY_WIDTH] if any(groups) else widths
     with figure(path, min(18, 3.5 + sum(ratios) / 28), 7) as drawn:
         panels = drawn.subplots(1, len(ratios), sharey=True, width_ratios=ratios, squeeze=False)[0]

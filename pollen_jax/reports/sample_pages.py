@@ -33,7 +33,7 @@ from pollen_jax.version import VERSION
 
 PICTURED_TAXA, PICTURES_EACH, PICTURE_SIDE, REACH = 6, 2, 128, 1.25
 MOST_IMAGES_READ = 6  # for one sample's pictures
-_MEASURES = {
+MEASURES = {
     "percent": "% of the sum",
     "percent_of_all": "% of all grains",
     "examined_mm2": "mm² examined",
@@ -200,7 +200,7 @@ def _table(lines: list[Line], unit: str) -> dict[str, Any]:
     if not any(line["role"] == "outside" for line in shown):
         shown = [line | {"percent_of_all": None} for line in shown]
     measures = {
-        key: title for key, title in _MEASURES.items() if any(e.get(key) is not None for e in shown)
+        key: title for key, title in MEASURES.items() if any(e.get(key) is not None for e in shown)
     }
 
     def cell(line: Line, key: str) -> tuple[str, str]:

@@ -178,7 +178,10 @@ def readable(lines: list[Line]) -> list[list[str]]:
     rows = [[cell(line, key) for key in keys] for line in shown[:MOST_PAGE_LINES]]
     cut = [["The rest is in report.xlsx."]] if len(shown) > MOST_PAGE_LINES else []
     return [
-        [key.replace("_", " ").replace("m3", "m³").replace(" um", " µm") for key in keys],
+        [
+            key.replace("_", " ").replace("m3", "m³").replace("m2", "m²").replace(" um", " µm")
+            for key in keys
+        ],
         *rows,
         *cut,
     ]

@@ -204,7 +204,7 @@ def _examined(tally: Tally, sample: Sample) -> tuple[ImagedArea, float]:
         why = "" if keys or sample.is_selective else " Its images' microns a pixel would do too."
         raise InputError(
             f"{where}: an air sample needs either 'examined area', in mm², or 'examined "
-            f"percent'.{why}"
+            f"percent'{', not both' * (len(keys) > 1)}.{why}"
         )
     deposit = given.get("deposit area", AIR_DEFAULTS["deposit area"])
     typed = given.get("examined area", given.get("examined percent", 0) / 100 * deposit)

@@ -48,6 +48,26 @@ def test_a_name_that_differs_only_by_case_is_refused(person, tmp_path):
     assert list(person.states()) == ["H-2", "H-10"]
 
 
+def test_a_folder_of_samples_is_never_pooled_unasked(person, tmp_path):
+    for seed, name in enumerate(("J-1", "J-2")):
+        write_images(tmp_path / "week" / name, seed)
+    (tmp_path / "week" / "notes.odt").write_text("notes")
+    person.add_folder(tmp_path / "week")
+    person.pick("Add a folder…", write_images(tmp_path / "week", 5))
+    assert "both images and folders" in person.text(".refusal")
+    person.type("or name one sample", "Pooled")
+    person.add_folder(tmp_path / "week")
+    assert list(person.states()) == ["H-2", "H-10", "J-1", "J-2", "Pooled"]
+
+
+def test_a_report_is_issued_by_the_name_typed_last(person, lab):
+    check(lab, sample := sample_called(lab, "H-2"))
+    person.use("H-2")
+    person.type("Your name", "Ben")
+    person.use("Issue the report")
+    assert lab.register.by_sample()[sample.id][0].by == "Ben"
+
+
 def test_a_sample_without_its_last_image_says_so(person):
     person.use("H-2")
     person.tab.locator("img").first.scroll_into_view_if_needed()

@@ -3,15 +3,18 @@
 import datetime
 import hashlib
 import html
+import shutil
 
 import pytest
 
 from pollen_jax.errors import InputError
 from pollen_jax.laboratory import editing, issuing, removal
+from pollen_jax.laboratory.counts import SampleCounter
 from pollen_jax.laboratory.learning import reviews_for
 from pollen_jax.laboratory.opening import open_laboratory
 from pollen_jax.laboratory.reviews import SampleReview
 from pollen_jax.laboratory.second_check import cohens_kappa
+from pollen_jax.laboratory.settings import ListedTaxon
 from tests.helpers import pollen_jax, refusal, rows_of
 from tests.laboratory.made_up import (
     check,
@@ -86,6 +89,63 @@ def test_a_page_that_was_altered_is_not_handed_out(lab):
     lab.register.file(revision.folder_name, "report.html").write_text("100 %")
     with pytest.raises(InputError, match="changed or deleted"):
         page_of(lab, revision)
+
+
+def test_a_lost_revision_gives_away_neither_its_number_nor_its_place(lab):
+    first, second = (checked_sample(lab, name, [seed]) for seed, name in enumerate("AB"))
+    issuing.issue(lab, first.id, "Ana")
+    editing.describe(lab, first, {"client": "Meier"})
+    shutil.rmtree(lab.register.folder / issuing.issue(lab, first.id, "Ana", "Client").folder_name)
+    shutil.rmtree(lab.register.folder / issuing.issue(lab, second.id, "Ana").folder_name)
+    assert issuing.issue(lab, checked_sample(lab, "C", [5]).id, "Ana").number.endswith("0003")
+    assert [state_of(lab, name).state for name in "ABC"] == ["checked", "checked", "issued"]
+    assert "are lost" in (table_of(lab) / "about.csv").read_text()
+    assert issuing.issue(lab, first.id, "Ana", "Lost").revision == 3
+
+
+def test_a_revision_tells_of_a_new_pixel_size_and_what_follows_from_it(lab):
+    editing.save_objective(lab, "20×", 1)
+    sample = checked_sample(lab, "A", [1], kind="air", objective="20×")
+    issuing.issue(lab, sample.id, "Ana")
+    editing.save_objective(lab, "20×", 0.5)
+    editing.describe(lab, sample, {"objective": "20×"})
+    SampleCounter(lab).count(lab.samples.get(sample.id), "")
+    pixel, *_, in_all = issuing.issue(lab, sample.id, "Ana", "Measured again").changes
+    old, new = (float(word.replace(",", "")) for word in in_all.split() if word[0].isdigit())
+    assert (pixel, new) == ("Pixel size: 1 µm → 0.5 µm.", pytest.approx(4 * old, rel=0.001))
+
+
+def test_an_archived_sample_is_issued_only_while_its_details_hold(lab):
+    issuing.issue(lab, (sample := checked_sample(lab, "A", [1])).id, "Ana")
+    removal.remove_image(lab, sample, "1.jpg")
+    assert state_of(lab, "A").state == "issued"
+    editing.describe(lab, sample, {"client": "Huber"})
+    assert state_of(lab, "A").state == "added"
+
+
+def test_a_table_makes_up_no_number_where_roles_have_changed(lab):
+    spike = {
+        "size": "1",
+        "markers added": "20848",
+        "markers added sd": "1546",
+        "markers counted": "90",
+    }
+    reports = {}
+    for role in ("debris", "outside", "sum"):
+        with lab.changing() as settings:
+            settings.taxa["Tilia"] = ListedTaxon(roles={"sediment": role})
+            settings.taxa["Lycopodium"] = ListedTaxon(roles={"sediment": "marker"})
+        sample = checked_sample(lab, role, [1, 2], kind="sediment", site="Lake", **spike)
+        reports[role] = issuing.issue(lab, sample.id, "Ana")
+    lines, grains = lines_in(out := table_of(lab)), str(reports["sum"].counts["Tilia"])
+    tilia = [(lines[r, "Tilia"]["count"], bool(lines[r, "Tilia"]["percent"])) for r in reports]
+    assert tilia == [(grains, False), (grains, False), (grains, True)]
+    assert "Tilia: Its role differs" in (out / "about.csv").read_text()
+    rename(lab, "Tilia", "Brassica")
+    assert "different roles" in refusal("lab", "table", lab.root, "--out", out)
+    editing.describe(lab, sample, {"site": "Bog"})
+    issuing.issue(lab, sample.id, "Ana", "Site")
+    assert "several cores" in refusal("lab", "table", lab.root, "--out", out)
 
 
 def test_a_second_check_sees_no_first_answer_and_is_reported(lab):

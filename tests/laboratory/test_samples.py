@@ -39,10 +39,10 @@ def test_only_new_and_changed_samples_are_counted(lab):
     listed = pollen_jax("lab", "samples", lab.root, "--json").json()["samples"]
     states = [(row["sample"], row["state"]) for row in listed]
     assert states == [("H-2", "counted"), ("h-3", "added"), ("H-10", "counted")]
-    assert pollen_jax("lab", "count", lab.root).out == "h-3: 12 grains in 2 images.\n"
+    assert pollen_jax("lab", "count", lab.root).out == "h-3: 12 grains.\n"
     pollen_jax("lab", "objective", lab.root, "40x", "0.25")
     pollen_jax("lab", "describe", lab.root, "H-2", "objective=40x", "kind=honey", "weight (g)=5")
-    assert "options have changed" in state_of(lab, "H-2").note
+    assert "other options" in state_of(lab, "H-2").note
     assert "Did you mean 'H-2'" in refusal("lab", "count", lab.root, "H2")
 
 
@@ -63,6 +63,18 @@ def test_a_file_manager_may_rename_copy_and_replace_a_sample(lab):
     found = {s.name: (s.id == first.id, s.record.details) for s in lab.samples.all()}
     assert found == {"B": (True, {"client": "Meier"}), "A": (False, {}), "A copy": (False, {})}
     assert [state_of(lab, name).state for name in found] == ["added", "counted", "checked"]
+
+
+def test_a_copy_with_other_images_has_no_count(lab):
+    copy = shutil.copytree(counted_sample(lab, "A", [1]).path, lab.samples.folder / "B")
+    (write_images(copy, 2) / "1.jpg").unlink()
+    assert state_of(lab, "B").note.endswith("1 added, 1 removed.")
+
+
+def test_a_damaged_count_is_mended_by_counting(lab):
+    (counts_of(counted_sample(lab, "A", [1]))[-1] / "origin.json").unlink()
+    pollen_jax("lab", "count", lab.root)
+    assert state_of(lab, "A").state == "counted"
 
 
 def test_a_single_image_is_a_sample_and_keeps_its_details(lab):
@@ -100,7 +112,8 @@ def test_a_damaged_record_holds_up_no_other_sample(lab):
 def test_a_recount_can_be_undone_with_its_check(lab):
     sample = checked_sample(lab, "A", [1, 2])
     before = counts_now(lab, "A")
-    SampleCounter(lab).count(sample, "better")
+    editing.describe(lab, sample, {"diameter": "40"})
+    SampleCounter(lab).count(lab.samples.get(sample.id), "better")
     assert (state_of(lab, "A").state, counts_now(lab, "A")) == ("counted", before)
     go_back(lab, sample)
     assert state_of(lab, "A").state == "checked"

@@ -9,6 +9,7 @@ from pollen_jax.app import words
 from pollen_jax.app.screens import laboratory, lists, models, reports, sample
 from pollen_jax.app.screens.paging import Content, Query
 from pollen_jax.app.state import AppState
+from pollen_jax.data.images.suffixes import IMAGE_SUFFIXES
 from pollen_jax.errors import InputError, explained
 from pollen_jax.files import escaped
 from pollen_jax.laboratory.adoption import adopt_counts
@@ -38,7 +39,7 @@ _templates = jinja2.Environment(
     autoescape=True,
 )
 _templates.globals |= {"plural": words.plural, "time_left": words.time_left}
-_templates.globals |= {"menu": MENU, "kinds": KINDS}
+_templates.globals |= {"menu": MENU, "kinds": KINDS, "image_suffixes": " ".join(IMAGE_SUFFIXES)}
 _templates.filters["plain"] = jinja2.pass_context(lambda c, text: words.for_app(text, c["root"]))
 
 

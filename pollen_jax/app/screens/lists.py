@@ -15,7 +15,10 @@ from pollen_jax.laboratory.samples import Sample
 def samples(state: AppState, query: Query) -> Content:
     lab, reports = state.lab, state.lab.register.by_sample()
     every = lab.samples.all()
-    in_work, issued = _parted(state, _found(every, reports, query), reports)
+    found = _found(every, reports, query)
+    for sample in page_of(_parted(state, found, reports)[1], query, "issued").rows:
+        state.status(sample, reports)  # which reopens one that something else has changed
+    in_work, issued = _parted(state, found, reports)
     pages = {"work": page_of(in_work, query, "work"), "issued": page_of(issued, query, "issued")}
     shown = [sample for page in pages.values() for sample in page.rows]
     statuses, waiting = {s.id: state.status(s, reports) for s in shown}, state.being_counted()

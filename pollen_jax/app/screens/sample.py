@@ -114,6 +114,13 @@ def _doubts(review: SampleReview, facts: Facts) -> list[str]:
         and not digests.isdisjoint(report.contents.images.values())
     ]:
         doubts.append(f"Some of its images are also in report {some_of(twice, 3)}.")
+    if (last := review.lab.register.by_sample().get(review.sample.id, [None])[-1]) and (
+        last.contents.images and digests.isdisjoint(last.contents.images.values())
+    ):
+        doubts.append(
+            f"It has none of the images of report {last.number}, on {last.name}. If this is "
+            "another sample, add its images as a new one, so that it gets a report of its own."
+        )
     objective = review.sample.record.options.objective
     sizes = {image.size for image in review.count.predictions.images if not image.problem}
     if objective and objective.image_size and sizes - {objective.image_size}:
@@ -152,7 +159,12 @@ def review(state: AppState, query: Query) -> Content:
     is_second = "second" in query
     author = query["second"].strip() if is_second else state.lab.settings().person
     content = {"sample": own, "is_second": is_second, "author": author}
-    if is_same := is_second and folded(author) in map(folded, status.facts.authors):
-        content["fault"] = f"{author} made the first check. Someone else must repeat it."
+    if is_second and author:
+        seconds = {d.by for d in state.lab.second_checks.read(own.id, (), 0)[0]} - {""}
+        if folded(author) in map(folded, status.facts.authors):
+            content["fault"] = f"{author} made the first check. Someone else must repeat it."
+        elif seconds and folded(author) not in map(folded, seconds):
+            content["fault"] = f"{min(seconds)} has begun the second check, and there is only one."
     title = f"{'Second check' if is_second else 'Check'} of {own.name}"
-    return content | {"title": title, "template": "review" if author and not is_same else "who"}
+    is_ready = author and "fault" not in content
+    return content | {"title": title, "template": "review" if is_ready else "who"}

@@ -47,6 +47,11 @@ async function followJobs() {
   setTimeout(followJobs, POLL_MILLISECONDS);
 }
 
+// A form that is signed offers the name that was typed last.
+document.querySelector("[data-column=person]")?.addEventListener("input", ({ target }) => {
+  for (const signature of document.querySelectorAll("input[name=by]")) signature.value = signature.defaultValue = target.value;
+});
+
 takeUploads();
 takeMicrometer();
 setTimeout(followJobs, POLL_MILLISECONDS);

@@ -4,29 +4,32 @@ import { showFault } from "./faults.js";
 import { post, request } from "./server.js";
 
 const AT_ONCE = 3;
-const IMAGE = /\.(?!csv|tsv|txt|md|xlsx?|docx?|pdf|json|db|ini)[^./]+$/i;
+const SUFFIXES = document.body.dataset.imageSuffixes.split(" ");
 
 const partsOf = (file) => (file.webkitRelativePath || file.name).split("/");
 const upload = (query) => `upload?${new URLSearchParams(query)}`;
 
-/** Name → [file, its path within]. A folder that holds only folders is not an entry itself. */
+const isImage = (file) => SUFFIXES.some((suffix) => file.name.toLowerCase().endsWith(suffix));
+const withinPicked = (file) => partsOf(file).slice(file.webkitRelativePath ? 1 : 0);
+
+/** Name → [file, its path within]. Without a typed `name`, a folder whose images lie in folders is several entries. */
 function entriesOf(files, name) {
-  const isOfFolders = !name && !files.map(partsOf).some((parts) => parts.length === 2 && IMAGE.test(parts[1]));
+  const [loose, nested] = [true, false].map((isLoose) => files.some((file) => isImage(file) && (withinPicked(file).length === 1) === isLoose));
+  if (!loose && !nested) throw new Error("There is no image in it.");
+  if (!name && loose && nested) throw new Error("It holds both images and folders of images. To add it all as one, type a name first. If each folder is one, take the other images out.");
   const entries = new Map();
   for (const file of files) {
-    const [entry, ...within] = name ? [name, file.name] : partsOf(file).slice(isOfFolders ? 1 : 0);
-    if (!within.length) continue;
+    const [entry, ...within] = nested && !name ? withinPicked(file) : [name || partsOf(file)[0], ...withinPicked(file)];
     if (!entries.has(entry)) entries.set(entry, []);
     entries.get(entry).push([file, within.join("/")]);
   }
-  return entries;
+  return new Map([...entries].filter(([, own]) => own.some(([file]) => isImage(file))));
 }
 
 // Each gives the files with their addresses, and what to do once they are sent.
 const PLANS = {
   async "new samples"(form, files, name) {
     const entries = [...entriesOf(files, name)];
-    if (!entries.length) throw new Error("There is no image in it.");
     const awaited = Object.fromEntries(entries.map(([entry, own]) => [entry, own.map(([, path]) => path)]));
     const ids = await post("do/add-samples", { kind: form.elements.kind.value, objective: form.elements.objective.value, files: JSON.stringify(awaited) });
     const idOf = new Map(Object.keys(awaited).map((entry, n) => [entry, ids[n]]));
@@ -37,7 +40,7 @@ const PLANS = {
   },
 
   async images({ dataset: { sample } }, files) {
-    const paths = files.map((file) => partsOf(file).slice(file.webkitRelativePath ? 1 : 0).join("/"));
+    const paths = files.map((file) => withinPicked(file).join("/"));
     await post("do/await-files", { sample, files: JSON.stringify({ "": paths }) });
     return [files.map((file, n) => [file, upload({ sample, path: paths[n] })]), () => post("do/end-upload", { sample })];
   },
@@ -75,9 +78,9 @@ export function takeUploads() {
     form.onsubmit = (event) => event.preventDefault();
     for (const button of form.querySelectorAll("[data-picks]")) {
       const input = form.elements[button.dataset.picks];
-      const name = input.name === "files" ? form.elements.namedItem("name") : null;
+      const name = form.elements.namedItem("name");
       button.onclick = () => {
-        const isNamed = !name || /^[^./][^/]*$/.test(name.value.trim());
+        const isNamed = !name || (input.name === "folder" && !name.value.trim()) || /^[^./][^/]*$/.test(name.value.trim());
         showFault(form, isNamed ? "" : "Type a name first. It may not hold a / or begin with a full stop.");
         isNamed ? input.click() : name.focus();
       };

@@ -14,6 +14,7 @@ UNREAD = (
     *(".dng", ".cr2", ".cr3", ".nef", ".arw", ".orf", ".raw"),
 )
 _READ = frozenset((*PICTURES, *TIFFS, *OPENSLIDE, *MICROSCOPES))
+IMAGE_SUFFIXES = _READ.union(UNREAD)
 _NO_IMAGES = frozenset(
     (
         *("", ".txt", ".md", ".log", ".ini", ".dat", ".db", ".cache", ".names", ".labels", ".data"),
@@ -24,7 +25,7 @@ _NO_IMAGES = frozenset(
 
 
 def is_image(path: PurePath) -> bool:
-    return path.suffix.lower() in _READ or path.suffix.lower() in UNREAD
+    return path.suffix.lower() in IMAGE_SUFFIXES
 
 
 def images_among(files: Iterable[Path]) -> tuple[list[Path], list[Path]]:
