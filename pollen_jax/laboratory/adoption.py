@@ -23,7 +23,9 @@ from pollen_jax.laboratory.samples import CountOptions, Sample
 from pollen_jax.laboratory.stored import Stored
 from pollen_jax.review.applying import applied_decisions, applied_files
 from pollen_jax.review.decision_files import read_decisions
+from pollen_jax.review.decisions import Decision, merged
 from pollen_jax.review.loading import load_predictions
+from pollen_jax.review.outcome import outcome_of
 
 Records = dict[str, FileRecord]  # by their names in the whole count
 _APPS_OWN = re.compile(r"count-\d+")  # as the second release numbered them
@@ -75,7 +77,7 @@ def _adopt(lab: Laboratory, count: Count, source: str | None, served: set[str]) 
     has covered."""
     parts, groups = CountParts(count), dict(_by_entry(lab, count))
     samples = {sample.path: sample for sample in lab.samples.all()}
-    applied = applied_decisions(count.folder)
+    applied = _decisions_on(lab, count, {n: r for own in groups.values() for n, r in own.items()})
     for sample, records in ((samples[p], own) for p, own in groups.items() if p in samples):
         origins = (sample.own_folder / "counts").glob(f"*/{ORIGIN}")
         options = _options_shown(sample, records)
@@ -93,8 +95,6 @@ def _adopt(lab: Laboratory, count: Count, source: str | None, served: set[str]) 
                     origin.write(draft / ORIGIN)
         if applied and counts_of(sample):
             SampleReview(lab, sample).take_in(applied)
-    if not all(image.digest or image.problem for image in count.predictions.images):
-        _take_in_by_name(lab, count, {samples[p].id: g for p, g in groups.items() if p in samples})
     lab.list_taxa(count.predictions.taxa)
 
 
@@ -173,15 +173,29 @@ def _options_shown(sample: Sample, records: Records) -> CountOptions:
     return options
 
 
-def _take_in_by_name(lab: Laboratory, count: Count, groups: dict[str, Records]) -> None:
-    """The first release's counts have no digests of their images, and so nor have decisions on
-    them. Each sample gets a copy of its own that has."""
-    review_digest = load_predictions(count.folder).review_set.digest
-    files = (file for file in (lab.journal.path, *applied_files(count.folder)) if file.exists())
-    decisions = [d for file in files for d in read_decisions(file) if not d.image_digest]
-    for id_, records in groups.items():
-        if own := [d for d in decisions if d.review_digest == review_digest and d.image in records]:
-            digests = ({"image_digest": records[d.image].digest} for d in own)
-            lab.journal.append(
-                id_, [d.model_copy(update=u) for d, u in zip(own, digests, strict=True)]
+def _decisions_on(lab: Laboratory, count: Count, records: Records) -> list[Decision]:
+    """Those that `report` has applied, in a form that holds in a part of the count too.
+
+    The first release kept no digests of images, and its check of an image confirms no grain singly.
+    """
+    applied = applied_decisions(count.folder)
+    has_digests = all(image.digest or image.problem for image in count.predictions.images)
+    if has_digests and not any(decision.verdict == "checked" for decision in applied):
+        return applied
+    if not has_digests and lab.journal.path.exists():
+        applied += read_decisions(lab.journal.path)
+    review_set = load_predictions(count.folder).review_set
+    own = [decision for decision in applied if decision.review_digest == review_set.digest]
+    for number, answer in outcome_of(review_set, merged([own])).answers.items():
+        if answer.taxon and not answer.is_settled and not answer.time:
+            place = {"image": review_set.items[number].image, "about": str(number)}
+            verdict = {"verdict": "grain", "box": answer.box, "taxon": answer.taxon, "seen": True}
+            made = {"id": f"checked {review_set.digest} {number}", "time": 0}
+            own.append(
+                Decision.model_validate(made | {"count": review_set.digest} | place | verdict)
             )
+    digests = {name: record.digest for name, record in records.items()}
+    own = [
+        d.model_copy(update={"image_digest": digests[d.image]}) for d in own if d.image in digests
+    ]
+    return merged([applied, own])

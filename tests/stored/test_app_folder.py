@@ -8,11 +8,12 @@ import pytest
 from pollen_jax.app.jobs import Jobs
 from pollen_jax.app.steps import TrainStep
 from pollen_jax.laboratory import issuing, removal
+from pollen_jax.laboratory.adoption import adopt_counts
 from pollen_jax.laboratory.opening import open_laboratory
 from pollen_jax.laboratory.reviews import SampleReview
 from tests.app.driving import Person, ThreadedApp
 from tests.laboratory.made_up import check, sample_called, state_of
-from tests.review.decided import counts_in
+from tests.review.decided import counts_in, reported
 from tests.stored.comparing import unpacked
 
 
@@ -71,3 +72,20 @@ def test_a_removed_sample_keeps_its_details_and_a_training_goes_on(work):
     (job,) = Jobs(work / "jobs").all
     assert job.steps == [TrainStep(recipe="short", source="reference", out="model-2")]
     assert len(list(work.glob("jobs/earlier/*/events.jsonl"))) == 5
+
+
+def test_a_count_of_the_first_release_is_taken_in_with_its_decisions(tmp_path):
+    old, lab = (
+        unpacked("format_1.zip", tmp_path / "old"),
+        open_laboratory(tmp_path, may_create=True),
+    )
+    count = shutil.copytree(old / "predictions", tmp_path / "counts" / "old")
+    shutil.copytree(old / "new", tmp_path / "counts" / "new")
+    saved = json.loads((old / "decisions.json").read_text()) | {"checked_images": ["slide_001.jpg"]}
+    (old / "decisions.json").write_text(json.dumps(saved))
+    before = counts_in(reported(count, old / "decisions.json", options=["--no-page"]))
+    assert adopt_counts(lab) == []
+    (sample,) = lab.samples.all()
+    session = SampleReview(lab, sample).session()
+    assert {(sample.name, t): n for t, n in session.counts()[sample.name].items()} == before
+    assert session.outcome.checked == ["slide_001.jpg"]
