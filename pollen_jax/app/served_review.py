@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import cachetools
@@ -14,6 +14,7 @@ from pollen_jax.data.images.tiff_pixels import CACHE_BYTES
 from pollen_jax.errors import InputError
 from pollen_jax.laboratory.details import metadata_of
 from pollen_jax.laboratory.reviews import SampleReview
+from pollen_jax.laboratory.samples import Sample
 from pollen_jax.laboratory.stored import digest_of
 from pollen_jax.review.decisions import Decision
 from pollen_jax.review.guidance import guidance
@@ -42,6 +43,13 @@ class ServedReview:
         names = {old: new for old, new in review.names.items() if old in taxa}
         # A page that was opened on other boxes, images or names must be loaded anew.
         self.version = digest_of(self.review_set.digest, digests, names)[:16]
+
+    @contextlib.contextmanager
+    def held(self, sample: Sample) -> Iterator[SampleReview]:
+        """For another screen, with what is said about the `sample` by now."""
+        with self._lock:
+            self._review.sample = sample
+            yield self._review
 
     def page_data(self, reworded: Callable[[str], str]) -> dict[str, Any]:
         lab, images = self._review.lab, self._review.images

@@ -61,7 +61,8 @@ class AppState:
         """Of the sample's last count."""
         lab, sample = self.lab, self.lab.samples.get(id_)
         last = [(c, (c / "predictions.json").stat().st_mtime_ns) for c in counts_of(sample)[-1:]]
-        key = repr([id_, is_second, last, sample.record.kind, lab.settings().renamed])
+        images = sorted(sample.files().items())
+        key = repr([id_, is_second, last, images, sample.record.kind, lab.settings().renamed])
         with self._lock:
             if key not in self._reviews:
                 journal = lab.second_checks if is_second else lab.journal

@@ -52,7 +52,12 @@ def principal_components(features: Floats, count: int) -> Floats:
     sample = np.nan_to_num(_sample(features).astype(np.float32))
     mean = sample.mean(axis=0)
     centred = (sample - mean).astype(float)
-    axes = np.linalg.eigh(centred.T @ centred)[1][:, ::-1][:, :count].astype(np.float32)
+    # Of the two products, the smaller gives the same axes far sooner.
+    if is_wide := len(centred) < centred.shape[1]:
+        centred = centred.T
+    axes = np.linalg.eigh(centred.T @ centred)[1][:, ::-1][:, :count]
+    axes = (np.linalg.qr(centred @ axes)[0] if is_wide else axes).astype(np.float32)
+    axes = np.pad(axes, ((0, 0), (0, min(count, len(axes)) - axes.shape[1])))
     parts = np.array_split(features, 1 + len(features) // MOST_CLUSTERED)
     return np.concatenate([(np.nan_to_num(p.astype(np.float32)) - mean) @ axes for p in parts])
 

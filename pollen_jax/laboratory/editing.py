@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from typing import get_args
 
 from pollen_jax.data.images.stacks import fields_of_view
-from pollen_jax.data.images.suffixes import is_image
 from pollen_jax.data.tables import Numbers
 from pollen_jax.detection.scale import ScaleSettings, checked_diameter
 from pollen_jax.errors import InputError, about, did_you_mean
@@ -13,7 +12,7 @@ from pollen_jax.laboratory import details
 from pollen_jax.laboratory.counts import model_for
 from pollen_jax.laboratory.folder import Laboratory
 from pollen_jax.laboratory.names import folded, typed_name
-from pollen_jax.laboratory.samples import Sample
+from pollen_jax.laboratory.samples import Sample, image_names
 from pollen_jax.laboratory.settings import Objective, Settings
 from pollen_jax.reports.options import Kind
 
@@ -53,10 +52,8 @@ def describe(lab: Laboratory, sample: Sample, typed: Mapping[str, str]) -> None:
         if "stack_pattern" in typed:
             options.stack_pattern = typed["stack_pattern"].strip() or None
             if options.stack_pattern:
-                files = {name: sample.file(name) for name in sample.files()}
-                fields_of_view(
-                    {n: f for n, f in files.items() if is_image(f)}, options.stack_pattern
-                )
+                files = {name: sample.file(name) for name in image_names(sample.files())}
+                fields_of_view(files, options.stack_pattern)
         if "diameter" in typed:
             diameter = typed_number(typed["diameter"], "The grains' width")
             options.diameter = None if diameter is None else checked_diameter(diameter)

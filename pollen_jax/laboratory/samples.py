@@ -7,7 +7,7 @@ is renamed or removed, and a new sample of the same name starts with nothing.
 import contextlib
 import os
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path, PurePath
 from typing import Annotated, Any, Literal, NamedTuple
@@ -15,7 +15,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 import pathvalidate
 from pydantic import BaseModel, StringConstraints
 
-from pollen_jax.data.images.suffixes import is_image
+from pollen_jax.data.images.suffixes import IMAGE_SUFFIXES, is_image
 from pollen_jax.errors import InputError, did_you_mean, explained, some_of
 from pollen_jax.files import escaped, new_folder
 from pollen_jax.laboratory.names import folded, natural, typed_name
@@ -83,6 +83,11 @@ class Sample(NamedTuple):
 
     def file(self, name: str) -> Path:
         return self.path / name if self.path.is_dir() else self.path
+
+
+def image_names(names: Iterable[str]) -> list[str]:
+    """As `is_image` would choose, without a path for each."""
+    return [name for name in names if name[name.rfind(".") :].lower() in IMAGE_SUFFIXES]
 
 
 def own_folder(path: Path) -> Path:

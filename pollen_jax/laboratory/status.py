@@ -3,10 +3,9 @@
 import contextlib
 from collections import Counter
 from collections.abc import Iterable
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Literal, NamedTuple
 
-from pollen_jax.data.images.suffixes import is_image
 from pollen_jax.errors import InputError, explained, some_of
 from pollen_jax.files import digest
 from pollen_jax.laboratory.counts import ORIGIN, Origin, counts_of
@@ -14,7 +13,7 @@ from pollen_jax.laboratory.details import cells_of
 from pollen_jax.laboratory.folder import Laboratory
 from pollen_jax.laboratory.reviews import SampleReview
 from pollen_jax.laboratory.revisions import Contents, Revision, current
-from pollen_jax.laboratory.samples import CountOptions, Sample
+from pollen_jax.laboratory.samples import CountOptions, Sample, image_names
 from pollen_jax.laboratory.settings import Settings
 from pollen_jax.laboratory.stored import Stored, digest_of
 from pollen_jax.review.applying import applied_files
@@ -54,7 +53,7 @@ def status_of(lab: Laboratory, sample: Sample, reports: dict[str, list[Revision]
     report, images = current(reports.get(sample.id)), 0
     try:
         files = sample.files()
-        images = sum(is_image(PurePath(name)) for name in files)
+        images = len(image_names(files))
         return _status(lab, sample, files, images, report)._replace(report=report)
     except (InputError, OSError) as error:
         return Status("added", "count", explained(error), images, report=report)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from pollen_jax.detection import examples
+from pollen_jax.detection.grouping import principal_components
 
 
 def test_without_a_prior_it_is_scikit_learns_logistic_regression(monkeypatch):
@@ -35,3 +36,11 @@ def test_a_limit_on_examples_spares_the_rare_classes():
     kept = examples.within_limit(classes, 103)
     assert np.bincount(classes[kept]).tolist() == [50, 3, 50]
     assert kept[:50].all()
+
+
+@pytest.mark.parametrize("rows", [1, 3, 20, 60])
+def test_principal_components_are_those_of_an_svd(rows):
+    features = np.random.default_rng(rows).normal(size=(rows, 40))
+    left, values, _ = np.linalg.svd(features - features.mean(axis=0), full_matrices=False)
+    expected = np.pad(np.abs(left * values), ((0, 0), (0, 5)))[:, :5]
+    assert np.abs(principal_components(features, 5)) == pytest.approx(expected, abs=1e-4)

@@ -88,7 +88,8 @@ def check(lab, sample, author="Ana", journal=None, names=lambda number, taxon: t
                 continue
             numbers = session.review_set.numbers_in[asked.image]
             inside = (n for n in numbers if contains_centre(asked.box, items[n].box))
-            session.answer(asked, [(items[n].box, names(n, items[n].taxon)) for n in inside])
+            named = ((items[n].box, names(n, items[n].taxon)) for n in inside)
+            session.answer(asked, [(box, taxon) for box, taxon in named if taxon])
     review.decide(session.outcome.decisions)
     return session.outcome.decisions
 

@@ -16,12 +16,14 @@ def samples(state: AppState, query: Query) -> Content:
     lab, reports = state.lab, state.lab.register.by_sample()
     every = lab.samples.all()
     found = _found(every, reports, query)
-    for sample in page_of(_parted(state, found, reports)[1], query, "issued").rows:
-        state.status(sample, reports)  # which reopens one that something else has changed
+    # These come first, since one that something else has changed is then reopened.
+    looked_at = page_of(_parted(state, found, reports)[1], query, "issued").rows
+    known = {sample.id: state.status(sample, reports) for sample in looked_at}
     in_work, issued = _parted(state, found, reports)
     pages = {"work": page_of(in_work, query, "work"), "issued": page_of(issued, query, "issued")}
     shown = [sample for page in pages.values() for sample in page.rows]
-    statuses, waiting = {s.id: state.status(s, reports) for s in shown}, state.being_counted()
+    statuses = {s.id: known.get(s.id) or state.status(s, reports) for s in shown}
+    waiting = state.being_counted()
     due = [s for s in shown if statuses[s.id].next_step == "count" and s.id not in waiting]
     removed = removal.removed_entries(lab) if "removed" in query else ()
     return {

@@ -1,12 +1,10 @@
 """One sample's screen, and its review."""
 
 from collections import Counter
-from pathlib import PurePath
 
 from pollen_jax.app import words
 from pollen_jax.app.screens.paging import Content, Query, page_of
 from pollen_jax.app.state import AppState
-from pollen_jax.data.images.suffixes import is_image
 from pollen_jax.errors import InputError, some_of
 from pollen_jax.files import escaped
 from pollen_jax.laboratory import removal
@@ -16,7 +14,7 @@ from pollen_jax.laboratory.folder import Laboratory
 from pollen_jax.laboratory.issuing import Standing, standing_of
 from pollen_jax.laboratory.names import folded, natural
 from pollen_jax.laboratory.reviews import SampleReview
-from pollen_jax.laboratory.samples import Sample
+from pollen_jax.laboratory.samples import Sample, image_names
 from pollen_jax.laboratory.status import Facts
 from pollen_jax.laboratory.tables import agreement_with_eye
 from pollen_jax.reports import summary
@@ -30,7 +28,7 @@ _SAID_ELSEWHERE = ("sample", "date", "basis", "warning", "depth", "age")
 def sample(state: AppState, query: Query) -> Content:
     lab, own = state.lab, state.lab.samples.get(query.get("id", ""))
     status = state.status(own)
-    images = [escaped(name) for name in own.files() if is_image(PurePath(name))]
+    images = list(map(escaped, image_names(own.files())))
     failed = status.facts.failed if status.facts else {}
     problems = {
         n: why for n in images for end, why in failed.items() if f"/{n}".endswith(f"/{end}")
@@ -52,14 +50,15 @@ def sample(state: AppState, query: Query) -> Content:
     }
     if status.facts:
         try:
-            content |= _result(lab, own, status.facts)
+            with state.review(own.id).held(own) as review:
+                content |= _result(lab, review, status.facts)
         except InputError as error:
             content["fault"] = str(error)
     return content
 
 
-def _result(lab: Laboratory, own: Sample, facts: Facts) -> Content:
-    review = SampleReview(lab, own)
+def _result(lab: Laboratory, review: SampleReview, facts: Facts) -> Content:
+    own = review.sample
     counts = review.session().counts_of(own.name)
     content = {
         "about_count": words.about_count(review.count.predictions),
