@@ -13,7 +13,7 @@ from pollen_jax.evaluation.uncertainty import INTERVAL_LEVEL, INTERVAL_SIGMAS
 from pollen_jax.structures import Floats, Ints, LabelledImage, corners
 
 MIN_GRAINS = 5  # found, for anything to be fitted
-OWN_THRESHOLD_GRAINS = 50  # a taxon with fewer would only fit chance
+THRESHOLD_GRAINS = 50  # A threshold for fewer, of one taxon or of all, would only fit chance.
 MOST_SPREADS = 5  # from usual to strange, in spreads of the middle 80 % of validation grains
 # Outside 0.25 to 0.75, a low count error would only mean that false boxes cancel missed grains.
 THRESHOLDS = np.linspace(0.25, 0.75, 11).round(2)
@@ -58,11 +58,13 @@ def fit_calibration(
     )  # [thresholds, taxa]
     errors = np.asarray(errors)
     labelled = Counter(box.taxon for image in images for box in image.grains)
+    if labelled.total() < THRESHOLD_GRAINS:
+        return calibration
     shared = _least(errors.sum(axis=1))
     own = {
         taxon: float(THRESHOLDS[_least(errors[:, index])])
         for index, taxon in enumerate(taxa)
-        if labelled[taxon] >= OWN_THRESHOLD_GRAINS
+        if labelled[taxon] >= THRESHOLD_GRAINS
         and errors[:, index].min() < errors[shared, index]
     }
     return calibration.with_thresholds(float(THRESHOLDS[shared]), own)
@@ -122,5 +124,6 @@ def _count_errors(image: LabelledImage, found: Detections) -> np.ndarray:
 
 
 def _least(errors: np.ndarray) -> int:
-    """Of several equally good thresholds, the one nearest to a half."""
-    return int(np.lexsort((np.abs(THRESHOLDS - 0.5), errors))[0])
+    """Of the thresholds within one standard error of the best, the one nearest to a half."""
+    is_worse = errors > errors.min() + np.sqrt(errors.min())
+    return int(np.lexsort((np.abs(THRESHOLDS - 0.5), is_worse))[0])

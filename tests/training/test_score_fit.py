@@ -62,6 +62,16 @@ def test_false_grains_are_not_let_in_to_make_up_for_missed_ones():
     assert len(fitted.grains(found[0])) == 9
 
 
+@pytest.mark.parametrize(("slides", "moves"), [(1, False), (10, True)])
+def test_the_threshold_leaves_a_half_only_on_enough_evidence(slides, moves):
+    """Four doubtful boxes in ten are grains, and the other six would make up for missed ones."""
+    rng = np.random.default_rng(0)
+    missed = [(x1, 500, x2, 520, "a") for x1, _, x2, _, _ in PLACES[:6]]
+    images = [labelled(*PLACES[:8], *missed)] * slides
+    found = [named(np.repeat([0.99, 0.4, 0.01], [4, 10, 6]), rng) for _ in images]
+    assert (fit_calibration(images, found, DEFAULT, 0).threshold < 0.5) == moves
+
+
 def test_a_slide_is_counted_by_a_threshold_that_it_did_not_choose():
     rng = np.random.default_rng(0)
     boxes = labelled(*PLACES[:10]).boxes
