@@ -64,8 +64,7 @@ def fit_calibration(
     own = {
         taxon: float(THRESHOLDS[_least(errors[:, index])])
         for index, taxon in enumerate(taxa)
-        if labelled[taxon] >= THRESHOLD_GRAINS
-        and errors[:, index].min() < errors[shared, index]
+        if labelled[taxon] >= THRESHOLD_GRAINS and errors[:, index].min() < errors[shared, index]
     }
     return calibration.with_thresholds(float(THRESHOLDS[shared]), own)
 
