@@ -117,6 +117,11 @@ def test_a_second_person_sees_no_first_answer(person, lab):
     (page := person.review()).open("open")
     assert page.reviewed() == 0
     assert "Erica" not in person.text("nav")
+    # The last answer is still on its way when the link is followed.
+    person.tab.evaluate("""() => {
+        const send = fetch, pause = () => new Promise((go) => setTimeout(go, 500));
+        fetch = async (to, how) => (how?.method === "POST" && (await pause()), send(to, how));
+    }""")
     page.press("Enter", "t")
     page.choose("eri")
     page.shows("#progress", "2 of")

@@ -14,10 +14,8 @@ from pollen_jax.data.opening import split_and_check
 from pollen_jax.data.options import DataOptions
 from pollen_jax.data.problems import Problems
 from pollen_jax.files import write_csv
-from pollen_jax.review.applying import apply_decisions
-from pollen_jax.review.decision_files import DecisionFiles
 from pollen_jax.review.labelled import named_images
-from pollen_jax.review.loading import load_predictions
+from pollen_jax.review.session import reviewed
 from pollen_jax.runs.folder import Run
 from pollen_jax.structures import corners
 from pollen_jax.training.magnification import at_one_magnification
@@ -147,9 +145,7 @@ def test_what_a_count_overruled_stays_overruled_in_teaching_and_training(knowing
     wrong = write_set(tmp_path / "files" / "wrong", [1] * 12, stated=2 * MICRONS)
     np.testing.assert_allclose(taught_sizes(wrong, "--scale", 1), taught_sizes(plain))
 
-    counted = load_predictions(tmp_path / "wrong")
-    outcome = apply_decisions(counted.review_set, DecisionFiles([tmp_path / "wrong" / "d.json"]))
-    data = named_images(counted, outcome, Problems())
+    data = named_images(reviewed(tmp_path / "wrong", [tmp_path / "wrong" / "d.json"]), Problems())
     data = split_and_check(checked(data, Problems()), DataOptions(), Problems())
     config, _, misstated = at_one_magnification(load_config("quick"), data)
     assert (config.input.microns_per_pixel, misstated) == (MICRONS, (2 * MICRONS,))

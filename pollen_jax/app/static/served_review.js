@@ -55,7 +55,15 @@ function source(version) {
 try {
   const data = await get(addressOf("grains"));
   const requestGuidance = (sample, further, may_draw) => get(addressOf("guidance", { version: data.version, further, may_draw }));
-  await start(data, new ServerStore(data), source(data.version), { requestGuidance });
+  const sync = await start(data, new ServerStore(data), source(data.version), { requestGuidance });
+  // A link waits for the last answers, so that the next screen has them.
+  document.addEventListener("click", async (event) => {
+    const link = event.target.closest("a[href]:not([target], [download])");
+    if (!link || !sync.isWaiting || event.ctrlKey || event.metaKey) return;
+    event.preventDefault();
+    await sync.settled();
+    location.assign(link.href);
+  });
 } catch (error) {
   Object.assign(byId("trouble"), { textContent: error.message, hidden: false });
 }

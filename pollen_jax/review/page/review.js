@@ -330,4 +330,5 @@ export async function start(data, store, source, { earlierWork = () => [], reque
   review.items.forEach((grain) => (grain.renamedAt = -Infinity));
   byId("cards").focus({ preventScroll: true });
   document.body.dataset.ready = "yes";
+  return sync;
 }

@@ -9,7 +9,7 @@ export class StoreSync {
   unsaved = new Map(); // by id
   fault = null;
   #waitingGrains = null; // what the unsaved decisions are about
-  #isWriting = false;
+  #writing = null; // the batch that is on its way
   #isReading = false;
 
   constructor(store, review, onChange) {
@@ -35,6 +35,11 @@ export class StoreSync {
     this.#write();
   };
 
+  /** Until all is stored, or the store has failed. */
+  async settled() {
+    while (this.#writing) await this.#writing;
+  }
+
   async exchange() {
     this.#write();
     if (this.#isReading) return;
@@ -46,11 +51,11 @@ export class StoreSync {
 
   /** One batch at a time, so that a decision is never stored before one that it replaces. */
   async #write() {
-    if (this.#isWriting || !this.unsaved.size) return;
-    this.#isWriting = true;
+    if (this.#writing || !this.unsaved.size) return;
     const batch = [...this.unsaved.values()];
-    const isSaved = await this.#tried(async () => (await this.store.append(batch), true));
-    this.#isWriting = false;
+    this.#writing = this.#tried(async () => (await this.store.append(batch), true));
+    const isSaved = await this.#writing;
+    this.#writing = null;
     if (!isSaved) return;
     for (const { id } of batch) this.unsaved.delete(id);
     [this.#waitingGrains, this.fault] = [null, null];
