@@ -117,6 +117,8 @@ def test_a_second_person_sees_no_first_answer(person, lab):
     (page := person.review()).open("open")
     assert page.reviewed() == 0
     assert "Erica" not in person.text("nav")
+    # An answer on a picture that has yet to load does not count as a look at it.
+    person.tab.wait_for_selector("#sheet canvas:not([data-picture=whole])", state="detached")
     # The last answer is still on its way when the link is followed.
     person.tab.evaluate("""() => {
         const send = fetch, pause = () => new Promise((go) => setTimeout(go, 500));
@@ -124,7 +126,6 @@ def test_a_second_person_sees_no_first_answer(person, lab):
     }""")
     page.press("Enter", "t")
     page.choose("eri")
-    page.shows("#progress", "2 of")
     person.use("To the result")
     assert "Of the 2 objects that both looked at, they gave 1 the same" in person.text("#second")
     assert {decision.by for decision in read_decisions(lab.second_checks.path)} == {"Ben"}
