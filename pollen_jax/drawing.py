@@ -51,8 +51,9 @@ def veiled(pixels: Pixels, rings: Sequence[Floats]) -> Pixels:
 
 def with_boxes(pixels: Pixels, found: Detections, taxa: Sequence[str]) -> Image.Image:
     """Each box in its taxon's colour, with its name and score wherever those hide no grain."""
-    picture = Image.fromarray(pixels)
-    picture.thumbnail((MAX_PICTURE_SIDE, MAX_PICTURE_SIDE))
+    scale = min(1, MAX_PICTURE_SIDE / max(pixels.shape))
+    size = [max(1, round(side * scale)) for side in pixels.shape[1::-1]]
+    picture = Image.fromarray(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA))
     draw, taken = ImageDraw.Draw(picture), np.zeros(picture.size[::-1], bool)
     boxes = (found.boxes * picture.width / pixels.shape[1]).round().astype(int).clip(min=0).tolist()
     for (x1, y1, x2, y2), taxon in zip(boxes, found.labels, strict=True):

@@ -4,6 +4,7 @@ The general finder searches a few windows at each of several scales, and its sec
 which boxes are grains. That sees each box at one size, so it judges all scales alike.
 """
 
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -88,8 +89,9 @@ def _trials(slide: Slide) -> Iterator[_Trial]:
     largest = MOST_FOR_WHOLE_SLIDES if is_whole_slide else max(2 * min(slide.size), TRIED[0])
     for diameter in (diameter for diameter in TRIED if diameter <= largest):
         side = int(SMALL_TILE * diameter / WORKING_DIAMETER)  # It fills one small tile.
-        trials = [_Trial(slide, window, diameter) for window in _grid(slide.size, side)]
-        yield from sorted(trials, key=_busyness, reverse=True)[:WINDOWS]
+        if len(windows := _grid(slide.size, side)) > WINDOWS:
+            windows.sort(key=functools.partial(_busyness, slide, diameter), reverse=True)
+        yield from (_Trial(slide, window, diameter) for window in windows[:WINDOWS])
 
 
 def _grid(size: tuple[int, int], side: int) -> list[Window]:
@@ -105,9 +107,8 @@ def _grid(size: tuple[int, int], side: int) -> list[Window]:
     ]
 
 
-def _busyness(trial: _Trial) -> float:
+def _busyness(slide: Slide, diameter: float, window: Window) -> float:
     """Contrast at the size of a grain. It is capped, so that a scale bar or a ring cannot win."""
-    small = cv2.resize(trial.pixels, scaled_size(trial.size, 1 / 4), interpolation=cv2.INTER_AREA)
-    grey = small.astype(np.float32)
+    grey = _Trial(slide, window, 4 * diameter).pixels.astype(np.float32)
     band = cv2.GaussianBlur(grey, (0, 0), 1) - cv2.GaussianBlur(grey, (0, 0), 4)
-    return float(np.abs(band).max(axis=2).clip(2, 12).mean())
+    return float(functools.reduce(np.maximum, cv2.split(np.abs(band))).clip(2, 12).mean())

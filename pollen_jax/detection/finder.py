@@ -1,8 +1,7 @@
 """The first part of a detector: the RetinaNet, run over a slide in tiles, which gives boxes."""
 
-import functools
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import jax
@@ -54,14 +53,18 @@ class Finder:
         Boxes are suppressed only within each class, so one grain may have a box under several.
         """
         budget = BATCH_PIXELS.get(jax.default_backend(), BATCH_PIXELS["gpu"]) if batched else 0
-        detect = functools.partial(self.network.detect, self.weights)
-        for region, found in slicer.search(regions, self.tiling, detect, self.classes, budget):
+        results = slicer.search(regions, self.tiling, self._detect, self.classes, budget)
+        for region, found in results:
             if isinstance(found, Detections):
                 # Neighbouring tiles both report a grain that lies on their seam.
                 _, classes = np.unique(found.labels, return_inverse=True)
                 overlap = self.settings.suppression_iou
                 found = found.select(suppress(found.boxes, found.scores, overlap, classes))
             yield region, found
+
+    def _detect(self, tiles: Pixels) -> tuple[RawPredictions, jax.Array]:
+        most = self.network.max_detections * self.tiling.tiles_in(tiles.shape[1:3])
+        return replace(self.network, max_detections=most).detect(self.weights, tiles)
 
     def distinct(self, found: Detections) -> Detections:
         """One box for each grain, by suppression across classes, the highest score first."""

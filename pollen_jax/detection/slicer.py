@@ -1,4 +1,4 @@
-"""Searching a slide of any size in tiles of a few fixed sizes, which compile once each."""
+"""Searching a slide of any size in tiles of a few sizes, which compile once each."""
 
 import itertools
 import math
@@ -27,6 +27,9 @@ TILE_SIDE = 640  # at least, in the network's pixels
 # cannot drop it from both.
 SLACK = 4
 MAX_BATCH = 16
+# A camera's frame is searched in one piece if that spares enough of the tiles' overlap to be worth
+# a program of its own. Its sides are rounded up, so that similar frames share that program.
+FRAME_PIXELS, FRAME_STEP, FRAME_SHARE = 2_000_000, 128, 0.8
 # Grains beyond the network's reach are sought in the image reduced by this, as often as it takes.
 REDUCTION = 4
 SHARED_REACH = 0.8  # A reduced level also keeps grains of this share of the finer one's reach.
@@ -144,13 +147,27 @@ class Tiling:
                 yield from self._level(region, scale, least_grain)
             scale, least_grain = scale / REDUCTION, SHARED_REACH * self.reach / scale
 
+    def _cheapest_canvas(self, size: tuple[int, int]) -> tuple[int, int]:
+        needed = self.canvas_for(size)
+        if np.less_equal(needed, self.usual).all():
+            return self.usual
+        step = math.lcm(FRAME_STEP, self.cell)
+        width, height = (step * math.ceil(side / step) for side in needed)
+        overlap = 2 * (self.margin + self.border)
+        count = np.ceil(np.subtract(needed, overlap) / np.subtract(self.large, overlap)).clip(min=1)
+        worthwhile = min(FRAME_PIXELS, FRAME_SHARE * np.prod(count * self.large))
+        return (width, height) if count.prod() > 1 and width * height <= worthwhile else self.large
+
+    def tiles_in(self, canvas: Sequence[int]) -> int:
+        """How many ordinary tiles it stands for."""
+        return math.ceil(math.prod(canvas) / max(map(math.prod, (self.usual, self.large))))
+
     def _level(self, region: Region, scale: float, least_grain: float) -> Iterator[Tile]:
         bounds = np.array(region.bounds)
         margin = math.ceil(self.margin / scale)
         low = np.maximum(bounds[:2] - margin, 0)
         high = np.minimum(bounds[2:] + margin, region.slide.size)
-        needed = self.canvas_for(scaled_size(tuple((high - low).tolist()), scale))
-        canvas = self.usual if np.less_equal(needed, self.usual).all() else self.large
+        canvas = self._cheapest_canvas(scaled_size(tuple((high - low).tolist()), scale))
         extent = (np.array(canvas) - 2 * self.border + 0.49) / scale
         columns, rows = (
             _spans(low[axis], high[axis], extent[axis], margin, bounds[axis::2]) for axis in (0, 1)

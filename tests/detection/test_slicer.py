@@ -4,6 +4,7 @@ import pytest
 
 from pollen_jax.config import load_config
 from pollen_jax.data.images.slides import WholeImage
+from pollen_jax.detection import slicer
 from pollen_jax.detection.finder_network import RawPredictions
 from pollen_jax.detection.slicer import Region, Tiling, search
 from pollen_jax.ops.boxes import iou
@@ -32,6 +33,24 @@ def test_a_grain_is_whole_in_the_tile_that_owns_it_and_maps_back_to_its_place(se
         assert tile.to_slide(seen) == pytest.approx(box, abs=1 / scale)
         assert seen.min() >= border
         assert (seen[2:] <= np.array(tile.canvas) - border).all()
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_frame_is_one_tile_only_where_that_is_less_work(seed):
+    width, height = np.random.default_rng(seed).integers(300, 1800, 2).tolist()
+    tiling = Tiling.of(load_config("quick", ["input.scale=1"]), 112, usual_size=(200, 200))
+    region = Region(WholeImage(np.empty((height, width, 3), np.uint8)))
+    tiles = list(tiling.tiles(region))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(slicer, "FRAME_PIXELS", 0)
+        ordinary = list(tiling.tiles(region))
+    if tiles[0].canvas != tiling.large:
+        (tile,) = tiles
+        assert tile.window == (0, 0, width, height)
+        assert np.prod(tile.canvas) <= min(2e6, 0.8 * len(ordinary) * np.prod(tiling.large))
+    else:
+        assert len(tiles) == len(ordinary)
+        assert len(tiles) < 6 or (width + 160) * (height + 160) > 2e6
 
 
 def dark_shapes(tiles):
