@@ -26,6 +26,7 @@ namer:
   pixels: 80
   rate_factor: 0.75
   smoothing: 0.1
+  second_view_below: 0.8
 loss:
   classification: softmax
   sigma: measures
@@ -37,6 +38,7 @@ loss:
 optimizer:
   kernels: muon
   rate: 1.0e-3
+  finder_rate_factor: null
   sigma_rate: 0.05
   weight_decay: 0.05
   clip_norm: 0.05

@@ -113,6 +113,7 @@ class NamerConfig(Section):
     rate_factor: PositiveFloat = 1.0
     smoothing: Jitter = 0.0
     views: Literal[1, 2, 4, 8] = 1
+    second_view_below: Share = 0.0
     features: str | None = "auto"
     features_depth: Annotated[float, Field(gt=0, le=1)] = 0.5
     false_alarms: Annotated[float, Field(ge=0, le=0.5)] = 0.01
@@ -151,6 +152,7 @@ class OptimizerConfig(Section):
     kernels: Literal["adam", "muon"] = "adam"
     rate: PositiveFloat = 1e-5
     backbone_rate_factor: PositiveFloat = 1.0
+    finder_rate_factor: PositiveFloat | None = 1.0
     sigma_rate: NonNegativeFloat = 1e-5
     weight_decay: NonNegativeFloat = 0.0
     clip_norm: PositiveFloat | None = 0.001

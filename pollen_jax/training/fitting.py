@@ -1,4 +1,4 @@
-"""Filling in the settings that depend on the data: scale, crop, anchors and surroundings."""
+"""Filling in the settings that depend on the data: scale, crop, anchors, surroundings and rate."""
 
 import math
 from collections.abc import Sequence
@@ -9,10 +9,12 @@ from pollen_jax.config import Config
 from pollen_jax.console import log
 from pollen_jax.data.images.crops import crop, squares
 from pollen_jax.data.images.slides import WholeImage
+from pollen_jax.detection.general_finder import REACH, WEIGHTS
 from pollen_jax.detection.namers import namer_class
 from pollen_jax.errors import InputError
 from pollen_jax.losses import CLASS_LOSSES
 from pollen_jax.losses.objective import class_loss_for
+from pollen_jax.runs.packed import packed_config
 from pollen_jax.structures import Floats, LabelledSet, corners
 from pollen_jax.training import label_origin, magnification
 
@@ -20,22 +22,31 @@ SMALLEST_GRAIN_PIXELS = 16  # what the finest level, at a stride of 8, still fin
 MAX_ENLARGEMENT = 3.0
 CELL = 32  # crops are whole cells of the backbone's last stage
 
+# On few grains, the general finder forgets more about debris than it learns. So its rate grows with
+# their number, and under FEW_GRAINS it is shown grains at the sizes that it knows best.
+FULL_RATE_GRAINS, LEAST_RATE_FACTOR = 1000, 0.05
+FEW_GRAINS, EASY_GRAIN_PIXELS = 300, 28
+
 LOOKED_AT_IMAGES, LOOKED_AT_GRAINS = 40, 20
 OUTGROWTH_AREA = 0.02  # of a crop twice as wide as the box
 MOST_OUTGROWTHS = 0.3
 _SELF_CONTAINED = {"augment.paste": 10, "namer.surroundings": 1.2}
-_WITH_OUTGROWTHS = {"augment.paste": 0, "namer.surroundings": 3.0}
+_WITH_OUTGROWTHS = {"augment.paste": 0, "namer.surroundings": 2.0}
 
 
 def fit_to_data(config: Config, train: LabelledSet) -> Config:
     """Set each key that is null because the data decides it."""
-    return _with_surroundings(_with_geometry(with_usable_namer(config, train.taxa), train), train)
+    config = with_usable_namer(config, train.taxa)
+    for fit in (_with_geometry, _with_finder_rate, _with_surroundings):
+        config = fit(config, train)
+    return config
 
 
 def fitted_keys(config: Config) -> set[str]:
     """Those that `train` may fill in or change to suit the data."""
     values = config.flat()
-    nullable = (*_SELF_CONTAINED, "model.anchor_sizes", *label_origin.KEYS, *magnification.KEYS)
+    own = (*_SELF_CONTAINED, "model.anchor_sizes", "optimizer.finder_rate_factor")
+    nullable = (*own, *label_origin.KEYS, *magnification.KEYS)
     keys = {key for key in nullable if values[key] is None}
     keys |= (
         {"input.scale", "input.crop"} if None in (config.input.scale, config.input.crop) else set()
@@ -67,6 +78,21 @@ def _trains_crop_network(config: Config) -> bool:
     return config.namer_kind == "crop" and (loss is None or loss.min_taxa == 1)
 
 
+def _grains_in(train: LabelledSet) -> int:
+    return sum(len(image.grains) for image in train.images)
+
+
+def _stays_general(config: Config, train: LabelledSet) -> bool:
+    return bool(config.model.general_finder) and _grains_in(train) < FEW_GRAINS
+
+
+def _with_finder_rate(config: Config, train: LabelledSet) -> Config:
+    if config.optimizer.finder_rate_factor:
+        return config
+    share = _grains_in(train) / FULL_RATE_GRAINS if config.model.general_finder else 1
+    return config.updated({"optimizer.finder_rate_factor": min(max(share, LEAST_RATE_FACTOR), 1)})
+
+
 def _with_surroundings(config: Config, train: LabelledSet) -> Config:
     """Where things grow out of the boxes, such as pollen tubes, the namer must see them, and
     pasting a grain would cut them off."""
@@ -76,6 +102,8 @@ def _with_surroundings(config: Config, train: LabelledSet) -> Config:
     if None not in fitted.values():
         return config
     recipe = _WITH_OUTGROWTHS if outgrowth_share(train) > MOST_OUTGROWTHS else _SELF_CONTAINED
+    if _stays_general(config, train):  # Pasting would teach that whatever lies alone is a grain.
+        recipe = recipe | {"augment.paste": 0}
     return config.updated({key: recipe[key] for key, value in fitted.items() if value is None})
 
 
@@ -110,6 +138,8 @@ def _with_geometry(config: Config, train: LabelledSet) -> Config:
         # The small grains may be a rare taxon, which a quantile of all grains would not see.
         small = min(np.quantile(sizes, 0.05), *(np.median(s) for s in by_taxon.values()))
         wanted = max(settings.grain_pixels / np.median(sizes), SMALLEST_GRAIN_PIXELS / small)
+        if _stays_general(config, train):
+            wanted = max(wanted, min(EASY_GRAIN_PIXELS / small, REACH / np.quantile(sizes, 0.95)))
         scale = round(float(min(wanted, MAX_ENLARGEMENT)), 3)
     else:
         scale = min(settings.short_side / min(typical), settings.long_side / max(typical))
@@ -120,7 +150,11 @@ def _with_geometry(config: Config, train: LabelledSet) -> Config:
     if settings.crop and not settings.scale:
         crop = tuple(max(side, needed) for side in crop)
 
-    anchors = config.model.anchor_sizes or _anchor_sizes(sizes * scale, config)
+    anchors = config.model.anchor_sizes or (
+        packed_config(WEIGHTS).model.anchor_sizes
+        if _stays_general(config, train)
+        else _anchor_sizes(sizes * scale, config)
+    )
     return config.updated({"input.scale": scale, "input.crop": crop, "model.anchor_sizes": anchors})
 
 

@@ -20,7 +20,7 @@ from pollen_jax.runs.curves import draw_curves
 from pollen_jax.runs.folder import Run
 from pollen_jax.runs.records import Setup, Validation
 from pollen_jax.signals import noting_signals
-from pollen_jax.structures import Batch, LabelledSet
+from pollen_jax.structures import Batch, LabelledImage, LabelledSet
 from pollen_jax.training import cluster
 from pollen_jax.training.monitoring import Pace, monitor
 from pollen_jax.training.optimizer import Schedule
@@ -41,8 +41,11 @@ AVERAGED = ("loss", *LOSSES, "positives", "gradient_norm", "learning_rate")  # i
 class Loop:
     """Continues from the run's latest checkpoint, or starts it."""
 
-    def __init__(self, run: Run, data: LabelledSet, vit: Weights | None) -> None:
-        self.run, self.train = run, data.part("train")
+    def __init__(
+        self, run: Run, data: LabelledSet, pictures: tuple[LabelledImage, ...], vit: Weights | None
+    ) -> None:
+        """`pictures` of single grains train the namer alone."""
+        self.run, self.train, self.pictures = run, data.part("train"), pictures
         config, self.settings = run.config, run.config.train
         precision = (
             fastest_precision() if self.settings.precision == "auto" else self.settings.precision
@@ -95,7 +98,8 @@ class Loop:
 
     def _take_steps(self) -> int:
         """Returns the signal that has stopped it before the end, or 0."""
-        batches = Batches(self.train, self.run.config, jax.process_index(), jax.process_count())
+        process = jax.process_index(), jax.process_count()
+        batches = Batches(self.train, self.run.config, *process, pictures=self.pictures)
         workers = usual_workers() if self.settings.workers is None else self.settings.workers
         with contextlib.ExitStack() as stack:
             caught = stack.enter_context(noting_signals())

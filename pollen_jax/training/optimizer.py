@@ -62,6 +62,7 @@ class Schedule(NamedTuple):
     rate: Scalar
     backbone_rate: Scalar
     namer_rate: Scalar
+    finder_factor: Scalar  # on every update of the RetinaNet's weights
     sigma_rate: Scalar
     warm_up_steps: Scalar
     steps: Scalar
@@ -75,6 +76,7 @@ class Schedule(NamedTuple):
             rate=np.float32(settings.rate),
             backbone_rate=np.float32(settings.rate * settings.backbone_rate_factor),
             namer_rate=np.float32(settings.rate * config.namer.rate_factor),
+            finder_factor=np.float32(settings.finder_rate_factor or 1),
             sigma_rate=np.float32(settings.sigma_rate),
             warm_up_steps=np.float32(round(WARM_UP_SHARE * steps)),
             steps=np.float32(steps),
@@ -148,4 +150,5 @@ def learning_rate(config: Config, schedule: Schedule, state: SigmaState) -> jax.
     """That of the heads' next update."""
     *_, decay = state.inner
     is_plateau = config.optimizer.schedule == "plateau"
-    return schedule.rate * (decay.scale if is_plateau else _cosine(schedule, decay.count))
+    decayed = decay.scale if is_plateau else _cosine(schedule, decay.count)
+    return schedule.rate * schedule.finder_factor * decayed

@@ -141,6 +141,7 @@ def _step_for(batch_loss: BatchLoss, devices: tuple[jax.Device, ...]) -> Step:
         updates, opt_state = make_optimizer(config, schedule).update(
             weight_grads, state.opt_state, state.trained, log_var_grads=log_var_grads, value=loss
         )
+        updates = {p: u if is_namers(p) else schedule.finder_factor * u for p, u in updates.items()}
         norm = optax.tree.norm((weight_grads, log_var_grads))
         finite = jnp.isfinite(loss + norm)
         trained, opt_state = optax.tree.where(

@@ -11,7 +11,7 @@ import numpy as np
 
 from pollen_jax.config import Config, recipes_digest
 from pollen_jax.data.checks import checked
-from pollen_jax.data.composing.mixed_slides import mixed_slides
+from pollen_jax.data.composing.mixed_slides import mixed_slides, on_plain_background
 from pollen_jax.data.fingerprint import fingerprint
 from pollen_jax.data.opening import Data, Recall, split_and_check
 from pollen_jax.data.options import DataOptions
@@ -28,7 +28,7 @@ from pollen_jax.runs.membership import INHERITED, remember_splits
 from pollen_jax.runs.plugins import plugins_of, require_plugins
 from pollen_jax.runs.records import RunInfo
 from pollen_jax.runs.thumbnails import THUMBNAILS
-from pollen_jax.structures import LabelledSet, corners
+from pollen_jax.structures import LabelledImage, LabelledSet, corners
 from pollen_jax.training import cluster
 from pollen_jax.training.fitting import fit_to_data, with_usable_namer
 from pollen_jax.training.initial_weights import initial_vit, starting_digest
@@ -129,11 +129,18 @@ def _train(config: Config, data: LabelledSet, out: Path) -> Run:
         run = Run(
             out, fit_to_data(config, like_samples), _describe(config, data, like_samples, misstated)
         )
-        return _start_or_resume(run, data, slides, like_samples)
+        # The slides hold only so many grains of a taxon, and cutting out trims what is faint.
+        has_pictures = data.labels_from == "pictures" and not originals
+        pictures = on_plain_background(resampled.part("train").images) if has_pictures else ()
+        return _start_or_resume(run, data, slides, like_samples, tuple(pictures))
 
 
 def _start_or_resume(
-    run: Run, data: LabelledSet, slides: LabelledSet, like_samples: LabelledSet
+    run: Run,
+    data: LabelledSet,
+    slides: LabelledSet,
+    like_samples: LabelledSet,
+    pictures: tuple[LabelledImage, ...],
 ) -> Run:
     out, config = run.path, run.config
     taken = [name for name in _OURS if (out / name).exists()]
@@ -147,7 +154,7 @@ def _start_or_resume(
         run.info.has_vit, run.info.started_from = vit is not None, starting_digest(config)
         run.info.appearance = fit_appearance(like_samples, config.seed)
 
-    loop = Loop(run, slides, vit)
+    loop = Loop(run, slides, pictures, vit)
     cluster.highest(0)  # Every process has read the folder before the first one writes to it.
     if cluster.is_first():
         run.write()

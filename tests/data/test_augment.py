@@ -70,3 +70,15 @@ def test_quick_fits_its_scale_to_the_grains_and_not_the_frame(grain):
     fitted = fit_to_data(config, LabelledSet((image,), ("x",)))
     assert 30 <= grain * fitted.input.scale <= 64
     assert fitted.input.crop == load_config("quick").input.crop
+
+
+@pytest.mark.parametrize(
+    ("grains", "is_general", "rate", "scale"),
+    [(20, True, 0.05, 0.7), (200, True, 0.2, 0.7), (500, True, 0.5, 0.4), (20, False, 1, 0.4)],
+)
+def test_few_grains_move_the_general_finder_little(grains, is_general, rate, scale):
+    boxes = [Box(0, 0, side, side, "x") for side in (40, 100, 100, 100)] * (grains // 4)
+    image = LabelledImage("a", None, tuple(boxes), size=(2592, 1944))
+    given = ["augment.paste=0", "namer.surroundings=1.2", f"model.general_finder={is_general}"]
+    fitted = fit_to_data(load_config("quick", given), LabelledSet((image,), ("x",)))
+    assert (fitted.optimizer.finder_rate_factor, fitted.input.scale) == (rate, scale)

@@ -6,6 +6,7 @@ from pollen_jax.config import load_config
 from pollen_jax.data.images.crops import crops
 from pollen_jax.data.images.drawn import draw_slide
 from pollen_jax.data.images.slides import WholeImage
+from pollen_jax.data.pipeline.batches import Batches
 from pollen_jax.data.pipeline.grain_bank import GrainBank
 from pollen_jax.structures import Box, LabelledImage, LabelledSet
 from pollen_jax.training.fitting import fit_to_data
@@ -62,4 +63,17 @@ def test_grains_with_tubes_are_seen_with_their_surroundings_and_never_pasted(has
         for x1, y1, x2, y2 in np.array([box[:4] for box in boxes], int).tolist():
             cv2.line(pixels, (x2, (y1 + y2) // 2), (2 * x2 - x1, y2), (40, 40, 40), 5)
     fitted = fit_to_data(load_config("quick"), set_of(slides))
-    assert (fitted.augment.paste == 0, fitted.namer.surroundings > 2) == (has_tubes, has_tubes)
+    assert (fitted.augment.paste == 0, fitted.namer.surroundings >= 2) == (has_tubes, has_tubes)
+
+
+def test_pictures_of_single_grains_reach_the_namer_and_not_the_finder():
+    def plain(grey, taxon):
+        return np.full((64, 64, 3), grey, np.uint8), [Box(16, 16, 48, 48, taxon)]
+
+    slides, pictures = set_of([plain(200, "a"), plain(200, "b")]), set_of(9 * [plain(40, "b")])
+    config = load_config("quick", ["namer.grains=100", "augment.colour=0"])
+    batch = Batches(slides, fit_to_data(config, slides), pictures=pictures.images)[0]
+    assert batch.windows.min() == 200
+    is_picture, is_b = batch.grains.pixels.mean(axis=(2, 3, 4)) < 100, batch.grains.labels == 1
+    assert is_b.mean() == pytest.approx(10**0.5 / (1 + 10**0.5), abs=0.05)
+    assert is_picture[is_b].mean() == pytest.approx(0.9, abs=0.05)

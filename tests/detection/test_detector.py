@@ -7,7 +7,8 @@ from scipy.special import expit, logit, softmax
 
 from pollen_jax import load_detector
 from pollen_jax.data.images.drawn import draw_slide
-from pollen_jax.detection import namers
+from pollen_jax.data.images.slides import WholeImage
+from pollen_jax.detection import loading, namers
 from pollen_jax.detection.calibration import Calibration
 from pollen_jax.detection.namers.base import Namer, Naming
 from pollen_jax.detection.strangeness import KNOWN
@@ -25,6 +26,28 @@ def test_a_threshold_or_a_scale_makes_a_new_detector(demo):
     assert (len(detector(pixels)), detector.provenance.validation_applies) == (len(boxes), True)
     with pytest.raises(dataclasses.FrozenInstanceError):
         detector.calibration = strict.calibration
+
+
+def test_a_grain_in_doubt_is_also_seen_upside_down_and_a_sure_one_is_not(demo):
+    detector, rng = loading.load_detector(demo / "run", views=1), np.random.default_rng(0)
+    pixels, _ = draw_slide(rng, 12)
+    boxes = np.tile(rng.integers(40, 200, (30, 2)), 2) + np.array([0.0, 0, 40, 40])
+
+    def named(below, pixels, boxes):
+        inputs = detector.namer.inputs
+        config = inputs.config.updated({"namer.second_view_below": below})
+        namer = type(detector.namer)(dataclasses.replace(inputs, config=config))
+        return namer.classify(detector.region_of(WholeImage(pixels)), boxes).probabilities
+
+    first = named(0, pixels, boxes)
+    turned = np.tile(pixels.shape[1::-1], 2) - boxes[:, [2, 3, 0, 1]]
+    second = named(0, np.ascontiguousarray(pixels[::-1, ::-1]), turned)
+    below = float(np.quantile(first.max(axis=1), 0.8))
+    is_sure, is_doubtful = first.max(axis=1) > below, first.max(axis=1) < below - 0.1
+    both = named(below, pixels, boxes)
+    assert np.abs(first - second)[is_doubtful].max() > 0.05
+    np.testing.assert_array_equal(both[is_sure], first[is_sure])
+    np.testing.assert_allclose(both[is_doubtful], (first + second)[is_doubtful] / 2, atol=0.01)
 
 
 def test_columns_of_unequal_length_are_refused_and_arrays_keep_all():

@@ -19,13 +19,27 @@ from scipy import stats
 from pollen_jax import load_detector
 from pollen_jax.config import TrainConfig, load_config, shipped_configs
 from pollen_jax.data.images.drawn import write_slides
+from pollen_jax.data.pipeline.batches import Batches
 from pollen_jax.files import write_csv
 from pollen_jax.runs.folder import Run
 from pollen_jax.training import cluster
+from pollen_jax.training.fitting import fit_to_data
 from pollen_jax.training.initial_weights import initial_weights
 from pollen_jax.training.monitoring import PACE
-from pollen_jax.training.step import make_step
-from tests.helpers import ROOT, TINY, finish, launched, noise, pollen_jax, refusal, rows_of, start
+from pollen_jax.training.optimizer import Schedule
+from pollen_jax.training.step import initial_state, make_step, replicated, sharded
+from tests.helpers import (
+    ROOT,
+    TINY,
+    finish,
+    launched,
+    noise,
+    pollen_jax,
+    read,
+    refusal,
+    rows_of,
+    start,
+)
 
 
 def command(data, out, *overrides):
@@ -115,6 +129,25 @@ def test_another_rate_length_or_seed_compiles_no_new_step():
     first, second = (make_step(c, "ab", "float32", jax.devices()) for c in (base, other))
     assert first is second
     assert first is not make_step(base.updated({"loss.gamma": 3}), "ab", "float32", jax.devices())
+
+
+def test_the_finders_rate_factor_scales_its_update_and_not_the_namers(slides):
+    train = read(slides)[0]
+    config = fit_to_data(load_config("quick", TINY), train)
+    devices, before = jax.devices()[:1], initial_weights(config, train.taxa)
+    step, batch = make_step(config, train.taxa, "float32", devices), Batches(train, config)[0]
+
+    def moves(factor):
+        own = config.updated({"optimizer.finder_rate_factor": factor, "optimizer.rate": 0.1})
+        state = replicated(initial_state(before, own), devices)
+        state, _ = step(state, sharded(batch, devices), Schedule.of(own, 1))
+        return {path: np.asarray(weight) - before[path] for path, weight in state.trained.items()}
+
+    whole, quarter = moves(1), moves(0.25)
+    assert np.abs(whole["class_head/output/kernel"]).max() > 1e-3
+    for path, move in whole.items():
+        expected = move if path.startswith("namer/") else move / 4
+        np.testing.assert_allclose(quarter[path], expected, atol=1e-6)
 
 
 def test_four_devices_make_the_update_of_one_which_can_go_on_from_it(slides, unbroken, tmp_path):

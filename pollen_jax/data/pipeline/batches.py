@@ -5,6 +5,7 @@ devices and workers sees the same examples.
 """
 
 import math
+from dataclasses import replace
 
 import jax
 import numpy as np
@@ -14,7 +15,7 @@ from pollen_jax.data.images.frames import background_colour, resized
 from pollen_jax.data.pipeline.augment import Layout, augment, window_reach
 from pollen_jax.data.pipeline.grain_bank import GrainBank
 from pollen_jax.data.pipeline.scenes import Cutout, Scene, cutouts, paste
-from pollen_jax.structures import IGNORED, Batch, Ints, LabelledSet, corners
+from pollen_jax.structures import IGNORED, Batch, Ints, LabelledImage, LabelledSet, corners
 from pollen_jax.threads import in_threads
 
 MAX_CROPS_PER_READ = 4
@@ -34,8 +35,12 @@ class Batches:
         process: int = 0,
         processes: int = 1,
         grain_size: float = 0,
+        pictures: tuple[LabelledImage, ...] = (),
     ) -> None:
-        """For other images than those of training, `grain_size` is the training grains' median."""
+        """For other images than those of training, `grain_size` is the training grains' median.
+
+        `pictures` of single grains are further examples for the namer alone.
+        """
         assert config.input.scale, "fit the config to the data first"
         assert config.input.crop
         self.images, self.config = train.images, config
@@ -57,8 +62,9 @@ class Batches:
         crops = np.median(sizes.prod(axis=1)) * enlargement**2 / math.prod(config.input.crop)
         self.crops_per_read = int(np.clip(crops // 8, 1, MAX_CROPS_PER_READ))
         self.pools = self._cutouts_by_taxon() if config.augment.paste else []
+        examples = replace(train, images=train.images + pictures)
         self.grains = (
-            GrainBank(train, config, grain_size or train.median_grain_size())
+            GrainBank(examples, config, grain_size or train.median_grain_size())
             if config.namer.grains
             else None
         )

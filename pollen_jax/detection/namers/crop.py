@@ -28,6 +28,7 @@ from pollen_jax.structures import Array, Floats, Ints
 
 # Each network's share of an embedding's variance, chosen on grains23's validation slides.
 SHARES: dict[Space, float] = {"tuned": 0.7, "frozen": 0.3}
+DOUBT_RAMP = 0.1  # A second view gains its weight over this much probability, so no score jumps.
 TYPICAL_SURENESS = 0.9  # of the network, about a grain of a trained taxon
 
 
@@ -160,20 +161,37 @@ class CropNamer(Namer):
         probabilities, extras, tuned = averaged_views(
             model, self.settings.views, self.weights, crops[0], log_sizes
         )
+        if self._second_view_below:
+            turned = jnp.flip(crops[0], (1, 2))
+            second = averaged_views(model, 1, self.weights, turned, log_sizes)[0]
+            probabilities = self._with_second_view(probabilities, second)
         features: dict[Space, jax.Array] = {"tuned": tuned}
         if self.vit:
             features["frozen"] = vit_features(self.vit, crops[1])
         return self._naming(_Outputs(probabilities, log_sizes, features, extras))
 
     def _by_network(self, region: Region, boxes: Floats) -> _Outputs:
-        def run(batch: Floats) -> NamerOutputs:
-            pixels = crops(region.slide, batch, *self.crop)
+        def run(batch: Floats, flipped: tuple[int, ...] = ()) -> NamerOutputs:
+            pixels = np.flip(crops(region.slide, batch, *self.crop), flipped)
             log_sizes = self._log_sizes(batch, region.scale.factor).astype(np.float32)
             return averaged_views(self.model, self.settings.views, self.weights, pixels, log_sizes)
 
         probabilities, extras, tuned = in_batches(run, boxes)
+        if (is_doubtful := probabilities.max(axis=1, initial=0) < self._second_view_below).any():
+            second = in_batches(functools.partial(run, flipped=(1, 2)), boxes[is_doubtful])[0]
+            probabilities[is_doubtful] = self._with_second_view(probabilities[is_doubtful], second)
         log_sizes = self._log_sizes(boxes, region.scale.factor)
         return _Outputs(probabilities, log_sizes, {"tuned": tuned}, extras)
+
+    @property
+    def _second_view_below(self) -> float:
+        """Several views hold that one already."""
+        return self.settings.second_view_below if self.settings.views == 1 else 0
+
+    def _with_second_view(self, first: Array, second: Array) -> Array:
+        """Probabilities [N, K]. Features stay the first view's, so that all grains' are alike."""
+        doubt = (self._second_view_below - first.max(axis=1, keepdims=True)) / DOUBT_RAMP
+        return first + doubt.clip(0, 1) / 2 * (second - first)
 
     def _with_frozen(self, grains: _Outputs, region: Region, boxes: Floats) -> _Outputs:
         if not self.vit:
