@@ -20,8 +20,14 @@ from pollen_jax import machine
 from pollen_jax.data.images.slides import WholeImage
 from pollen_jax.detection.calibration import log_odds
 from pollen_jax.detection.detector import Detector
-from pollen_jax.detection.general_finder import SECOND_LOOK, WORKING_DIAMETER, general_detector
+from pollen_jax.detection.general_finder import (
+    SECOND_LOOK,
+    WEIGHTS,
+    WORKING_DIAMETER,
+    general_detector,
+)
 from pollen_jax.detection.second_look import SecondLook
+from pollen_jax.files import digest
 from pollen_jax.ops.boxes import iou, share_inside
 from pollen_jax.structures import Floats
 
@@ -93,7 +99,7 @@ if __name__ == "__main__":
     tiling = replace(tiling, usual=tiling.canvas_for((SIDE, SIDE)))
     detector = replace(detector, finder=replace(detector.finder, tiling=tiling))
     for number, (name, source) in enumerate(gather(given.data).items()):
-        if not (file := given.work / f"{name}.npz").exists():
+        if not (file := given.work / f"{name}-{digest(WEIGHTS)[:8]}.npz").exists():
             material, rng = Material([source], photographs(), DETAIL), np.random.default_rng(number)
             np.savez(file, *joined([mined(material, detector, rng) for _ in range(TILES)]))
         by_source[name] = Boxes(*np.load(file).values())
