@@ -27,6 +27,7 @@ namer:
   rate_factor: 0.75
   smoothing: 0.1
   second_view_below: 0.8
+  second_look: null
 loss:
   classification: softmax
   sigma: measures

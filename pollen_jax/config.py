@@ -114,6 +114,7 @@ class NamerConfig(Section):
     smoothing: Jitter = 0.0
     views: Literal[1, 2, 4, 8] = 1
     second_view_below: Share = 0.0
+    second_look: bool | None = False
     features: str | None = "auto"
     features_depth: Annotated[float, Field(gt=0, le=1)] = 0.5
     false_alarms: Annotated[float, Field(ge=0, le=0.5)] = 0.01

@@ -21,12 +21,11 @@ from pollen_jax.data.images.slides import WholeImage
 from pollen_jax.detection.calibration import log_odds
 from pollen_jax.detection.detector import Detector
 from pollen_jax.detection.general_finder import (
-    SECOND_LOOK,
     WEIGHTS,
     WORKING_DIAMETER,
     general_detector,
 )
-from pollen_jax.detection.second_look import SecondLook
+from pollen_jax.detection.second_look import SECOND_LOOK, SecondLook
 from pollen_jax.files import digest
 from pollen_jax.ops.boxes import iou, share_inside
 from pollen_jax.structures import Floats

@@ -54,7 +54,9 @@ class Calibration(CalibrationParameters):
         likeliest, confidence = probabilities.argmax(axis=1), probabilities.max(axis=1)
         strangeness = self.strangeness(distances)
         if novelty is not None:
-            strangeness = xp.where(strangeness <= novelty, strangeness, _or(novelty, strangeness))
+            strangeness = xp.where(
+                strangeness <= novelty, strangeness, or_else(novelty, strangeness)
+            )
         is_named = (confidence >= SURE_TAXON) & ~(strangeness > 1)  # NaN is not strange.
         thresholds = np.array([self.taxon_thresholds.get(t, self.threshold) for t in taxa])
         own_threshold = ((likeliest[:, None] == np.arange(len(taxa))) * thresholds).sum(axis=1)
@@ -135,7 +137,7 @@ def log_odds(scores: Array, extreme: float = EXTREME_SCORE) -> Array:
     return scores.__array_namespace__().log(kept / (1 - kept))
 
 
-def _or(values: Array, others: Array) -> Array:
+def or_else(values: Array, others: Array) -> Array:
     """`others` where `values` is NaN. ONNX has comparisons, but no `fmin`."""
     return values.__array_namespace__().where(values > -np.inf, values, others)
 

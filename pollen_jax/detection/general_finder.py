@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import jax
-import safetensors.numpy
 
 from pollen_jax.detection.calibration import Calibration
 from pollen_jax.detection.detector import Detector
@@ -14,6 +13,7 @@ from pollen_jax.detection.namers.base import NamerInputs
 from pollen_jax.detection.namers.frozen import FrozenNamer
 from pollen_jax.detection.provenance import Provenance, model_digest
 from pollen_jax.detection.scale import ScaleSettings
+from pollen_jax.detection.second_look import FEATURES_DEPTH, SECOND_LOOK, SecondLook
 from pollen_jax.detection.slicer import REDUCTION, Tiling
 from pollen_jax.files import digest
 from pollen_jax.runs.checkpoints import Checkpoint
@@ -26,13 +26,11 @@ from pollen_jax.runs.records import FORMAT
 from pollen_jax.structures import INDETERMINATE, LabelledSet
 
 WEIGHTS = Path(__file__).with_name("general_finder.safetensors")
-SECOND_LOOK = WEIGHTS.with_name("second_look.safetensors")
 WORKING_DIAMETER = 36  # An image is scaled so that a typical grain is this many pixels wide.
 REACH = 112  # It learnt grains up to 140 pixels wide, but few of those.
 SMALL_TILE = 320  # Images up to this size, once scaled, get a small tile.
 THRESHOLD = 0.5
 LESS_LIKELY = 0.1  # It has learnt so much debris that it scores some shrivelled grains this low.
-FEATURES_DEPTH = 0.5
 
 
 def general_detector(views: int | None = None) -> Detector:
@@ -101,6 +99,5 @@ def shipped_digest() -> str:
 
 def _shipped() -> Unpacked:
     config, info, weights = unpack(WEIGHTS)
-    second_look = safetensors.numpy.load_file(SECOND_LOOK)
     settings = {"detect.reach": REACH, "detect.less_likely": LESS_LIKELY}
-    return Unpacked(config.updated(settings), info, weights | second_look)
+    return Unpacked(config.updated(settings), info, weights | SecondLook.shipped().arrays())

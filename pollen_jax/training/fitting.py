@@ -11,6 +11,7 @@ from pollen_jax.data.images.crops import crop, squares
 from pollen_jax.data.images.slides import WholeImage
 from pollen_jax.detection.general_finder import REACH, WEIGHTS
 from pollen_jax.detection.namers import namer_class
+from pollen_jax.detection.second_look import FEATURES_DEPTH
 from pollen_jax.errors import InputError
 from pollen_jax.losses import CLASS_LOSSES
 from pollen_jax.losses.objective import class_loss_for
@@ -23,7 +24,8 @@ MAX_ENLARGEMENT = 3.0
 CELL = 32  # crops are whole cells of the backbone's last stage
 
 # On few grains, the general finder forgets more about debris than it learns. So its rate grows with
-# their number, and under FEW_GRAINS it is shown grains at the sizes that it knows best.
+# their number, and under FEW_GRAINS it keeps its second look, and sees grains at the sizes
+# that it knows best.
 FULL_RATE_GRAINS, LEAST_RATE_FACTOR = 1000, 0.05
 FEW_GRAINS, EASY_GRAIN_PIXELS = 300, 28
 
@@ -37,7 +39,7 @@ _WITH_OUTGROWTHS = {"augment.paste": 0, "namer.surroundings": 2.0}
 def fit_to_data(config: Config, train: LabelledSet) -> Config:
     """Set each key that is null because the data decides it."""
     config = with_usable_namer(config, train.taxa)
-    for fit in (_with_geometry, _with_finder_rate, _with_surroundings):
+    for fit in (_with_geometry, _with_finder_rate, _with_second_look, _with_surroundings):
         config = fit(config, train)
     return config
 
@@ -45,7 +47,12 @@ def fit_to_data(config: Config, train: LabelledSet) -> Config:
 def fitted_keys(config: Config) -> set[str]:
     """Those that `train` may fill in or change to suit the data."""
     values = config.flat()
-    own = (*_SELF_CONTAINED, "model.anchor_sizes", "optimizer.finder_rate_factor")
+    own = (
+        *_SELF_CONTAINED,
+        "model.anchor_sizes",
+        "optimizer.finder_rate_factor",
+        "namer.second_look",
+    )
     nullable = (*own, *label_origin.KEYS, *magnification.KEYS)
     keys = {key for key in nullable if values[key] is None}
     keys |= (
@@ -91,6 +98,22 @@ def _with_finder_rate(config: Config, train: LabelledSet) -> Config:
         return config
     share = _grains_in(train) / FULL_RATE_GRAINS if config.model.general_finder else 1
     return config.updated({"optimizer.finder_rate_factor": min(max(share, LEAST_RATE_FACTOR), 1)})
+
+
+def _with_second_look(config: Config, train: LabelledSet) -> Config:
+    namer = config.namer
+    has_its_features = (
+        namer.features in ("auto", "dinov2") and namer.features_depth == FEATURES_DEPTH
+    )
+    is_possible = bool(config.model.general_finder and namer.grains and has_its_features)
+    if namer.second_look and not is_possible:
+        raise InputError(
+            "namer.second_look=true needs the general finder, a namer, and DINOv2 at "
+            f"namer.features_depth={FEATURES_DEPTH}. Set it to null."
+        )
+    if namer.second_look is not None:
+        return config
+    return config.updated({"namer.second_look": is_possible and _stays_general(config, train)})
 
 
 def _with_surroundings(config: Config, train: LabelledSet) -> Config:

@@ -73,13 +73,17 @@ def _grain_weights(
     evidence: Floats, is_grain: np.ndarray, unfitted: Calibration
 ) -> tuple[float, float, float]:
     """Logistic regression, drawn towards the default so that faultless data does not send it to
-    infinity, and kept rising with the scores."""
+    infinity, and kept rising with the scores.
+
+    A few grains are from a field or two, whose quirks must not decide, so they are drawn harder.
+    """
+    pull = 0.25 + (THRESHOLD_GRAINS / 2 / is_grain.sum()) ** 2
     default = np.array(unfitted.grain_weights)
     bounds = [(0.05, None), (0, None)] if default[0] else [(0, 0), (0.05, None)]
 
     def cost(weights: Floats) -> float:
         margins = np.where(is_grain, 1, -1) * (evidence @ weights)
-        return np.logaddexp(0, -margins).sum() + 0.25 * ((weights - default) ** 2).sum()
+        return np.logaddexp(0, -margins).sum() + pull * ((weights - default) ** 2).sum()
 
     return tuple(minimize(cost, default, bounds=[*bounds, (None, None)]).x.tolist())
 

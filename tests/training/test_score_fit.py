@@ -72,6 +72,13 @@ def test_the_threshold_leaves_a_half_only_on_enough_evidence(slides, moves):
     assert (fit_calibration(images, found, DEFAULT, 0).threshold < 0.5) == moves
 
 
+def test_two_unlabelled_grains_in_a_small_validation_do_not_halve_every_count():
+    rng = np.random.default_rng(0)
+    found = named(np.repeat([0.9, 0.9, 0.6, 0.05], [6, 2, 4, 8]), rng)
+    fitted = fit_calibration([labelled(*PLACES[:6])], [found], DEFAULT, 0)
+    assert len(fitted.grains(named(np.full(20, 0.6), rng))) == 20
+
+
 def test_a_slide_is_counted_by_a_threshold_that_it_did_not_choose():
     rng = np.random.default_rng(0)
     boxes = labelled(*PLACES[:10]).boxes

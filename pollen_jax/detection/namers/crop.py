@@ -11,9 +11,11 @@ import numpy as np
 from pollen_jax.config import Config
 from pollen_jax.data.images.crops import crops
 from pollen_jax.detection import probe, strangeness
+from pollen_jax.detection.calibration import or_else
 from pollen_jax.detection.embedding import VIT_REACH, frozen_features, in_batches
 from pollen_jax.detection.grouping import look_alike_groups
 from pollen_jax.detection.namers.base import CropShape, Namer, NamerInputs, Naming
+from pollen_jax.detection.second_look import SecondLook
 from pollen_jax.detection.slicer import Region
 from pollen_jax.detection.strangeness import KNOWN, Space
 from pollen_jax.detections import Detections
@@ -79,6 +81,13 @@ class CropNamer(Namer):
         probabilities = self._probabilities(grains)
         return Naming(probabilities, grains.features["tuned"], probabilities[:, :0], grains.extras)
 
+    def second_look(self, objectness: Array, embeddings: Array) -> Array:
+        if not (look := SecondLook.stored(self.statistics)):
+            return objectness
+        centre = self.statistics[f"{KNOWN}frozen/centre"]
+        features = embeddings[:, -1 - len(centre) : -1] / self._weight("frozen") + centre
+        return or_else(look(objectness, features), objectness)
+
     def _probabilities(self, grains: _Outputs) -> Any:
         if probe.SHARE not in self.statistics:
             return grains.probabilities
@@ -141,6 +150,8 @@ class CropNamer(Namer):
             # A network that is diverging gives NaN. The loop stops that run with the cause.
             features = np.nan_to_num(measures[space])
             statistics |= strangeness.fit_known_taxa(space, features, labels, len(self.taxa))
+        if self.settings.second_look:
+            statistics |= SecondLook.shipped().adapted(measures["frozen"], labels).arrays()
         return statistics
 
     def fit_held_out(self, measures: Mapping[str, Floats], labels: Ints) -> Weights:

@@ -8,13 +8,11 @@ import numpy as np
 from pollen_jax.detection.embedding import VIT_REACH, frozen_features
 from pollen_jax.detection.grouping import groups_without_taxa
 from pollen_jax.detection.namers.base import CropShape, Namer, NamerInputs, Naming
-from pollen_jax.detection.second_look import SecondLook
+from pollen_jax.detection.second_look import SPREAD, SecondLook
 from pollen_jax.detection.slicer import Region
 from pollen_jax.models.vit import image_side, vit_features
 from pollen_jax.ops.boxes import area
 from pollen_jax.structures import Array, Floats, Ints
-
-SPREAD = 5.0  # of these features about their mean, on the Cretan, air and grains23 slides alike
 
 
 class FrozenNamer(Namer):
