@@ -44,7 +44,7 @@ class SecondLook(NamedTuple):
         own = self.own_log_odds(features / SPREAD)
         lowest = min(np.median(own[labels == taxon]) for taxon in np.unique(labels))
         leniency = np.array([0, 0, self.pooling[0] * max(0, -lowest)])
-        length = np.linalg.norm(features, axis=1).mean()  # A layer norm keeps it within 2 %.
+        length = np.linalg.norm(features, axis=1).mean()  # A layer norm keeps it nearly constant.
         return self._replace(
             hidden_kernel=(self.hidden_kernel * length / SPREAD).astype(np.float32),
             pooling=(self.pooling + leniency).astype(np.float32),

@@ -46,8 +46,9 @@ def test_a_trained_namer_takes_the_second_look_of_the_general_finder(backbones):
         found.objectness, general.namer.classify(region, boxes).embeddings
     )
     leniency = SecondLook.stored(known).pooling[2] - SecondLook.shipped().pooling[2]
-    assert np.ptp(logit(expected)) > 1
-    assert logit(scores[:11]) == pytest.approx(logit(expected[:11]) + leniency, abs=0.15)
+    assert np.ptp(logit(expected)) > 5
+    # The embeddings have lost each feature vector's length, which differs most on empty glass.
+    assert logit(scores[:11]) == pytest.approx(logit(expected[:11]) + leniency, abs=0.5)
     assert scores[11] == found.objectness[11]
 
 
