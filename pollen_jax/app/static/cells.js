@@ -2,7 +2,7 @@
 
 import { byId } from "./dom.js";
 import { showFault } from "./faults.js";
-import { fetchPage, post } from "./server.js";
+import { fetchPage, holdLinks, post } from "./server.js";
 
 const MOST_TOLD = 4;
 const unsaved = new Map(); // the reason for each
@@ -75,12 +75,7 @@ addEventListener("beforeunload", (event) => {
 });
 
 // A link waits for the cell that was left for it, which may yet be refused.
-document.addEventListener("click", async (event) => {
-  const link = event.target.closest("a[href]:not([target], [download])");
-  if (!link || !waiting || event.ctrlKey || event.metaKey) return;
-  event.preventDefault();
-  if (await areCellsSaved()) location.assign(link.href);
-});
+holdLinks(() => waiting > 0, areCellsSaved);
 
 /** As a spreadsheet copies them: a cell with a tab, a line break or a quote may stand in quotes. */
 function pastedRows(text) {

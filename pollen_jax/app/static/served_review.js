@@ -3,7 +3,7 @@
 import { area, shared } from "./boxes.js";
 import { byId } from "./dom.js";
 import { start } from "./review.js";
-import { get, post } from "./server.js";
+import { get, holdLinks, post } from "./server.js";
 
 const TILE = 512; // pixels, as sent
 
@@ -57,13 +57,7 @@ try {
   const requestGuidance = (sample, further, may_draw) => get(addressOf("guidance", { version: data.version, further, may_draw }));
   const sync = await start(data, new ServerStore(data), source(data.version), { requestGuidance });
   // A link waits for the last answers, so that the next screen has them.
-  document.addEventListener("click", async (event) => {
-    const link = event.target.closest("a[href]:not([target], [download])");
-    if (!link || !sync.isWaiting || event.ctrlKey || event.metaKey) return;
-    event.preventDefault();
-    await sync.settled();
-    location.assign(link.href);
-  });
+  holdLinks(() => sync.isWaiting, () => sync.settled().then(() => true));
 } catch (error) {
   Object.assign(byId("trouble"), { textContent: error.message, hidden: false });
 }

@@ -11,3 +11,13 @@ export async function request(address, options) {
 export const get = async (address) => (await request(address)).json();
 export const post = async (address, content, more) => (await request(address, { method: "POST", body: JSON.stringify(content), ...more })).json();
 export const fetchPage = async (address) => new DOMParser().parseFromString(await (await request(address)).text(), "text/html");
+
+/** While something `isSaving`, a link is followed only once `mayLeave` has said yes. */
+export function holdLinks(isSaving, mayLeave) {
+  document.addEventListener("click", async (event) => {
+    const link = event.target.closest("a[href]:not([target], [download])");
+    if (!link || !isSaving() || event.ctrlKey || event.metaKey) return;
+    event.preventDefault();
+    if (await mayLeave()) location.assign(link.href);
+  });
+}
