@@ -22,8 +22,9 @@ model:
   anchor_ratios: [1.0]
   edge_sigma: true
 namer:
-  grains: 3
+  grains: 6
   pixels: 80
+  aspect: null
   rate_factor: 0.75
   smoothing: 0.1
   second_view_below: 0.8

@@ -109,6 +109,7 @@ class NamerConfig(Section):
     grains: Annotated[int, Field(ge=0, le=1024)] = 0
     pixels: Annotated[int, Field(ge=32, le=512)] = 96
     surroundings: Annotated[float, Field(ge=1, le=8)] | None = None
+    aspect: Annotated[float, Field(ge=0.25, le=4)] | None = 1.0
     rotation: NonNegativeFloat = 0.785
     rate_factor: PositiveFloat = 1.0
     smoothing: Jitter = 0.0

@@ -1,4 +1,4 @@
-"""Filling in the settings that depend on the data: scale, crop, anchors, surroundings and rate."""
+"""Filling in the settings that depend on the data: scale, crop, anchors, rate and the namer's."""
 
 import math
 from collections.abc import Sequence
@@ -15,6 +15,7 @@ from pollen_jax.detection.second_look import FEATURES_DEPTH
 from pollen_jax.errors import InputError
 from pollen_jax.losses import CLASS_LOSSES
 from pollen_jax.losses.objective import class_loss_for
+from pollen_jax.ops import boxes as box_ops
 from pollen_jax.runs.packed import packed_config
 from pollen_jax.structures import Floats, LabelledSet, corners
 from pollen_jax.training import label_origin, magnification
@@ -29,6 +30,9 @@ CELL = 32  # crops are whole cells of the backbone's last stage
 FULL_RATE_GRAINS, LEAST_RATE_FACTOR = 1000, 0.05
 FEW_GRAINS, EASY_GRAIN_PIXELS = 300, 28
 
+# Grains lie at any angle, so their boxes are square on the whole unless the images are squeezed.
+ASPECT_GRAINS, LEAST_SQUEEZE, MOST_SQUEEZE = 200, 1.15, 2.0
+
 LOOKED_AT_IMAGES, LOOKED_AT_GRAINS = 40, 20
 OUTGROWTH_AREA = 0.02  # of a crop twice as wide as the box
 MOST_OUTGROWTHS = 0.3
@@ -39,7 +43,8 @@ _WITH_OUTGROWTHS = {"augment.paste": 0, "namer.surroundings": 2.0}
 def fit_to_data(config: Config, train: LabelledSet) -> Config:
     """Set each key that is null because the data decides it."""
     config = with_usable_namer(config, train.taxa)
-    for fit in (_with_geometry, _with_finder_rate, _with_second_look, _with_surroundings):
+    fits = _with_geometry, _with_finder_rate, _with_second_look, _with_surroundings, _with_aspect
+    for fit in fits:
         config = fit(config, train)
     return config
 
@@ -52,6 +57,7 @@ def fitted_keys(config: Config) -> set[str]:
         "model.anchor_sizes",
         "optimizer.finder_rate_factor",
         "namer.second_look",
+        "namer.aspect",
     )
     nullable = (*own, *label_origin.KEYS, *magnification.KEYS)
     keys = {key for key in nullable if values[key] is None}
@@ -128,6 +134,16 @@ def _with_surroundings(config: Config, train: LabelledSet) -> Config:
     if _stays_general(config, train):  # Pasting would teach that whatever lies alone is a grain.
         recipe = recipe | {"augment.paste": 0}
     return config.updated({key: recipe[key] for key, value in fitted.items() if value is None})
+
+
+def _with_aspect(config: Config, train: LabelledSet) -> Config:
+    if config.namer.aspect:
+        return config
+    widths, heights = box_ops.sizes(corners([g for i in train.images for g in i.grains])).T
+    aspect = float(np.median(widths / heights))
+    is_squeezed = LEAST_SQUEEZE <= max(aspect, 1 / aspect) <= MOST_SQUEEZE
+    is_shown = is_squeezed and len(widths) >= ASPECT_GRAINS
+    return config.updated({"namer.aspect": round(aspect, 2) if is_shown else 1})
 
 
 def outgrowth_share(train: LabelledSet) -> float:

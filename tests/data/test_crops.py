@@ -38,14 +38,18 @@ def test_a_crop_of_a_ramp_holds_its_own_coordinates(seed):
     assert cut[:, 0, 1] == pytest.approx((middle[1] + steps).clip(0, 199), abs=1.2)
 
 
+def examples_from(slides):
+    data, given = set_of(slides), ["namer.grains=40", "namer.surroundings=2", "augment.colour=0"]
+    config = fit_to_data(load_config("quick", given), data)
+    return GrainBank(data, config, data.median_grain_size()).draw(np.random.default_rng(0))
+
+
 def test_the_namers_examples_keep_their_taxon_their_size_and_their_place():
     pixels = np.full((200, 300, 3), 128, np.uint8)
     cv2.circle(pixels, (60, 100), 15, (220, 128, 128), -1)
     cv2.circle(pixels, (200, 100), 45, (128, 128, 220), -1)
     boxes = [Box(45, 85, 75, 115, "red"), Box(155, 55, 245, 145, "violet")]
-    settings = load_config("quick", ["namer.grains=40", "namer.surroundings=2", "augment.colour=0"])
-    data = set_of([(pixels, boxes)])
-    drawn = GrainBank(data, settings, data.median_grain_size()).draw(np.random.default_rng(0))
+    drawn = examples_from([(pixels, boxes)])
     assert set(drawn.labels) == {0, 1}
     for crop, _, label in zip(*drawn, strict=True):
         grain = crop[..., 2 * label] > 174
@@ -53,6 +57,30 @@ def test_the_namers_examples_keep_their_taxon_their_size_and_their_place():
         assert np.argwhere(grain).mean(axis=0) / len(crop) == pytest.approx((0.5, 0.5), abs=0.06)
     sizes = [60 * np.exp(np.median(drawn.log_sizes[drawn.labels == label])) for label in (0, 1)]
     assert sizes == pytest.approx([30, 90], rel=0.05)
+
+
+def ellipses(width, height, slides):
+    pixels = np.zeros((100, 100, 3), np.uint8)
+    cv2.ellipse(pixels, ((50, 50), (width, height), 0), (255, 255, 255), -1)
+    box = Box(50 - width / 2, 50 - height / 2, 50 + width / 2, 50 + height / 2, "round")
+    return [(pixels, [box])] * slides
+
+
+def aspects_of(examples):
+    spreads = np.array([np.argwhere(crop[..., 0] > 100).std(axis=0) for crop in examples.pixels])
+    return spreads[:, 1] / spreads[:, 0]
+
+
+def test_a_ball_in_squeezed_images_has_one_shape_however_it_is_turned():
+    assert aspects_of(examples_from(ellipses(30, 40, 200))) == pytest.approx(0.75, abs=0.04)
+
+
+@pytest.mark.parametrize(
+    "slides", [ellipses(30, 40, 20), ellipses(30, 40, 100) + ellipses(40, 30, 100)]
+)
+def test_oval_grains_that_are_few_or_lie_either_way_are_turned_freely(slides):
+    aspects = aspects_of(examples_from(slides))
+    assert aspects.min() < 0.8 < 1.25 < aspects.max()
 
 
 @pytest.mark.parametrize("has_tubes", [False, True])

@@ -14,6 +14,7 @@ from pollen_jax.detection.namers.base import Namer, Naming
 from pollen_jax.detection.strangeness import KNOWN
 from pollen_jax.detections import Detections
 from pollen_jax.ops.boxes import area
+from pollen_jax.structures import corners
 from pollen_jax.runs.folder import Run
 from tests.helpers import pollen_jax, refusal
 
@@ -48,6 +49,20 @@ def test_a_grain_in_doubt_is_also_seen_upside_down_and_a_sure_one_is_not(demo):
     assert np.abs(first - second)[is_doubtful].max() > 0.05
     np.testing.assert_array_equal(both[is_sure], first[is_sure])
     np.testing.assert_allclose(both[is_doubtful], (first + second)[is_doubtful] / 2, atol=0.01)
+
+
+def test_a_squeezed_grain_is_never_seen_transposed(demo):
+    detector = loading.load_detector(demo / "run")
+    pixels, boxes = draw_slide(np.random.default_rng(0), 4)
+
+    def named(views, aspect):
+        inputs = detector.namer.inputs
+        config = inputs.config.updated({"namer": {"views": views, "aspect": aspect}})
+        namer = type(detector.namer)(dataclasses.replace(inputs, config=config))
+        return namer.classify(detector.region_of(WholeImage(pixels)), corners(boxes)).embeddings
+
+    np.testing.assert_array_equal(named(8, 0.75), named(4, 1))
+    assert np.abs(named(8, 1) - named(4, 1)).max() > 0.01
 
 
 def test_columns_of_unequal_length_are_refused_and_arrays_keep_all():

@@ -21,8 +21,10 @@ def assert_same_as_plain(fast, shape, size, stride, tolerance):
         y, pull = jax.vjp(function, x, kernel)
         return y, *pull(np.random.default_rng(1).normal(size=y.shape).astype(np.float32))
 
-    wanted = jax.jit(lambda: with_gradients(lambda x, k: plain(x, k, stride)))()
-    for got, expected in zip(jax.jit(lambda: with_gradients(fast))(), wanted, strict=True):
+    with jax.default_matmul_precision("highest"):  # as the networks run; a GPU would round
+        wanted = jax.jit(lambda: with_gradients(lambda x, k: plain(x, k, stride)))()
+        found = jax.jit(lambda: with_gradients(fast))()
+    for got, expected in zip(found, wanted, strict=True):
         np.testing.assert_allclose(got, expected, atol=tolerance * np.abs(expected).max())
 
 

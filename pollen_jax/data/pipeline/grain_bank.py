@@ -39,6 +39,9 @@ class GrainBank:
         self.augment = config.augment.model_copy(update={"rotation": config.namer.rotation})
         settings, reach = config.namer, config.namer.surroundings
         assert reach, "fit the config to the data first"
+        assert settings.aspect
+        # In a squeezed image a grain must turn before the squeeze, or it would change its shape.
+        self.squeeze = np.diag([settings.aspect, 1])
 
         def stored(image: LabelledImage) -> list[tuple[Box, _Stored]]:
             slide, found = WholeImage(image.picture.read()), []
@@ -73,7 +76,8 @@ class GrainBank:
         window = np.asarray(cv2.imdecode(grain.jpeg, cv2.IMREAD_COLOR))
         span = len(window) / ROOM  # of the crop, in the window's pixels
         zoom = rng.uniform(1 - ZOOM, 1 + ZOOM)
-        linear = random_turn(settings, rng) * zoom * span / side
+        turn = self.squeeze @ random_turn(settings, rng) @ np.linalg.inv(self.squeeze)
+        linear = turn * zoom * span / side
         shift = rng.uniform(-SHIFT, SHIFT, 2) * span / (self.config.namer.surroundings or 1)
         origin = (len(window) - 1) / 2 + shift - linear @ np.full(2, (side - 1) / 2)
         pixels = cv2.warpAffine(

@@ -58,6 +58,8 @@ class CropNamer(Namer):
         self.settings = inputs.config.namer
         assert self.settings.surroundings, "fit the config to the data first"
         self.crop = CropShape(self.settings.surroundings, self.settings.pixels)
+        # The last four views are transposed, which would squeeze a grain along the wrong axis.
+        self.views = min(self.settings.views, 8 if self.settings.aspect == 1 else 4)
         own = {path: weight for path, weight in inputs.weights.items() if path.startswith(NAMER)}
         self.model = build_namer(inputs.config, self.taxa)
         self.weights, self.vit = jax.device_put((own, inputs.vit), inputs.device)
@@ -170,7 +172,7 @@ class CropNamer(Namer):
     ) -> Naming[jax.Array]:
         model, log_sizes = self.model.clone(precision=PORTABLE), self._log_sizes(boxes, scale)
         probabilities, extras, tuned = averaged_views(
-            model, self.settings.views, self.weights, crops[0], log_sizes
+            model, self.views, self.weights, crops[0], log_sizes
         )
         if self._second_view_below:
             turned = jnp.flip(crops[0], (1, 2))
@@ -185,7 +187,7 @@ class CropNamer(Namer):
         def run(batch: Floats, flipped: tuple[int, ...] = ()) -> NamerOutputs:
             pixels = np.flip(crops(region.slide, batch, *self.crop), flipped)
             log_sizes = self._log_sizes(batch, region.scale.factor).astype(np.float32)
-            return averaged_views(self.model, self.settings.views, self.weights, pixels, log_sizes)
+            return averaged_views(self.model, self.views, self.weights, pixels, log_sizes)
 
         probabilities, extras, tuned = in_batches(run, boxes)
         if (is_doubtful := probabilities.max(axis=1, initial=0) < self._second_view_below).any():
@@ -197,7 +199,7 @@ class CropNamer(Namer):
     @property
     def _second_view_below(self) -> float:
         """Several views hold that one already."""
-        return self.settings.second_view_below if self.settings.views == 1 else 0
+        return self.settings.second_view_below if self.views == 1 else 0
 
     def _with_second_view(self, first: Array, second: Array) -> Array:
         """Probabilities [N, K]. Features stay the first view's, so that all grains' are alike."""
