@@ -33,12 +33,12 @@ class Taxon:
             return rng.uniform(low, high) if rng.random() < chance else 0.0
 
         return cls(
-            parts=rng.choice(["body", "sacs", "tetrad"], p=[0.82, 0.08, 0.1]),
+            parts=rng.choice(["body", "sacs", "tetrad"], p=[0.78, 0.12, 0.1]),
             elongation=1 + sometimes(0.45, 0.05, 0.9),
             corners=rng.choice([3, 4, 5, 6], p=[0.7, 0.1, 0.08, 0.12]),
-            angularity=sometimes(0.4, 0.02, 0.16),
+            angularity=sometimes(0.4, 0.02, 0.24),
             notches=sometimes(0.3, 0.04, 0.25),
-            spines=sometimes(0.12, 0.06, 0.2),
+            spines=sometimes(0.2, 0.06, 0.2),
             wall=rng.uniform(0.05, 0.25),
             wall_darkness=log_uniform(0.15, 1.0, rng),
             body_darkness=log_uniform(0.1, 1.0, rng),

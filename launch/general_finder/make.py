@@ -23,7 +23,7 @@ from pollen_jax.runs.packed import pack
 from pollen_jax.structures import INDETERMINATE, Box, LabelledImage, LabelledSet
 from pollen_jax.workflows.train import train_on
 
-TRAINING_TILES, VALIDATION_TILES = 30_000, 300
+TRAINING_TILES, VALIDATION_TILES = 80_000, 300
 
 
 def written_tile(number: int) -> LabelledImage:

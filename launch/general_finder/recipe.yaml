@@ -14,8 +14,10 @@ model:
 namer:
   grains: 0
 train:
-  steps: 7000
-  validate_every: 7000
-  checkpoint_every: 1000
+  steps: 6000
+  batch_size: 128
+  log_every: 100
+  validate_every: 6000
+  checkpoint_every: 2000
 detect:
   views: 1

@@ -32,10 +32,10 @@ from pollen_jax.structures import Floats
 
 TILES = 400  # of each source
 DETAIL = 2  # The second look sees a grain in more pixels than the finder does.
-LEAST_SCORE = 0.05
+LEAST_SCORE = 0.02  # So low that it also meets plain debris, as real slides have it.
 GRAINS_A_TILE = 2  # The finder boxes far more grains than debris.
 DEBRIS_WEIGHT = 2  # Real slides hold more debris for each grain than the tiles do.
-HIDDEN, DECAY = 64, 1.0
+NETWORKS, HIDDEN, DECAY = 8, 32, 4.0
 
 
 class Boxes(NamedTuple):
@@ -63,13 +63,18 @@ def mined(material: Material, detector: Detector, rng: np.random.Generator) -> B
 
 
 def fitted(boxes: Boxes) -> SecondLook:
-    """It pools nothing yet."""
+    """The mean of several networks, since one varies much with its seed. It pools nothing yet."""
     mean, spread = boxes.features.mean(axis=0), boxes.features.std(axis=0)
-    network = MLPClassifier((HIDDEN,), alpha=DECAY, max_iter=30, random_state=0)
-    network.fit((boxes.features - mean) / spread, boxes.is_grain)
-    kernel = network.coefs_[0] / spread[:, None]
-    bias = network.intercepts_[0] - mean @ kernel
-    return SecondLook(kernel, bias, network.coefs_[1][:, 0], np.array([1.0, 0, 0]))
+    networks = [
+        MLPClassifier((HIDDEN,), alpha=DECAY, max_iter=30, random_state=seed).fit(
+            (boxes.features - mean) / spread, boxes.is_grain
+        )
+        for seed in range(NETWORKS)
+    ]
+    kernel = np.hstack([network.coefs_[0] for network in networks]) / spread[:, None]
+    bias = np.hstack([network.intercepts_[0] for network in networks]) - mean @ kernel
+    output = np.hstack([network.coefs_[1][:, 0] for network in networks]) / NETWORKS
+    return SecondLook(kernel, bias, output, np.array([1.0, 0, 0]))
 
 
 def calibrated(by_source: dict[str, Boxes]) -> SecondLook:

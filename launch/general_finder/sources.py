@@ -28,6 +28,7 @@ HELD_OUT_SCAN = "vos_003"  # of `stained`, on which the finder is scored
 UNLABELLED_RIM = 45  # pixels of a tile of `stained`, in which some grains have no box
 UNBOXED_BOXES = Path(__file__).with_name("unboxed_boxes.csv")  # model-labelled
 LONGEST_SIDE, LARGEST_SPRITE = 1600, 160
+WALL_CONTRAST = 0.35  # as a share of a grain's strongest
 DEBRIS_CONTRAST, LEAST_DEBRIS = 0.09, 14  # in log brightness, and in pixels
 # Each is CC0 or in the public domain.
 PHOTOGRAPHS = ("astronaut", "brick", "camera", "chelsea", "coffee", "grass", "gravel", "text")
@@ -124,11 +125,23 @@ def _whole_grains(source: Field) -> Iterator[tuple[int, Sprite]]:
         is_inside = box.min() > 1 and (box[2:] < np.subtract(source.pixels.shape[1::-1], 1)).all()
         if is_inside and np.count_nonzero(intersection(others, box)) == 1:
             pixels, factors = resized(source.pixels, min(1, LARGEST_SPRITE / sizes(box).max()))
-            yield index, cut_out(pixels, box * factors)[0]
+            yield index, _tightened(cut_out(pixels, box * factors)[0])
 
 
 def _pictured(pixels: Pixels) -> Sprite:
-    return cut_out(pixels, np.tile(pixels.shape[1::-1], 2) * [0.03, 0.03, 0.97, 0.97])[0]
+    box = np.tile(pixels.shape[1::-1], 2) * [0.03, 0.03, 0.97, 0.97]
+    return _tightened(cut_out(pixels, box)[0])
+
+
+def _tightened(grain: Sprite) -> Sprite:
+    """`cut_out` keeps at least a disc, whose box is far too wide for a triangle that is turned."""
+    contrast = softened(np.abs(np.log(grain.light)).max(axis=2), 0.6) * grain.cover
+    is_wall = contrast > WALL_CONTRAST * np.quantile(contrast[grain.cover > 0], 0.95)
+    hull = np.zeros_like(grain.cover)
+    cv2.fillConvexPoly(hull, cv2.convexHull(cv2.findNonZero(np.uint8(is_wall))), (1,))
+    tight = Sprite(grain.light, cv2.dilate(hull, np.ones((3, 3))) * grain.cover)
+    # A wall that does not span the labelled box is faint on one side.
+    return tight if (sizes(tight.box) > 0.8 * sizes(grain.box)).all() else grain
 
 
 def _glowing(pixels: Pixels) -> Sprite:
