@@ -1,7 +1,7 @@
 """`find` against people's boxes at IoU 0.5, with no option."""
 
 import csv
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +11,7 @@ from common import ours, parser, table, work_folder
 from sets import each_field_once, labelled_set
 
 from pollen_jax.detections import Detections
-from pollen_jax.evaluation.counts import confusion
+from pollen_jax.evaluation.counts import Confusion, confusion
 from pollen_jax.ops.boxes import centres
 from pollen_jax.structures import LabelledImage
 
@@ -25,9 +25,9 @@ def listed(*tables: Path) -> dict[str, list[list[float]]]:
     return rows
 
 
-def outcomes(images: Sequence[LabelledImage], rim: float, *tables: Path) -> Counter[str]:
+def outcomes(images: Sequence[LabelledImage], rim: float, *tables: Path) -> Confusion:
     """Of the grains and boxes whose middles lie at least `rim` pixels inside their images."""
-    rows, counts = listed(*tables), Counter[str]()
+    rows, counts = listed(*tables), Confusion()
     for image in images:
         found = np.reshape(rows[image.name], (-1, 5))
 
@@ -38,18 +38,21 @@ def outcomes(images: Sequence[LabelledImage], rim: float, *tables: Path) -> Coun
         found = found[[is_inner(box) for box in found]]
         boxes = tuple(b if is_inner(b) else b._replace(role="ignored") for b in image.boxes)
         grains = Detections.of(found[:, :4], found[:, 4], np.full(len(found), "grain", object))
-        for (truth, guess), count in confusion([replace(image, boxes=boxes)], [grains]).items():
-            counts["right" if truth and guess else "missed" if truth else "false"] += count
+        counts += confusion([replace(image, boxes=boxes)], [grains])
     return counts
 
 
 def row_for(rim: float) -> tuple[object, ...]:
     counted = outcomes(images, rim, out / "detections.csv")
     kept = outcomes(images, rim, out / "detections.csv", out / "less_likely.csv")
-    right, missed, false = (counted[key] for key in ("right", "missed", "false"))
-    grains, boxes = right + missed, right + false
-    shares = right / boxes, right / grains, 2 * right / (grains + boxes), kept["right"] / grains
-    return rim, grains, *shares, seconds / len(images)
+    taxa = {taxon for taxon, _ in counted if taxon}
+    labelled = {taxon: counted[taxon, "grain"] + counted[taxon, None] for taxon in taxa}
+    right, held = (sum(cells[taxon, "grain"] for taxon in taxa) for cells in (counted, kept))
+    grains, boxes = sum(labelled.values()), right + counted[None, "grain"]
+    shares = right / boxes, right / grains, 2 * right / (grains + boxes), held / grains
+    recall, worst = min((counted[taxon, "grain"] / labelled[taxon], taxon) for taxon in taxa)
+    least = f"{recall:.2f} of {labelled[worst]} {worst}"
+    return rim, grains, *shares, least, seconds / len(images)
 
 
 if __name__ == "__main__":
@@ -73,4 +76,5 @@ if __name__ == "__main__":
         (folder / image.name).write_bytes(image.picture.encoded())
     seconds = ours("find", folder, "--out", out).seconds
     header = ("rim", "grains", "precision", "recall", "F1", "held with the less likely boxes")
-    table((*header, "seconds an image"), map(row_for, sorted({0, given.rim})))
+    header += ("the lowest recall of a taxon", "seconds an image")
+    table(header, map(row_for, sorted({0, given.rim})))

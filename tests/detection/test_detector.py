@@ -14,8 +14,8 @@ from pollen_jax.detection.namers.base import Namer, Naming
 from pollen_jax.detection.strangeness import KNOWN
 from pollen_jax.detections import Detections
 from pollen_jax.ops.boxes import area
-from pollen_jax.structures import corners
 from pollen_jax.runs.folder import Run
+from pollen_jax.structures import corners
 from tests.helpers import pollen_jax, refusal
 
 

@@ -113,6 +113,12 @@ def test_a_grain_six_times_as_wide_as_the_rest_is_found_with_them(tmp_path):
     assert f1(found, [*BOXES, Box(*large, "furrowed")]) > 0.9
 
 
+@pytest.mark.parametrize("taxon", ["saccate", "spiny", "porate"])
+def test_grains_that_are_not_round_are_found_whole(tmp_path, taxon):
+    pixels, boxes = draw_slide(np.random.default_rng(0), 12, (480, 400), [taxon])
+    assert f1(found_without_options(pixels, tmp_path), boxes) > 0.9
+
+
 def test_grains_are_found_in_dark_field(tmp_path):
     glow = 2 * (np.median(PIXELS, axis=(0, 1)) - PIXELS).clip(min=0)
     assert f1(found_without_options(np.uint8(glow.clip(max=255)), tmp_path), BOXES) > 0.9
