@@ -113,9 +113,9 @@ class Tiling:
         assert crop
         # Mirrored views need anchors that lie symmetrically on the canvas.
         cell = max(32, config.model.strides[-1] if config.detect.views > 1 else 0)
-        tiling = cls(
-            scale, config.detect.border, cell, largest_grain, config.detect.reach or math.inf
-        )
+        if reach := config.detect.reach:
+            largest_grain = max(largest_grain, REDUCTION * reach / scale)
+        tiling = cls(scale, config.detect.border, cell, largest_grain, reach or math.inf)
         large = tiling.canvas_for([max(TILE_SIDE, 6 * tiling.margin, side) for side in crop])
         usual = tiling.canvas_for(scaled_size(usual_size, scale))
         is_affordable = math.prod(usual) <= 2 * math.prod(large)

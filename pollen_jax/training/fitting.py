@@ -43,8 +43,14 @@ _WITH_OUTGROWTHS = {"augment.paste": 0, "namer.surroundings": 2.0}
 def fit_to_data(config: Config, train: LabelledSet) -> Config:
     """Set each key that is null because the data decides it."""
     config = with_usable_namer(config, train.taxa)
-    fits = _with_geometry, _with_finder_rate, _with_second_look, _with_surroundings, _with_aspect
-    for fit in fits:
+    for fit in (
+        _with_geometry,
+        _with_reach,
+        _with_finder_rate,
+        _with_second_look,
+        _with_surroundings,
+        _with_aspect,
+    ):
         config = fit(config, train)
     return config
 
@@ -58,6 +64,7 @@ def fitted_keys(config: Config) -> set[str]:
         "optimizer.finder_rate_factor",
         "namer.second_look",
         "namer.aspect",
+        "detect.reach",
     )
     nullable = (*own, *label_origin.KEYS, *magnification.KEYS)
     keys = {key for key in nullable if values[key] is None}
@@ -97,6 +104,13 @@ def _grains_in(train: LabelledSet) -> int:
 
 def _stays_general(config: Config, train: LabelledSet) -> bool:
     return bool(config.model.general_finder) and _grains_in(train) < FEW_GRAINS
+
+
+def _with_reach(config: Config, train: LabelledSet) -> Config:
+    """Few grains may well lack a large taxon, such as pine, which must be found all the same."""
+    if config.detect.reach or not _stays_general(config, train):
+        return config
+    return config.updated({"detect.reach": REACH})
 
 
 def _with_finder_rate(config: Config, train: LabelledSet) -> Config:

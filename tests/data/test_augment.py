@@ -7,6 +7,7 @@ from pollen_jax.data.pipeline.augment import Layout, augment, window_reach
 from pollen_jax.data.pipeline.batches import Batches
 from pollen_jax.data.pipeline.scenes import Scene, cutouts, paste
 from pollen_jax.data.pipeline.workers import prefetched
+from pollen_jax.detection.slicer import Tiling
 from pollen_jax.ops.warping import render
 from pollen_jax.structures import Box, LabelledImage, LabelledSet
 from pollen_jax.training.fitting import fit_to_data
@@ -82,3 +83,6 @@ def test_few_grains_move_the_general_finder_little(grains, is_general, rate, sca
     given = ["augment.paste=0", "namer.surroundings=1.2", f"model.general_finder={is_general}"]
     fitted = fit_to_data(load_config("quick", given), LabelledSet((image,), ("x",)))
     assert (fitted.optimizer.finder_rate_factor, fitted.input.scale) == (rate, scale)
+    # Only a finder that stays general is also asked for grains far larger than those it has met.
+    levels = Tiling.of(fitted, largest_grain=100, usual_size=image.size).levels
+    assert levels == (2 if is_general and grains < 300 else 1)

@@ -84,7 +84,7 @@ def test_a_grain_beyond_the_networks_reach_is_boxed_whole_at_a_coarser_level(see
 
     rng = np.random.default_rng(seed)
     settings = load_config("quick", ["input.scale=1", "detect.reach=100"])
-    tiling = Tiling.of(settings, largest_grain=400, usual_size=(640, 480))
+    tiling = Tiling.of(settings, largest_grain=40, usual_size=(640, 480))
     width = round(20 * 19 ** (seed / 11))
     left, top = rng.integers(10, 1000, 2)
     pixels = np.full((1400, 3000, 3), 200, np.uint8)
