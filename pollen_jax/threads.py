@@ -1,11 +1,14 @@
 """Spreading work over threads."""
 
+import contextlib
 import os
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import TypeVar
+
+from threadpoolctl import threadpool_limits
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -55,11 +58,18 @@ def share_out(items: Iterator[Item], workers: Sequence[Callable[[Iterator[Item]]
         finally:
             has_ended.set()
 
-    with ThreadPoolExecutor(len(workers)) as pool:
+    with one_blas_thread(), ThreadPoolExecutor(len(workers)) as pool:
         others = [pool.submit(run, worker) for worker in workers[1:]]
         run(workers[0])
         for other in others:
             other.result()
+
+
+@contextlib.contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """After each of NumPy's small products its other threads spin, on cores that XLA needs."""
+    with threadpool_limits(1, "blas"):
+        yield
 
 
 def cores() -> int:

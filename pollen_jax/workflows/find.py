@@ -19,7 +19,7 @@ from pollen_jax.detection.general_finder import general_detector
 from pollen_jax.detection.scale import checked_diameter, pixel_size_of, why_not_pollen
 from pollen_jax.detection.slicer import Region
 from pollen_jax.errors import InputError, about
-from pollen_jax.threads import in_threads
+from pollen_jax.threads import in_threads, one_blas_thread
 
 SAMPLED_IMAGES = 12  # of each folder
 GUESSED_MICRONS, GUESSED_PIXELS, LEAST_GUESS = 30, 100, 16  # a grain's width, where none is seen
@@ -48,6 +48,7 @@ def find(
     return count(detector, surveyed, out, options, region_of, usual)
 
 
+@one_blas_thread()
 def _sampled_estimates(
     fields: dict[str, ImageFiles], detector: Detector
 ) -> tuple[dict[str, SizeEstimate], dict[str, float | None]]:

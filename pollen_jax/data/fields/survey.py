@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import cv2
-from threadpoolctl import threadpool_limits
 
 from pollen_jax.data.fields import merging
 from pollen_jax.data.fields.image_files import absolute, named_images
@@ -18,6 +17,7 @@ from pollen_jax.data.images.frames import ImageFiles
 from pollen_jax.data.images.stacks import fields_of_view
 from pollen_jax.errors import InputError, some_of
 from pollen_jax.structures import Floats
+from pollen_jax.threads import one_blas_thread
 
 MOST_IMAGES = 100_000  # Their previews take about 5 GB.
 MOST_TOLD = 10
@@ -90,7 +90,7 @@ def _own_threads_only() -> Iterator[None]:
     before = cv2.getNumThreads()
     cv2.setNumThreads(1)
     try:
-        with threadpool_limits(1):
+        with one_blas_thread():
             yield
     finally:
         cv2.setNumThreads(before)
