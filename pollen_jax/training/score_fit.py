@@ -95,8 +95,9 @@ def _strangeness(distances: Floats, false_alarms: float) -> tuple[tuple[float, .
     distances = distances[~np.isnan(distances[:, 0])].astype(float)
     if len(distances) < MIN_GRAINS:
         return (), 0.0
-    # There are no strange grains to learn weights from, so each distance counts alike.
-    weights = 1 / np.ptp(np.quantile(distances, (0.1, 0.9), axis=0), axis=0).clip(min=1e-3)
+    # There are no strange grains to learn weights from, so each distance counts alike. It is scaled
+    # by its upper tail, where the limit lies, or the one with the longest tail would decide alone.
+    weights = 1 / np.ptp(np.quantile(distances, (0.5, 0.99), axis=0), axis=0).clip(min=1e-3)
     sums = distances @ weights
     usual = np.median(sums)
     # A new grain passes the kth largest of n with a chance of k / (n + 1). With too few grains for

@@ -149,9 +149,14 @@ def _step_for(batch_loss: BatchLoss, devices: tuple[jax.Device, ...]) -> Step:
             (optax.apply_updates(state.trained, updates), opt_state),
             (state.trained, state.opt_state),
         )
-        averaged = state.averaged and optax.incremental_update(
-            trained, state.averaged, finite / schedule.averaged_steps
-        )
+        # Even a slow finder comes to fit few labels, with their mistakes. So its average is slow
+        # too, and keeps much of where it started (as in Wortsman et al., 2022).
+        pace = finite / schedule.averaged_steps
+        finders_pace = pace * jnp.minimum(schedule.finder_factor, 1)
+        averaged = {
+            p: optax.incremental_update(trained[p], old, pace if is_namers(p) else finders_pace)
+            for p, old in state.averaged.items()
+        }
         skipped = jnp.where(finite, 0, state.skipped_in_a_row + 1)
         metrics = {
             "loss": loss,

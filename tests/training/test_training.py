@@ -141,13 +141,17 @@ def test_the_finders_rate_factor_scales_its_update_and_not_the_namers(slides):
         own = config.updated({"optimizer.finder_rate_factor": factor, "optimizer.rate": 0.1})
         state = replicated(initial_state(before, own), devices)
         state, _ = step(state, sharded(batch, devices), Schedule.of(own, 1))
-        return {path: np.asarray(weight) - before[path] for path, weight in state.trained.items()}
+        parts = state.trained, state.averaged
+        return [{path: np.asarray(w) - before[path] for path, w in part.items()} for part in parts]
 
-    whole, quarter = moves(1), moves(0.25)
+    (whole, whole_average), (quarter, quarter_average) = moves(1), moves(0.25)
     assert np.abs(whole["class_head/output/kernel"]).max() > 1e-3
     for path, move in whole.items():
-        expected = move if path.startswith("namer/") else move / 4
-        np.testing.assert_allclose(quarter[path], expected, atol=1e-6)
+        factor = 1 if path.startswith("namer/") else 0.25
+        np.testing.assert_allclose(quarter[path], factor * move, atol=1e-6)
+        # The average follows a quarter of that move at a quarter of the pace.
+        expected = factor**2 * whole_average[path]
+        np.testing.assert_allclose(quarter_average[path], expected, atol=1e-6)
 
 
 def test_four_devices_make_the_update_of_one_which_can_go_on_from_it(slides, unbroken, tmp_path):
