@@ -14,6 +14,7 @@ from pollen_jax.structures import Floats, Ints, LabelledImage, corners
 
 MIN_GRAINS = 5  # found, for anything to be fitted
 THRESHOLD_GRAINS = 50  # A threshold for fewer, of one taxon or of all, would only fit chance.
+STRAY_GRAINS = 3  # So many of the farthest validation grains have no say in a distance's scale.
 MOST_SPREADS = 5  # from usual to strange, in spreads of the middle 80 % of validation grains
 # Outside 0.25 to 0.75, a low count error would only mean that false boxes cancel missed grains.
 THRESHOLDS = np.linspace(0.25, 0.75, 11).round(2)
@@ -97,7 +98,8 @@ def _strangeness(distances: Floats, false_alarms: float) -> tuple[tuple[float, .
         return (), 0.0
     # There are no strange grains to learn weights from, so each distance counts alike. It is scaled
     # by its upper tail, where the limit lies, or the one with the longest tail would decide alone.
-    weights = 1 / np.ptp(np.quantile(distances, (0.5, 0.99), axis=0), axis=0).clip(min=1e-3)
+    tail = np.clip(1 - STRAY_GRAINS / len(distances), 0.9, 0.99)
+    weights = 1 / np.ptp(np.quantile(distances, (0.5, tail), axis=0), axis=0).clip(min=1e-3)
     sums = distances @ weights
     usual = np.median(sums)
     # A new grain passes the kth largest of n with a chance of k / (n + 1). With too few grains for

@@ -53,6 +53,23 @@ def test_one_stray_grain_does_not_blunt_the_check_for_strange_ones():
     assert (fitted.strangeness(np.array([[2.0, 2], [20, 20]])) > 1).tolist() == [False, True]
 
 
+def test_a_stray_grain_does_not_silence_the_one_distance_in_which_it_strays():
+    rng = np.random.default_rng(0)
+    found = [named(np.full(20, 0.9), rng) for _ in range(2)]
+    found[0].distances[0, 0] = 1000
+    fitted = fit_calibration([labelled(*PLACES)] * 2, found, DEFAULT, FALSE_ALARMS)
+    assert fitted.strangeness(np.array([[40.0, 0]])) > 1
+
+
+def test_a_distance_with_a_long_tail_does_not_drown_the_others():
+    rng = np.random.default_rng(0)
+    found = [named(np.full(20, 0.9), rng) for _ in range(50)]
+    for each in found:
+        each.distances[0, 0] = 12  # one known grain in twenty
+    fitted = fit_calibration([labelled(*PLACES)] * 50, found, DEFAULT, FALSE_ALARMS)
+    assert (fitted.strangeness(np.array([[8.0, 0], [0, 6]])) > 1).tolist() == [False, True]
+
+
 def test_false_grains_are_not_let_in_to_make_up_for_missed_ones():
     rng = np.random.default_rng(0)
     unseen = [(x1, 500, x2, 520, "a") for x1, _, x2, _, _ in PLACES[:10]]
