@@ -118,9 +118,9 @@ def test_the_general_finder_keeps_examples_and_debris_after_their_slides_are_gon
         pollen_jax("teach", model, *given, "--out", out)
         return json.loads((out / "run.json").read_text())
 
-    review, person = week(1, ["saccate", "smooth", "spiny"], ("find", "--diameter", 38))
+    review, person = week(1, ["porate", "smooth", "spiny"], ("find", "--diameter", 38))
     first = teach("general", person.answer(review, further=True), tmp_path / "first")
-    assert (first["taxa"], first["rejected"] >= 3) == (["saccate", "smooth"], True)
+    assert (first["taxa"], first["rejected"] >= 3) == (["porate", "smooth"], True)
     assert teach(tmp_path / "first", review, tmp_path / "again") == first
     shutil.rmtree(tmp_path / "week 1" / "slides")
     assert teach("general", review, tmp_path / "late")["taxa"] == first["taxa"]
@@ -129,7 +129,7 @@ def test_the_general_finder_keeps_examples_and_debris_after_their_slides_are_gon
     teach(tmp_path / "again", person.answer(review, further=True), tmp_path / "second")
     shutil.rmtree(tmp_path / "week 2" / "slides")
     assert "furrowed" in teach(tmp_path / "again", review, tmp_path / "later")["taught"]
-    review, person = week(3, ["furrowed", "saccate", "spiny"], ("predict", tmp_path / "second"))
+    review, person = week(3, ["furrowed", "porate", "spiny"], ("predict", tmp_path / "second"))
     assert person.count_error(review) <= 0.2
 
 
