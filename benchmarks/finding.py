@@ -11,7 +11,7 @@ from common import ours, parser, table, work_folder
 from sets import each_field_once, labelled_set
 
 from pollen_jax.detections import Detections
-from pollen_jax.evaluation.counts import Confusion, confusion
+from pollen_jax.evaluation.counts import Confusion, confusion, count_errors
 from pollen_jax.ops.boxes import centres
 from pollen_jax.structures import LabelledImage
 
@@ -45,12 +45,12 @@ def outcomes(images: Sequence[LabelledImage], rim: float, *tables: Path) -> Conf
 def row_for(rim: float) -> tuple[object, ...]:
     counted = outcomes(images, rim, out / "detections.csv")
     kept = outcomes(images, rim, out / "detections.csv", out / "less_likely.csv")
-    taxa = {taxon for taxon, _ in counted if taxon}
-    labelled = {taxon: counted[taxon, "grain"] + counted[taxon, None] for taxon in taxa}
-    right, held = (sum(cells[taxon, "grain"] for taxon in taxa) for cells in (counted, kept))
-    grains, boxes = sum(labelled.values()), right + counted[None, "grain"]
+    totals = count_errors(counted)
+    labelled = {t: own["labelled"] for t, own in totals["per_class"].items() if own["labelled"]}
+    right, held = (sum(cells[taxon, "grain"] for taxon in labelled) for cells in (counted, kept))
+    grains, boxes = totals["grains"], right + counted[None, "grain"]
     shares = right / boxes, right / grains, 2 * right / (grains + boxes), held / grains
-    recall, worst = min((counted[taxon, "grain"] / labelled[taxon], taxon) for taxon in taxa)
+    recall, worst = min((counted[taxon, "grain"] / labelled[taxon], taxon) for taxon in labelled)
     least = f"{recall:.2f} of {labelled[worst]} {worst}"
     return rim, grains, *shares, least, seconds / len(images)
 

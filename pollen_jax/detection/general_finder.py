@@ -38,7 +38,7 @@ def general_detector(views: int | None = None) -> Detector:
     config, _, weights = _shipped()
     config, taxa = config.updated({"detect.views": views or 1}), (INDETERMINATE,)
     vit = pretrained_vit(published_file(DINOV2), depth=FEATURES_DEPTH)
-    tiling = Tiling.of(config, REDUCTION * REACH, usual_size=(SMALL_TILE, SMALL_TILE))
+    tiling = Tiling.of(config, largest_grain=REACH, usual_size=(SMALL_TILE, SMALL_TILE))
     device = jax.local_devices()[0]
     finder = Finder.of(config, taxa, weights, tiling, device)
     inputs = NamerInputs(
